@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # Lowest first. Folders on one level may not include each other.
-LEVELS = ["base", "kernels", "ir", "onnx", "lower", "passes", "coreml", "exec", "runtime", "api", "ort cli"]
+LEVELS = ["base", "kernels", "ir", "onnx", "lower", "passes", "coreml", "exec", "compile", "runtime", "api", "ort cli"]
 LEVEL = {folder: level for level, folders in enumerate(LEVELS) for folder in folders.split()}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 

@@ -4,7 +4,7 @@
 
 #include "api/format.h"
 #include "api/job.h"
-#include "runtime/cache_admin.h"
+#include "runtime/cache/admin.h"
 
 static void report_item(om_job *job, const om_cache_item *item)
 {

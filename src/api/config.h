@@ -2,9 +2,9 @@
 #ifndef OM_API_CONFIG_H
 #define OM_API_CONFIG_H
 
+#include "compile/options.h"
 #include "onemil.h"
 #include "runtime/log.h"
-#include "runtime/options.h"
 
 /* NAME=VALUE, about one input or output. */
 typedef struct om_assignment {

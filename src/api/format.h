@@ -3,7 +3,7 @@
 #define OM_API_FORMAT_H
 
 #include "base/text.h"
-#include "runtime/compile.h"
+#include "compile/compile.h"
 
 /* Appends `before`, a name from a model made safe for a terminal, and `after`. */
 void om_say(om_text *out, const char *before, const char *name, const char *after);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "api/model.h"
-#include "runtime/compile.h"
+#include "compile/compile.h"
 
 struct om_cleanup {
     void (*release)(void *thing);

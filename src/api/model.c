@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "api/fallbacks.h"
+#include "api/explain/fallbacks.h"
 #include "api/format.h"
 
 bool om_is_package(const char *path)

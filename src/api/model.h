@@ -4,7 +4,7 @@
 
 #include "api/reference.h"
 #include "api/slot.h"
-#include "runtime/file_runner.h"
+#include "runtime/engines/file_runner.h"
 #include "runtime/runner.h"
 
 struct om_model {

@@ -7,7 +7,7 @@
 #define OM_LOWER_LOWERING_H
 
 #include "ir/target.h"
-#include "lower/idiom.h"
+#include "lower/ops/idiom.h"
 #include "onnx/model.h"
 
 typedef struct om_node {

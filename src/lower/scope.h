@@ -3,7 +3,7 @@
 #define OM_LOWER_SCOPE_H
 
 #include "base/budget.h"
-#include "lower/facts.h"
+#include "lower/claim/facts.h"
 
 /* How many nodes of bodies, and tensors of sequences, one lowering may unroll. */
 enum { OM_MAX_UNROLLED = OM_BUDGET(500000) };

@@ -1,9 +1,9 @@
 /* GetCapability: tells ONNX Runtime which nodes the provider takes, and how they group. It may be asked several times
  * about one graph, with or without a Compile in between. */
+#include "compile/compile.h"
 #include "lower/lower.h"
 #include "ort/context.h"
 #include "ort/import.h"
-#include "runtime/compile.h"
 
 typedef struct claim {
     om_provider *provider;

@@ -3,9 +3,9 @@
 #include <limits.h>
 #include <string.h>
 
-#include "runtime/disk.h"
+#include "runtime/cache/disk.h"
+#include "runtime/cache/store.h"
 #include "runtime/payload.h"
-#include "runtime/store.h"
 
 #define OP_TYPE "EPContext"
 #define DOMAIN_NAME "com.microsoft"

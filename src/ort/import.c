@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "ort/importer.h"
-#include "runtime/store.h"
+#include "runtime/cache/store.h"
 
 enum { MAX_NESTING = 64 };
 

@@ -4,9 +4,8 @@
 #ifndef OM_RUNTIME_DEVICE_H
 #define OM_RUNTIME_DEVICE_H
 
+#include "compile/options.h"
 #include "coreml/coreml.h"
-
-typedef enum { OM_UNITS_ALL, OM_UNITS_CPU_ONLY, OM_UNITS_CPU_AND_GPU, OM_UNITS_CPU_AND_NEURAL_ENGINE } om_compute_units;
 
 typedef struct om_system {
     int ios;         /* the iOS release with the same Core ML: 17 for macOS 14 */

@@ -12,8 +12,8 @@
 #ifndef OM_RUNTIME_PAYLOAD_H
 #define OM_RUNTIME_PAYLOAD_H
 
-#include "runtime/archive.h"
-#include "runtime/options.h"
+#include "compile/options.h"
+#include "runtime/cache/archive.h"
 
 /* Creates the file `path`. Of the options, it keeps those that shape programs. */
 om_status om_payload_write(const char *path, const om_onnx_model *model, const om_options *options,

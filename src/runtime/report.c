@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-#include "runtime/disk.h"
+#include "runtime/cache/disk.h"
 
 enum { CALLS_WRITTEN_AT_ONCE = 1000 };
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "runtime/padding.h"
+#include "runtime/variants/padding.h"
 
 struct om_runner {
     om_unit unit;

@@ -2,7 +2,7 @@
 #ifndef OM_RUNTIME_RUNNER_H
 #define OM_RUNTIME_RUNNER_H
 
-#include "runtime/archive.h"
+#include "runtime/cache/archive.h"
 #include "runtime/runtime.h"
 
 typedef struct om_runner om_runner;

@@ -3,8 +3,8 @@
 #define OM_RUNTIME_RUNTIME_H
 
 #include "base/text.h"
+#include "compile/options.h"
 #include "runtime/log.h"
-#include "runtime/options.h"
 
 typedef struct om_runtime om_runtime;
 

@@ -3,7 +3,8 @@
 #define OM_RUNTIME_SERVICES_H
 
 #include "exec/exec.h"
-#include "runtime/cache.h"
+#include "runtime/cache/cache.h"
+#include "runtime/device.h"
 #include "runtime/report.h"
 #include "runtime/runtime.h"
 #include "runtime/worker.h"

@@ -2,8 +2,8 @@
 #ifndef OM_RUNTIME_UNIT_H
 #define OM_RUNTIME_UNIT_H
 
-#include "runtime/archive.h"
-#include "runtime/compile.h"
+#include "compile/compile.h"
+#include "runtime/cache/archive.h"
 #include "runtime/services.h"
 
 /* Each kind is warned of once. */

@@ -8,7 +8,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "runtime/disk.h"
+#include "runtime/cache/disk.h"
 
 enum { PROCESSOR_SECONDS = 20 };
 

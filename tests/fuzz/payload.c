@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "api/config.h"
+#include "compile/compile.h"
 #include "harness.h"
-#include "runtime/compile.h"
 #include "runtime/payload.h"
 #include "runtime/runner.h"
 

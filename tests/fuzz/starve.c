@@ -11,7 +11,7 @@
 
 #include "cli/arguments.h"
 #include "harness.h"
-#include "runtime/disk.h"
+#include "runtime/cache/disk.h"
 #include "support/allocations.h"
 
 typedef enum { MEMORY, DISK, PATIENCE } resource;

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "coreml/format.h"
-#include "runtime/file_runner.h"
+#include "runtime/engines/file_runner.h"
 
 @interface MLMultiArrayConstraint : StandinRecord
 @end

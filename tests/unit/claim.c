@@ -1,5 +1,5 @@
 /* Claiming by format. Both formats express every operator of today's table, so this marks a row itself. */
-#include "lower/claim.h"
+#include "lower/claim/claim.h"
 #include "support/samples.h"
 
 static void a_row_can_refuse_neural_network_alone(void **state)

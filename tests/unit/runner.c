@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "runtime/cache/disk.h"
 #include "runtime/compare.h"
-#include "runtime/disk.h"
 #include "runtime/runner.h"
 #include "support/samples.h"
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "runtime/disk.h"
+#include "runtime/cache/disk.h"
 
 /* As a stage's name, but not hidden. */
 #define SOURCE_PREFIX (&OM_STAGE_PREFIX[1])

@@ -1,0 +1,97 @@
+#include "api/convert/swift.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "api/format.h"
+#include "base/file.h"
+
+/* The sizes that an input takes beside its default. */
+static void print_other_sizes(om_text *out, const om_feature *feature)
+{
+    for (int i = 0; i < feature->n_shapes; i++)
+        if (!om_ints_equal(feature->shapes[i], om_type_shape(&feature->type)))
+            om_text_printf(out, " or %s", om_ints_spell(feature->shapes[i]).text);
+    if (feature->flexible && !feature->n_shapes && feature->lower.count)
+        om_text_printf(out, ", from %s to %s", om_ints_spell(feature->lower).text, om_ints_spell(feature->upper).text);
+    else if (feature->flexible && !feature->n_shapes)
+        om_text_puts(out, ", depending on the inputs");
+}
+
+static void print_slot(om_text *out, const om_slot *slot, const char *why_dropped)
+{
+    const om_feature *feature = slot->feature;
+    if (!feature) {
+        om_say(out, "  ('", slot->name, why_dropped);
+        return;
+    }
+    /* A flexible output has no shape in the file. */
+    bool shapeless = feature->flexible && !feature->type.rank;
+    om_type source = shapeless ? slot->type : feature->source_type;
+    om_type type = shapeless ? source : feature->type;
+    type.dtype = feature->type.dtype;
+    om_say(out, "  ", feature->name, ": ");
+    if (om_slot_is_image(slot)) {
+        const char *colours = feature->kind == OM_FEATURE_GREY  ? "grey"
+                              : feature->kind == OM_FEATURE_RGB ? "RGB"
+                                                                : "BGR";
+        om_text_printf(out, "CVPixelBuffer, %s, %lld wide and %lld high", colours, (long long)feature->type.dim[3],
+                       (long long)feature->type.dim[2]);
+    } else {
+        om_text_printf(out, "MLMultiArray, %s", om_spell_open_type(&type, NULL).text);
+    }
+    print_other_sizes(out, feature);
+    if (strcmp(feature->name, slot->name) != 0 || !om_type_equal(&type, &source)) {
+        om_say(out, "  (in ONNX: '", slot->name, "', ");
+        om_text_printf(out, "%s)", om_spell_open_type(&source, NULL).text);
+    }
+    om_text_puts(out, "\n");
+}
+
+/* Xcode names the class after the file. */
+static void print_class_name(om_text *out, const char *path)
+{
+    const char *name = om_path_name(path), *end = strrchr(name, '.');
+    om_text_puts(out, isdigit((unsigned char)*name) ? "_" : "");
+    for (; *name && name != end; name++)
+        om_text_append(out, isalnum((unsigned char)*name) ? name : "_", 1);
+}
+
+/* The caller's variables have the features' names and a suffix, so that none is a keyword or is declared twice. */
+static void print_call(om_text *out, const char *path, const char *function, const om_signature *signature)
+{
+    om_text_puts(out, "\nIn Swift\n");
+    if (function)
+        om_say(out, "  let configuration = MLModelConfiguration()\n  configuration.functionName = \"", function,
+               "\"\n");
+    om_text_puts(out, "  let model = try ");
+    print_class_name(out, path);
+    om_text_printf(out, "(configuration: %s)\n  let output = try model.prediction(",
+                   function ? "configuration" : "MLModelConfiguration()");
+    for (int i = 0, listed = 0; i < signature->inputs.count; i++) {
+        const om_slot *slot = &signature->inputs.at[i];
+        if (!slot->feature)
+            continue;
+        om_say(out, listed++ ? ", " : "", slot->feature->name, ": ");
+        om_say(out, "", slot->feature->name, om_slot_is_image(slot) ? "Buffer" : "Array");
+    }
+    om_text_puts(out, ")\n");
+    for (int i = 0; i < signature->outputs.count; i++) {
+        const om_feature *feature = signature->outputs.at[i].feature;
+        if (!feature)
+            continue;
+        om_say(out, "  let ", feature->name, "Result = ");
+        om_say(out, "output.", feature->name, "\n");
+    }
+}
+
+void om_print_swift_interface(om_text *out, const char *path, const char *function, const om_signature *signature)
+{
+    om_text_puts(out, "\nInputs\n");
+    for (int i = 0; i < signature->inputs.count; i++)
+        print_slot(out, &signature->inputs.at[i], "' is left out: the program does not read it)\n");
+    om_text_puts(out, "Outputs\n");
+    for (int i = 0; i < signature->outputs.count; i++)
+        print_slot(out, &signature->outputs.at[i], "' is left out: it is empty)\n");
+    print_call(out, path, function, signature);
+}

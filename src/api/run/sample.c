@@ -1,0 +1,281 @@
+/* Reads samples from files, and sizes the inputs that no file gives. */
+#include "api/run/sample.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/format.h"
+#include "lower/lower.h"
+
+enum { GUESSED_LENGTH = 16, GUESSED_IMAGE_SIDE = 64 };
+
+/* Whether the folder has STEM_INDEX.npy or STEM_INDEX.pb. */
+static bool find_numbered(const char *folder, const char *stem, int index, om_path *out)
+{
+    static const char *const extensions[] = {"npy", "pb"};
+    for (int i = 0; folder && i < OM_COUNT(extensions); i++)
+        if (om_path_format(out, NULL, "%s/%s_%d.%s", folder, stem, index, extensions[i]) == OM_OK &&
+            om_exists(out->text))
+            return true;
+    return false;
+}
+
+static om_status read_input(const om_slot *slot, const char *path, om_tensor *out, om_error *error)
+{
+    om_tensor saved;
+    om_tensor fitted;
+    om_status status = om_tensor_read(path, &saved, error);
+    if (status != OM_OK) {
+        om_error_prefix(error, "input '%s'", slot->name);
+        return status;
+    }
+    status = om_fit_input(slot, &saved, &fitted, error);
+    if (status == OM_OK)
+        *out = fitted;
+    else
+        om_error_prefix(error, "%s", path);
+    if (out->data != saved.data)
+        om_tensor_free(&saved);
+    return status;
+}
+
+static om_status read_inputs(om_job *job, om_slots slots, om_sample *sample, om_error *error)
+{
+    const om_assignments *files = &job->config->input_files;
+    OM_TRY(om_job_tensors(job, slots.count, &sample->inputs, error));
+    for (int i = 0, index; i < files->count; i++) {
+        OM_TRY(om_find_input(slots, files->at[i].name, "--input", &index, error));
+        if (sample->inputs[index].type.dtype)
+            return om_error_set(error, OM_BAD_OPTION, "--input names '%s' twice", files->at[i].name);
+        OM_TRY(read_input(&slots.at[index], files->at[i].value, &sample->inputs[index], error));
+    }
+    om_path path;
+    for (int i = 0; i < slots.count; i++)
+        if (!sample->inputs[i].type.dtype && find_numbered(sample->folder, "input", i, &path))
+            OM_TRY(read_input(&slots.at[i], path.text, &sample->inputs[i], error));
+    return sample->folder ? om_require_inputs(slots, sample, error) : OM_OK;
+}
+
+static om_status read_expected(om_job *job, om_slots slots, om_sample *sample, om_error *error)
+{
+    om_path path;
+    /* Stored outputs belong to the stored inputs. */
+    if (job->config->input_files.count || !find_numbered(sample->folder, "output", 0, &path))
+        return OM_OK;
+    OM_TRY(om_job_tensors(job, slots.count, &sample->expected, error));
+    for (int i = 0; i < slots.count; i++) {
+        if (!find_numbered(sample->folder, "output", i, &path))
+            return om_error_set(error, OM_INVALID,
+                                "'%s' has no output_%d.npy or .pb for output '%s'; store all or none", sample->folder,
+                                i, slots.at[i].name);
+        OM_TRY(om_tensor_read(path.text, &sample->expected[i], error));
+    }
+    return OM_OK;
+}
+
+static om_status list_folders(om_job *job, om_samples *out, om_error *error)
+{
+    const char *data = job->config->data;
+    om_path path;
+    if (data && !om_is_folder(data))
+        return om_error_set(error, OM_INVALID, "--data needs a folder of input_K.npy or .pb files, and '%s' is %s",
+                            data, om_exists(data) ? "a file; give that with --input NAME=FILE" : "missing");
+    for (bool more = data && !find_numbered(data, "input", 0, &path); more;) {
+        const char *folder = om_arena_printf(&job->arena, "%s/test_data_set_%d", data, out->count);
+        more = folder && om_is_folder(folder);
+        if (!folder || (more && !OM_APPEND(&job->arena, out, (om_sample){.folder = folder})))
+            return om_no_memory(error);
+    }
+    return out->count || OM_APPEND(&job->arena, out, (om_sample){.folder = data}) ? OM_OK : om_no_memory(error);
+}
+
+om_status om_read_samples(om_job *job, const om_signature *signature, bool with_outputs, om_samples *out,
+                          om_error *error)
+{
+    *out = (om_samples){0};
+    OM_TRY(list_folders(job, out, error));
+    for (int i = 0; i < out->count; i++) {
+        OM_TRY(read_inputs(job, signature->inputs, &out->at[i], error));
+        if (with_outputs)
+            OM_TRY(read_expected(job, signature->outputs, &out->at[i], error));
+    }
+    return OM_OK;
+}
+
+om_status om_require_inputs(om_slots inputs, const om_sample *sample, om_error *error)
+{
+    for (int i = 0; i < inputs.count; i++) {
+        const om_slot *slot = &inputs.at[i];
+        if (!sample->inputs[i].type.dtype && !slot->dropped)
+            return om_error_set(error, OM_INVALID,
+                                "input '%.200s' (%s) is missing; give it with --input %.200s=FILE, or as input_%d.npy "
+                                "or .pb in %s",
+                                slot->name, om_spell_open_type(&slot->type, slot->dim_names).text, slot->name, i,
+                                sample->folder ? sample->folder : "a --data folder");
+    }
+    return OM_OK;
+}
+
+static om_status apply_shape(om_slots inputs, const om_assignment *given, om_tensor *tensors, om_error *error)
+{
+    int index;
+    om_ints shape;
+    OM_TRY(om_find_input(inputs, given->name, "--shape", &index, error));
+    om_parse_shape(given->value, &shape);
+    const om_slot *slot = &inputs.at[index];
+    om_type type = om_type_make(slot->type.dtype, shape);
+    const om_type *earlier = tensors[index].type.dtype ? &tensors[index].type : NULL;
+    if (earlier ? !om_same_shape(earlier, &type) : !om_slot_takes(slot, &type))
+        return om_error_set(error, OM_BAD_OPTION, "--shape gives input '%s' the shape %s, but it is %s", slot->name,
+                            om_ints_spell(shape).text,
+                            om_spell_open_type(earlier ? earlier : &slot->type, slot->dim_names).text);
+    tensors[index].type = type;
+    return OM_OK;
+}
+
+static const char *dim_name(const om_slot *slot, int axis)
+{
+    return slot->dim_names ? slot->dim_names[axis] : "";
+}
+
+/* The size that a typed input gives the dimension of that name, or -1. */
+static int64_t shared_size(om_slots inputs, const om_tensor *tensors, const char *name)
+{
+    for (int i = 0; *name && i < inputs.count; i++)
+        for (int axis = 0; tensors[i].type.dtype && axis < inputs.at[i].type.rank; axis++)
+            if (strcmp(dim_name(&inputs.at[i], axis), name) == 0)
+                return tensors[i].type.dim[axis];
+    return -1;
+}
+
+static int64_t guess_size(const om_slot *slot, int axis)
+{
+    const char *name = dim_name(slot, axis);
+    if (strcasestr(name, "batch") || (axis == 0 && slot->type.rank > 1 && !strcasestr(name, "seq")))
+        return 1;
+    if (strcasestr(name, "past") && !strchr(name, '+'))
+        return 0; /* a decoder's first step, where the mask is as long as the tokens */
+    if (slot->type.rank == 4 && axis == 1 && om_is_float(slot->type.dtype))
+        return 3;
+    return slot->type.rank == 4 && axis > 1 && !strcasestr(name, "seq") ? GUESSED_IMAGE_SIDE : GUESSED_LENGTH;
+}
+
+static const om_type *default_type(om_slots defaults, const om_slot *slot)
+{
+    int index = om_slot_index(defaults, slot->name);
+    if (index < 0)
+        return NULL;
+    return defaults.at[index].usual ? defaults.at[index].usual : &defaults.at[index].type;
+}
+
+static om_type size_input(const om_job *job, om_slots inputs, const om_slot *slot, om_sizing sizing,
+                          const om_tensor *tensors)
+{
+    const om_type *fallback = default_type(sizing.defaults, slot);
+    om_type type = slot->type.rank < 0 && fallback ? *fallback : slot->type;
+    bool open = type.rank < 0;
+    for (int axis = 0; axis < type.rank; axis++) {
+        const om_dim_sizes *given = om_dims_find(&job->config->options.dims, dim_name(slot, axis));
+        int64_t *size = &type.dim[axis];
+        if (*size < 0)
+            *size = shared_size(inputs, tensors, dim_name(slot, axis));
+        if (*size < 0 && given)
+            *size = given->sizes[sizing.largest ? given->count - 1 : 0];
+        if (*size < 0 && fallback && fallback->rank == type.rank)
+            *size = fallback->dim[axis];
+        if (*size < 0 && sizing.guess)
+            *size = guess_size(slot, axis);
+        open |= *size < 0;
+    }
+    return open ? (om_type){0} : type;
+}
+
+om_status om_size_inputs(om_job *job, om_slots inputs, om_sizing sizing, om_tensor *tensors, om_error *error)
+{
+    for (int i = 0; i < job->config->shapes.count; i++)
+        OM_TRY(apply_shape(inputs, &job->config->shapes.at[i], tensors, error));
+    for (int i = 0; i < inputs.count; i++) {
+        if (!tensors[i].type.dtype)
+            tensors[i].type = size_input(job, inputs, &inputs.at[i], sizing, tensors);
+        om_status status = tensors[i].type.dtype ? om_type_check(&tensors[i].type, error) : OM_OK;
+        if (status != OM_OK) {
+            om_error_prefix(error, "input '%s'", inputs.at[i].name);
+            return status;
+        }
+    }
+    return OM_OK;
+}
+
+static bool is_plain_word(const char *name)
+{
+    return !name[strcspn(name, " '\"()[]*?;&|<>$\\")];
+}
+
+/* Appends the --dim options that would close the input. False if one of its open dimensions has no name. */
+static bool suggest_dims(const om_job *job, const om_slot *input, om_text *out)
+{
+    bool named = input->type.rank >= 0;
+    for (int axis = 0; axis < input->type.rank; axis++) {
+        const char *name = dim_name(input, axis), *quote = is_plain_word(name) ? "" : "'";
+        if (input->type.dim[axis] >= 0 || om_dims_find(&job->config->options.dims, name))
+            continue;
+        named &= *name != '\0';
+        om_text_printf(out, " --dim %s%s=N%s", quote, name, quote);
+    }
+    return named;
+}
+
+const char *om_explain_open_input(om_job *job, const om_slot *input)
+{
+    om_text remedy = {0};
+    if (!input->type.dtype) {
+        om_text_puts(&remedy, "Core ML takes only tensors of numbers; export the model with such an input");
+    } else {
+        om_text_puts(&remedy, "give its sizes with");
+        if (!suggest_dims(job, input, &remedy)) {
+            om_text_free(&remedy);
+            om_text_printf(&remedy, "give its shape with --shape %s=", input->name);
+            for (int axis = 0; axis < input->type.rank; axis++)
+                om_text_printf(&remedy, input->type.dim[axis] < 0 ? "%sN" : "%s%lld", axis ? "x" : "",
+                               (long long)input->type.dim[axis]);
+            om_text_puts(&remedy, input->type.rank < 0 ? "AxBxC" : "");
+        }
+    }
+    const char *line =
+        om_arena_printf(&job->arena, "input '%s' is %s; %s", input->name,
+                        om_spell_open_type(&input->type, input->dim_names).text, om_text_string(&remedy));
+    om_text_free(&remedy);
+    return line ? line : "an input has no fixed shape; give one with --shape";
+}
+
+om_status om_lowering_inputs(om_job *job, const om_onnx_model *model, const om_tensor *tensors, om_tensor **out,
+                             bool **needed, om_error *error)
+{
+    int count = model->graph.n_inputs;
+    *needed = OM_NEW(&job->arena, bool, count);
+    *out = OM_NEW(&job->arena, om_tensor, count);
+    if (!*needed || !*out)
+        return om_no_memory(error);
+    OM_TRY(om_find_known_inputs(model, *needed, error));
+    for (int i = 0; i < count; i++)
+        (*out)[i] = (om_tensor){tensors[i].type, (*needed)[i] ? tensors[i].data : NULL};
+    return OM_OK;
+}
+
+void om_report_inputs(om_job *job, om_slots inputs, const om_tensor *tensors)
+{
+    enum { SHOWN_INPUTS = 4 };
+    om_emit_open(&job->json, "inputs", '[');
+    for (int i = 0; i < inputs.count; i++) {
+        om_emit_open(&job->json, NULL, '{');
+        om_emit_string(&job->json, "name", inputs.at[i].name);
+        om_emit_type(&job->json, &tensors[i].type);
+        om_emit_close(&job->json, '}');
+        if (i < SHOWN_INPUTS) {
+            om_say(&job->text, i ? ", " : " (", inputs.at[i].name, " ");
+            om_text_puts(&job->text, om_type_spell(&tensors[i].type).text);
+        }
+    }
+    om_emit_close(&job->json, ']');
+    om_text_puts(&job->text, inputs.count > SHOWN_INPUTS ? ", ...)" : inputs.count ? ")" : "");
+}

@@ -1,0 +1,49 @@
+/* The tensors that a job feeds a model: read from the files that the options name, or sized and made up. */
+#ifndef OM_API_RUN_SAMPLE_H
+#define OM_API_RUN_SAMPLE_H
+
+#include "api/job.h"
+#include "api/slot.h"
+
+/* The job owns its tensors. */
+typedef struct om_sample {
+    const char *folder;  /* NULL without Data */
+    om_tensor *inputs;   /* one that no file gave has no data, and no dtype until it is sized */
+    om_tensor *expected; /* NULL unless they were asked for and the folder has them */
+} om_sample;
+
+typedef OM_LIST(om_sample) om_samples;
+
+/* One sample, or one for each test_data_set_N folder if Data names a folder of those. */
+om_status om_read_samples(om_job *job, const om_signature *signature, bool with_outputs, om_samples *out,
+                          om_error *error);
+
+/* OM_INVALID if an input that the model reads has no file. */
+om_status om_require_inputs(om_slots inputs, const om_sample *sample, om_error *error);
+
+typedef struct om_sizing {
+    bool largest;      /* of the sizes that Dims gives, rather than the smallest */
+    bool guess;        /* a size for each dimension that stays open */
+    om_slots defaults; /* a Core ML file's inputs, whose shapes come before guesses */
+} om_sizing;
+
+/* Types the inputs that have no type yet from Shape, Dims and the dimensions that they share with other inputs.
+ * Those that stay open keep OM_NO_DTYPE. */
+om_status om_size_inputs(om_job *job, om_slots inputs, om_sizing sizing, om_tensor *tensors, om_error *error);
+
+/* Why `input` stays open, with the option that settles it; in the job's arena. */
+const char *om_explain_open_input(om_job *job, const om_slot *input);
+
+/* Sizes the inputs that have no data, and fills them with values that suit what they are: token ids within their
+ * table, masks, positions, or noise. Always the same values. `model` may be NULL. */
+om_status om_generate_inputs(om_job *job, const om_onnx_model *model, om_slots inputs, om_sizing sizing,
+                             om_tensor *tensors, om_error *error);
+
+/* A copy of `tensors` as om_lower takes them: with data only where lowering needs it. */
+om_status om_lowering_inputs(om_job *job, const om_onnx_model *model, const om_tensor *tensors, om_tensor **out,
+                             bool **needed, om_error *error);
+
+/* Appends " (x float32[1,4], ...)" to the text, and the member "inputs". */
+void om_report_inputs(om_job *job, om_slots inputs, const om_tensor *tensors);
+
+#endif

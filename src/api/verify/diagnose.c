@@ -1,0 +1,149 @@
+/* Our own fp32 program on the executor stands between the subject and the reference. If it agrees with the reference,
+ * the fault came in after it, with precision, conversion or the device; if not, it lies in the lowering.
+ * A model that splits has no such program, and is compared with the reference directly. */
+#include "api/verify/diagnose.h"
+
+#include <math.h>
+
+#include "api/format.h"
+#include "api/verify/trace.h"
+
+typedef struct finding {
+    om_divergence divergence;
+    const char *advice;
+} finding;
+
+om_status om_raise_converted(om_job *job, const om_tensor *subject_inputs, om_graph **out, const om_tensor **features,
+                             om_error *error)
+{
+    om_coreml_file *file;
+    OM_TRY(om_job_open_coreml(job, job->other, &file, error));
+    if (job->config->function)
+        OM_TRY(om_coreml_choose_function(file, job->config->function, error));
+    const om_interface *interface;
+    OM_TRY(om_coreml_function_for(file, subject_inputs, &interface, error));
+    om_tensor *fed = OM_NEW(&job->arena, om_tensor, 2 * interface->n_inputs);
+    if (!fed)
+        return om_no_memory(error);
+    om_tensor *typed = fed + interface->n_inputs;
+    for (int i = 0; i < interface->n_source_inputs; i++) {
+        int at = interface->source_inputs[i].feature;
+        if (at < 0)
+            continue;
+        fed[at] = subject_inputs[i];
+        if (fed[at].type.rank != interface->inputs[at].type.rank)
+            fed[at].type = om_type_make(fed[at].type.dtype, om_type_shape(&interface->inputs[at].type));
+        typed[at].type = fed[at].type;
+    }
+    OM_TRY(om_graph_create(out, error));
+    OM_TRY(om_job_own_graph(job, *out, error));
+    if (om_coreml_raise(*out, file, interface, typed) != OM_RAISED)
+        *out = NULL;
+    *features = fed;
+    return OM_OK;
+}
+
+static om_status agrees(const om_tracer *tracer, om_fed_graph fed, const om_tensor *want, int output, bool *out,
+                        om_error *error)
+{
+    om_tensor *outputs;
+    OM_TRY(om_job_tensors(tracer->job, fed.graph->outputs.count, &outputs, error));
+    OM_TRY(om_trace_run(tracer, fed, outputs, error));
+    *out = om_same_shape(&outputs[output].type, &want[output].type) &&
+           om_compare(&outputs[output], &want[output], false).relative <= tracer->tolerance;
+    return OM_OK;
+}
+
+static om_status examine_against_reference(om_trial *trial, const om_tracer *tracer, const om_attempt *attempt,
+                                           int output, finding *out, om_error *error)
+{
+    if (!trial->reference && om_reference_load(trial->job, trial->onnx, false, &trial->reference, NULL) != OM_OK) {
+        out->advice = "check that the stored outputs belong to these inputs; with ONNX Runtime installed, or --ort, "
+                      "verify also names the node";
+        return OM_OK;
+    }
+    OM_TRY(om_trace_values(tracer, trial->subject->split, trial->reference, attempt->inputs, output, &out->divergence,
+                           error));
+    out->advice = out->divergence.node
+                      ? "onemil and ONNX Runtime compute this node differently, in full precision. Unless it only "
+                        "magnifies rounding, so that --tolerance should be raised, please report it as a bug"
+                      : "node by node, onemil agrees with ONNX Runtime. Check that any stored outputs belong to this "
+                        "model and these inputs";
+    return OM_OK;
+}
+
+static const char *advise(const om_trial *trial, const om_divergence *divergence, bool half)
+{
+    if (!divergence->node && om_model_engine(trial->subject) == OM_ENGINE_COREML)
+        return "no node differs in simulation, so suspect the device: compare --engine simulator and "
+               "--compute-units CPUOnly";
+    if (!half)
+        return trial->job->other ? "check that the converted file was made from this model, or convert it again"
+                                 : "the fault came in with Core ML's limits; use --engine host, and please report it";
+    if (divergence->node && !isfinite(divergence->difference.got))
+        return "the node overflows fp16. Keep it and the nodes that read it in fp32 with --keep-fp32, or let "
+               "`onemil convert --precision auto --data DIR` choose them";
+    return "reduced precision loses too much here. Keep nodes in fp32 with --keep-fp32, let "
+           "`onemil convert --precision auto --data DIR` choose them, or leave out any --weights int8";
+}
+
+static om_status examine(om_trial *trial, const om_attempt *attempt, int output, finding *out, om_error *error)
+{
+    om_job *job = trial->job;
+    om_tracer tracer;
+    om_fed_graph exact;
+    bool right;
+    OM_TRY(om_tracer_init(job, trial->onnx, trial->tolerance, &tracer, error));
+    if (trial->subject->split) {
+        OM_TRY(examine_against_reference(trial, &tracer, attempt, output, out, error));
+        if (out->divergence.node && job->config->options.half_precision)
+            out->advice = "keep this node, and any that read an infinite result of it, in fp32 with --keep-fp32";
+        return OM_OK;
+    }
+    OM_TRY(om_trace_compile(&tracer, attempt->inputs, NULL, &exact, error));
+    OM_TRY(om_job_own_graph(job, exact.graph, error));
+    OM_TRY(agrees(&tracer, exact, attempt->want, output, &right, error));
+    if (!right)
+        return examine_against_reference(trial, &tracer, attempt, output, out, error);
+
+    const om_options *options = &job->config->options;
+    om_fed_graph suspect = {0};
+    if (job->other) {
+        OM_TRY(om_raise_converted(job, attempt->subject_inputs, &suspect.graph, &suspect.inputs, error));
+    } else if (options->half_precision) {
+        om_status status = om_trace_compile(&tracer, attempt->inputs, &options->keep_fp32, &suspect, error);
+        OM_TRY(om_job_own_graph(job, suspect.graph, error));
+        OM_TRY(status);
+    }
+    if (suspect.graph)
+        OM_TRY(om_trace_graphs(&tracer, suspect, exact, output, &out->divergence, error));
+    out->advice = advise(trial, &out->divergence, suspect.graph && om_tolerance_of(suspect.graph) > OM_FP32_TOLERANCE);
+    return OM_OK;
+}
+
+om_status om_diagnose(om_trial *trial, const om_attempt *attempt, int output, om_error *error)
+{
+    om_job *job = trial->job;
+    finding found = {0};
+    om_status status = examine(trial, attempt, output, &found, error);
+    if (status == OM_INTERRUPTED || status == OM_NO_MEMORY)
+        return status;
+    if (status != OM_OK) {
+        om_warn(&job->config->log, "cannot look for the first node that diverges: %s", error->message);
+        return OM_OK;
+    }
+    const om_onnx_node *node = found.divergence.node;
+    const om_difference *difference = &found.divergence.difference;
+    om_emit_open(&job->json, "divergence", '{');
+    om_emit_string(&job->json, "node", node ? node->name : NULL);
+    om_emit_string(&job->json, "op_type", node ? node->op_type : NULL);
+    om_emit_string(&job->json, "advice", found.advice);
+    om_emit_close(&job->json, '}');
+    if (node) {
+        om_say(&job->text, "First node that diverges: ", node->op_type, " ");
+        om_say(&job->text, "'", node->name, "'");
+        om_text_printf(&job->text, ", with %.6g for %.6g\n", difference->got, difference->want);
+    }
+    om_text_printf(&job->text, "What to try: %s.\n", found.advice);
+    return OM_OK;
+}

@@ -1,0 +1,33 @@
+/* What `verify` examines, and the search for the cause once it has found a difference. */
+#ifndef OM_API_VERIFY_DIAGNOSE_H
+#define OM_API_VERIFY_DIAGNOSE_H
+
+#include "api/convert/image.h"
+#include "api/model.h"
+#include "api/reference.h"
+#include "api/run/sample.h"
+
+typedef struct om_trial {
+    om_job *job;
+    const om_onnx_model *onnx;
+    om_signature signature; /* the ONNX model's */
+    om_model *subject;      /* the same model on onemil, or the converted file */
+    om_reference *reference;
+    double tolerance;
+} om_trial;
+
+/* One sample on both sides. */
+typedef struct om_attempt {
+    const om_tensor *inputs;         /* as the ONNX model takes them */
+    const om_tensor *subject_inputs; /* as the subject does */
+    const om_tensor *want;
+} om_attempt;
+
+/* The converted file's program for these inputs, which the job owns; without a graph if it cannot be raised. */
+om_status om_raise_converted(om_job *job, const om_tensor *subject_inputs, om_graph **out, const om_tensor **features,
+                             om_error *error);
+
+/* Reports where output `output` goes wrong and what to try, in the text and as the member "divergence". */
+om_status om_diagnose(om_trial *trial, const om_attempt *attempt, int output, om_error *error);
+
+#endif

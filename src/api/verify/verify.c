@@ -1,0 +1,247 @@
+/* om_verify: the same inputs through onemil and through a reference. */
+#include <math.h>
+#include <string.h>
+
+#include "api/format.h"
+#include "api/verify/compare.h"
+#include "api/verify/diagnose.h"
+
+/* A quantised activation jumps a whole step where the two sides round differently. */
+static double tolerance_of_model(const om_onnx_model *onnx)
+{
+    for (int i = 0; i < onnx->graph.n_nodes; i++) {
+        const char *type = onnx->graph.nodes[i].op_type;
+        if (strstr(type, "Quantize") || strstr(type, "QLinear"))
+            return OM_INT8_TOLERANCE;
+    }
+    for (int i = 0; i < onnx->values.count; i++)
+        if (om_onnx_dtype(onnx->values.at[i].elem_type) == OM_F16)
+            return OM_FP16_TOLERANCE;
+    return OM_FP32_TOLERANCE;
+}
+
+static om_status choose_tolerance(om_trial *trial, const om_attempt *attempt, om_error *error)
+{
+    const om_config *config = trial->job->config;
+    trial->tolerance = config->tolerance;
+    if (trial->tolerance > 0)
+        return OM_OK;
+    trial->tolerance = fmax(tolerance_of_model(trial->onnx), config->options.half_precision ? OM_FP16_TOLERANCE : 0);
+    om_graph *converted = NULL;
+    const om_tensor *features;
+    if (trial->job->other)
+        OM_TRY(om_raise_converted(trial->job, attempt->subject_inputs, &converted, &features, error));
+    if (converted)
+        trial->tolerance = fmax(trial->tolerance, om_tolerance_of(converted));
+    return OM_OK;
+}
+
+/* Another converter's file may have other names, and then the order decides. */
+static int counterpart(om_slots theirs, const om_slot *ours, int index)
+{
+    int named = index < theirs.count && strcmp(theirs.at[index].name, ours->name) == 0 ? index : -1;
+    if (named < 0)
+        named = om_slot_index(theirs, ours->name);
+    return named < 0 ? index : named;
+}
+
+/* Rounds `values` to what whole pixels give, and makes those pixels. Made-up values are spread over all of 0 to 255. */
+static om_status make_pixels(const om_image_input *image, bool made_up, om_tensor *values, om_tensor *pixels,
+                             om_error *error)
+{
+    om_type type = om_type_make(OM_F32, om_type_shape(&values->type));
+    OM_TRY(om_tensor_alloc(&type, pixels, error));
+    size_t width = om_dtype_size(values->type.dtype);
+    for (int64_t i = 0, plane = type.dim[2] * type.dim[3]; i < om_type_count(&type); i++) {
+        double bias = image->bias[i / plane], value = om_element_double(values, i);
+        double pixel = fmin(fmax(round(made_up ? (value + 1) * 127.5 : (value - bias) / image->scale), 0), 255);
+        ((float *)pixels->data)[i] = (float)pixel;
+        value = pixel * image->scale + bias;
+        om_convert_elements(values->type.dtype, (char *)values->data + (size_t)i * width, OM_F64, &value, 1);
+    }
+    return OM_OK;
+}
+
+static om_status feed_subject(om_trial *trial, om_sample *sample, om_attempt *attempt, om_error *error)
+{
+    om_job *job = trial->job;
+    om_slots ours = trial->signature.inputs, theirs = trial->subject->signature.inputs;
+    om_images images;
+    om_tensor *pixels, *fed = OM_NEW(&job->arena, om_tensor, ours.count);
+    if (!fed)
+        return om_no_memory(error);
+    OM_TRY(om_parse_images(job, ours, sample->inputs, &images, error));
+    OM_TRY(om_job_tensors(job, ours.count, &pixels, error));
+    for (int i = 0; i < ours.count; i++) {
+        int at = counterpart(theirs, &ours.at[i], i);
+        bool is_image = om_slot_is_image(&theirs.at[at]);
+        for (int k = 0; is_image && k < images.count; k++)
+            if (images.at[k].name == ours.at[i].name)
+                OM_TRY(make_pixels(&images.at[k], !sample->folder && !job->config->input_files.count,
+                                   &sample->inputs[i], &pixels[i], error));
+        if (is_image && !pixels[i].data)
+            return om_error_set(error, OM_BAD_OPTION, "'%s' is an image; repeat the --image option that convert had",
+                                ours.at[i].name);
+        fed[at] = is_image ? pixels[i] : sample->inputs[i];
+    }
+    *attempt = (om_attempt){.inputs = sample->inputs, .subject_inputs = fed, .want = sample->expected};
+    return OM_OK;
+}
+
+static om_status ask_reference(om_trial *trial, om_attempt *attempt, om_error *error)
+{
+    om_tensor *want;
+    if (!trial->reference) {
+        OM_TRY(om_reference_load(trial->job, trial->onnx, false, &trial->reference, error));
+        OM_TRY(om_reference_open(trial->reference, false, NULL, 0, error));
+    }
+    OM_TRY(om_job_tensors(trial->job, trial->signature.outputs.count, &want, error));
+    attempt->want = want;
+    return om_reference_run(trial->reference, attempt->inputs, want, error);
+}
+
+static bool report_output(om_trial *trial, const char *name, const om_tensor *got, const om_tensor *want)
+{
+    om_text *text = &trial->job->text, *json = &trial->job->json;
+    om_difference difference = om_compare(got, want, false);
+    /* Core ML has no scalars, and another converter's file does not say that it once had one. */
+    bool shaped = om_same_shape(&got->type, &want->type) || (difference.comparable && !want->type.rank);
+    bool passed = shaped && difference.relative <= trial->tolerance;
+    om_text_printf(text, "  %-9s ", passed ? "ok" : "DIFFERENT");
+    om_say(text, "", name, " ");
+    om_text_printf(text, "%s: ", om_type_spell(&got->type).text);
+    if (!shaped)
+        om_text_printf(text, "the reference is %s\n", om_type_spell(&want->type).text);
+    else if (difference.largest == 0)
+        om_text_puts(text, "equal\n");
+    else
+        om_text_printf(text, "largest error %.3g, relative %.3g, SNR %.1f dB\n", difference.largest,
+                       difference.relative, difference.snr);
+    om_emit_open(json, NULL, '{');
+    om_emit_string(json, "name", name);
+    om_emit_type(json, &got->type);
+    om_emit_bool(json, "passed", passed);
+    om_emit_real(json, "largest_error", difference.largest);
+    om_emit_real(json, "relative_error", difference.relative);
+    om_emit_real(json, "snr_db", difference.snr);
+    om_emit_close(json, '}');
+    return passed;
+}
+
+/* Gives the first output that differs, or -1. */
+static int report_sample(om_trial *trial, const om_sample *sample, const om_attempt *attempt, const om_tensor *got)
+{
+    om_job *job = trial->job;
+    const char *reference = attempt->want == sample->expected ? "stored outputs" : om_reference_name(trial->reference);
+    const char *source = job->config->input_files.count ? "given" : "generated";
+    om_emit_open(&job->json, NULL, '{');
+    om_emit_string(&job->json, "data", sample->folder ? sample->folder : source);
+    om_emit_string(&job->json, "reference", reference);
+    om_say(&job->text, sample->folder ? "Inputs from " : "Inputs ", sample->folder ? sample->folder : source, "");
+    om_report_inputs(job, trial->signature.inputs, sample->inputs);
+    om_text_printf(&job->text, ", against %s\n", reference);
+
+    int wrong = -1;
+    om_slots ours = trial->signature.outputs;
+    om_emit_open(&job->json, "outputs", '[');
+    for (int i = 0; i < ours.count; i++) {
+        int at = counterpart(trial->subject->signature.outputs, &ours.at[i], i);
+        if (!report_output(trial, ours.at[i].name, &got[at], &attempt->want[i]) && wrong < 0)
+            wrong = i;
+    }
+    om_emit_close(&job->json, ']');
+    om_emit_close(&job->json, '}');
+    return wrong;
+}
+
+/* Without files, both the smallest and the largest of the sizes that Dims gives are tried. */
+static om_status gather_samples(om_trial *trial, om_samples *samples, om_error *error)
+{
+    om_job *job = trial->job;
+    om_slots inputs = trial->signature.inputs;
+    OM_TRY(om_read_samples(job, &trial->signature, !job->config->ort_library, samples, error));
+    if (!job->config->data && !job->config->input_files.count && om_dims_combinations(&job->config->options.dims) > 1) {
+        om_sample second = {0};
+        OM_TRY(om_job_tensors(job, inputs.count, &second.inputs, error));
+        if (!OM_APPEND(&job->arena, samples, second))
+            return om_no_memory(error);
+    }
+    om_sizing sizing = {.defaults = job->other ? trial->subject->signature.inputs : (om_slots){0}};
+    for (int i = 0; i < samples->count; i++) {
+        sizing.largest = i > 0;
+        OM_TRY(om_generate_inputs(job, trial->onnx, inputs, sizing, samples->at[i].inputs, error));
+    }
+    return OM_OK;
+}
+
+static om_status open_both(om_trial *trial, om_error *error)
+{
+    om_job *job = trial->job;
+    if (job->other && !om_is_coreml_path(job->other))
+        return om_error_set(error, OM_BAD_OPTION, "the converted model '%s' must be a .mlpackage or .mlmodel",
+                            job->other);
+    OM_TRY(om_job_read_onnx(job, &trial->onnx, error));
+    OM_TRY(om_signature_of_onnx(&job->arena, trial->onnx, &trial->signature, error));
+    OM_TRY(om_job_open_model(job, job->other ? job->other : job->path, job->other ? NULL : trial->onnx, true,
+                             &trial->subject, error));
+    const om_signature *ours = &trial->signature, *theirs = &trial->subject->signature;
+    if (ours->inputs.count != theirs->inputs.count || ours->outputs.count != theirs->outputs.count)
+        return om_error_set(error, OM_INVALID,
+                            "the ONNX model has %d inputs and %d outputs, but the converted one has %d and %d; "
+                            "name a file that was converted from it",
+                            ours->inputs.count, ours->outputs.count, theirs->inputs.count, theirs->outputs.count);
+    return OM_OK;
+}
+
+static void report_verdict(om_trial *trial, bool passed)
+{
+    om_job *job = trial->job;
+    const char *engine = om_engine_name(om_model_engine(trial->subject));
+    om_text_printf(&job->text, "%s on engine %s, with a relative tolerance of %g\n", passed ? "Passed" : "Failed",
+                   engine, trial->tolerance);
+    om_emit_string(&job->json, "engine", engine);
+    om_emit_real(&job->json, "tolerance", trial->tolerance);
+    om_emit_bool(&job->json, "passed", passed);
+}
+
+static om_status verify(om_job *job, om_error *error)
+{
+    om_trial trial = {.job = job};
+    om_samples samples;
+    OM_TRY(open_both(&trial, error));
+    OM_TRY(gather_samples(&trial, &samples, error));
+
+    om_attempt failure = {0};
+    int wrong = -1;
+    om_emit_open(&job->json, NULL, '{');
+    om_emit_open(&job->json, "samples", '[');
+    for (int i = 0; i < samples.count; i++) {
+        om_attempt attempt;
+        om_tensor *got;
+        OM_TRY(feed_subject(&trial, &samples.at[i], &attempt, error));
+        if (!attempt.want)
+            OM_TRY(ask_reference(&trial, &attempt, error));
+        OM_TRY(om_job_run_model(job, trial.subject, attempt.subject_inputs, &got, error));
+        if (i == 0)
+            OM_TRY(choose_tolerance(&trial, &attempt, error));
+        int output = report_sample(&trial, &samples.at[i], &attempt, got);
+        if (wrong < 0) {
+            wrong = output;
+            failure = attempt;
+        }
+    }
+    om_emit_close(&job->json, ']');
+    report_verdict(&trial, wrong < 0);
+    if (wrong >= 0)
+        OM_TRY(om_diagnose(&trial, &failure, wrong, error));
+    om_emit_close(&job->json, '}');
+    if (wrong < 0)
+        return OM_OK;
+    return om_error_set(error, OM_DIFFERENT, "output '%s' differs from the reference by more than the tolerance of %g",
+                        trial.signature.outputs.at[wrong].name, trial.tolerance);
+}
+
+om_status om_verify(const char *model, const char *converted, const om_config *config, om_result **out, om_error *error)
+{
+    return om_job_do(verify, model, converted, config, out, error);
+}

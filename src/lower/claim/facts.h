@@ -1,0 +1,41 @@
+/* What can be told about a model's values before any shape is known. Each array has an entry for each value. */
+#ifndef OM_LOWER_CLAIM_FACTS_H
+#define OM_LOWER_CLAIM_FACTS_H
+
+#include "lower/flow.h"
+#include "lower/table.h"
+
+typedef struct om_facts {
+    const om_onnx_model *model;
+    om_operator_index operators;
+    int *elem_types;   /* as declared or inferred, else OM_ONNX_UNDEFINED; a sequence has that of its tensors */
+    unsigned *forms;   /* OM_FORM bits */
+    int *shape_source; /* the earliest value that is sure to have the same shape */
+
+    /* Filled by om_find_needs. */
+    unsigned *large; /* the sides on which it holds a constant integer beyond OM_MAX_EXACT_INTEGER */
+    bool *needed;    /* some lowering reads its elements, or elements that are computed from them */
+} om_facts;
+
+/* Also limits how deeply bodies nest, so that whoever has the facts may recurse into them. */
+om_status om_infer_facts(const om_onnx_model *model, om_arena *arena, om_facts *out, om_error *error);
+
+/* The node as its row's hooks see it, with no scope. `row` may be NULL. */
+om_node om_view_node(const om_facts *facts, const om_onnx_node *node, const om_onnx_op *row);
+
+/* Fills `large` and `needed`. With `folding`, the results of the nodes that must fold count as needed too. */
+om_status om_find_needs(om_facts *facts, om_arena *arena, bool folding, om_error *error);
+
+/* Why Core ML cannot compute this node, so that it can only be folded; or NULL. Needs `large`. */
+const om_refusal *om_must_fold(const om_facts *facts, const om_onnx_node *node, const om_onnx_op *row);
+
+/* Whether an If can run both branches and select, so that its condition need not be known. */
+bool om_can_select(const om_facts *facts, const om_flow *flow);
+
+/* The inputs of a node whose elements its lowering reads, as a mask for om_marks. */
+unsigned om_known_operands(const om_facts *facts, const om_onnx_op *row, const om_flow *flow);
+
+/* The type that a tensor declares, if it has a dtype and every dimension is a number. */
+bool om_declared_type(const om_facts *facts, int value, om_type *out);
+
+#endif

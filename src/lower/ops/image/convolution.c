@@ -1,0 +1,130 @@
+/* Conv, ConvTranspose and Col2Im. */
+#include "lower/ops/image/window.h"
+
+#include <inttypes.h>
+
+enum { MAX_SPATIAL_AXES = 3 };
+
+static const char too_many_axes[] = "Core ML convolves over three spatial axes at most";
+
+static const char *refuse_many_axes(const om_node *n)
+{
+    return om_attr_ints(NULL, n, "kernel_shape", (om_ints){0}).count > MAX_SPATIAL_AXES ? too_many_axes : NULL;
+}
+
+static om_ints kernel_of(om_graph *g, const om_node *n, om_value x, om_value weight)
+{
+    om_ints kernel = om_dims_from(weight, 2), declared = om_attr_ints(g, n, "kernel_shape", kernel);
+    if (om_rank(x) < 3 || om_rank(x) != om_rank(weight))
+        om_fail(g, OM_INVALID, "the image is %s and the weight %s, but they must have the same rank, of 3 or more",
+                om_type_spell(&x->type).text, om_type_spell(&weight->type).text);
+    else if (!om_ints_equal(kernel, declared))
+        om_fail(g, OM_INVALID, "'kernel_shape' is %s, but the weight is %s", om_ints_spell(declared).text,
+                om_type_spell(&weight->type).text);
+    else if (kernel.count > MAX_SPATIAL_AXES)
+        om_fail(g, OM_UNSUPPORTED, "%s", too_many_axes);
+    return kernel;
+}
+
+om_value om_conv_layer(om_graph *g, const om_node *n, om_value x, om_value weight, om_value bias)
+{
+    om_sliding s = om_slide_over(g, n, kernel_of(g, n, x, weight), om_dims_from(x, 2));
+    return om_conv(g, OM_CONV, x, weight, bias, &s.window, om_attr_size(g, n, "group", 1));
+}
+
+static void lower_conv(om_graph *g, const om_node *n)
+{
+    om_value x = om_input(g, n, 0), weight = om_input(g, n, 1);
+    om_set_output(g, n, 0, om_conv_layer(g, n, x, weight, om_optional_input(g, n, 2)));
+}
+
+/* A transposed convolution whose result has the spatial `sizes`: what it lacks at the far ends is zero. */
+static om_value spread(om_graph *g, om_value x, om_value weight, om_value bias, om_sliding s, int64_t groups,
+                       om_ints sizes)
+{
+    om_ints zeros = om_ints_fill(4, 0);
+    bool extended = false;
+    for (int i = 0; i < sizes.count; i++) {
+        int64_t surplus = om_window_cover(&s, i, om_dim(x, 2 + i)) - om_pad_before(&s, i) - sizes.at[i];
+        om_set_pads(&s, i, om_pad_before(&s, i), OM_MAX(surplus, 0));
+        zeros = om_ints_join(zeros, OM_INTS(0, OM_MAX(-surplus, 0)));
+        extended = extended || surplus < 0;
+    }
+    if (!extended)
+        return om_conv(g, OM_CONV_TRANSPOSE, x, weight, bias, &s.window, groups);
+
+    om_window uncropped = {.strides = s.window.strides, .dilations = s.window.dilations};
+    om_value y =
+        om_pad(g, om_conv(g, OM_CONV_TRANSPOSE, x, weight, NULL, &uncropped, groups), zeros, OM_PAD_CONSTANT, 0);
+    for (int i = 0; i < sizes.count; i++)
+        y = om_narrow(g, y, 2 + i, om_pad_before(&s, i), sizes.at[i]);
+    return bias ? om_add(g, y, om_per_channel(g, bias, om_rank(y))) : y;
+}
+
+static void lower_conv_transpose(om_graph *g, const om_node *n)
+{
+    om_value x = om_input(g, n, 0), weight = om_input(g, n, 1);
+    om_ints image = om_dims_from(x, 2);
+    om_sliding s = om_read_sliding(g, n, kernel_of(g, n, x, weight), image.count);
+    om_ints extra = om_attr_sizes(g, n, "output_padding", image.count, 0);
+    om_ints wanted = om_attr_ints(g, n, "output_shape", (om_ints){0}), sizes = {0};
+    if (wanted.count == om_rank(x))
+        wanted = om_ints_part(wanted, 2, wanted.count);
+    if (!OM_REQUIRE(g, wanted.count == 0 || wanted.count == image.count,
+                    "'output_shape' is %s, but the image has %d spatial axes", om_ints_spell(wanted).text, image.count))
+        return;
+
+    for (int i = 0; i < image.count; i++) {
+        int64_t full = om_window_cover(&s, i, image.at[i]) + extra.at[i];
+        int64_t size = wanted.count ? om_checked_size(g, "output_shape", wanted.at[i]) : 0;
+        if (wanted.count)
+            om_share_pads(&s, i, OM_MAX(full - size, 0));
+        else if (s.auto_pad == OM_SAME_UPPER || s.auto_pad == OM_SAME_LOWER)
+            om_share_pads(&s, i, OM_MAX(full - image.at[i] * s.window.strides.at[i], 0));
+        if (!wanted.count)
+            size = full - om_pad_before(&s, i) - om_pad_after(&s, i);
+        if (!OM_REQUIRE(g, size > 0, "the pads leave nothing of spatial axis %d", i))
+            return;
+        om_push(&sizes, size);
+    }
+    int64_t groups = om_attr_size(g, n, "group", 1);
+    om_value bias = om_shaped_input(g, n, 2, OM_INTS(om_dim(weight, 1) * groups));
+    om_set_output(g, n, 0, spread(g, x, weight, bias, s, groups, sizes));
+}
+
+/* Each element of a block is a channel, which a kernel holding a single 1 carries to its place. */
+static void lower_col2im(om_graph *g, const om_node *n)
+{
+    om_value x = om_ranked_input(g, n, 0, 3, 3);
+    om_ints image = om_input_ints(g, n, 1), block = om_input_ints(g, n, 2), blocks = {0};
+    if (image.count > MAX_SPATIAL_AXES) {
+        om_fail(g, OM_UNSUPPORTED, "%s", too_many_axes);
+        return;
+    }
+    om_sliding s = om_read_sliding(g, n, block, image.count);
+    for (int i = 0; i < image.count; i++)
+        om_push(&blocks, om_window_count(&s, i, om_checked_size(g, "image_shape", image.at[i])));
+    int64_t area = om_ints_product(s.kernel), channels = om_dim(x, 1) / area;
+    if (!OM_REQUIRE(g, om_dim(x, 1) % area == 0 && om_dim(x, 2) == om_ints_product(blocks),
+                    "the input is %s, which is not %s blocks of shape %s", om_type_spell(&x->type).text,
+                    om_ints_spell(blocks).text, om_ints_spell(block).text))
+        return;
+    double *identity = om_new_table(g, area, area);
+    if (!identity)
+        return;
+    for (int64_t i = 0; i < area; i++)
+        identity[i * area + i] = 1;
+    om_value weight = om_const_reals(g, om_dtype_of(x), om_ints_join(OM_INTS(area, 1), block), identity);
+    om_value columns = om_reshape(g, x, om_ints_join(OM_INTS(om_dim(x, 0) * channels, area), blocks));
+    om_value y = spread(g, columns, weight, NULL, s, 1, image);
+    om_set_output(g, n, 0, om_reshape(g, y, om_ints_join(OM_INTS(om_dim(x, 0), channels), image)));
+}
+
+#define UP_TO_3D .dtypes = OM_FLOATS, .note = "one to three spatial axes"
+
+const om_onnx_op om_convolution_ops[] = {
+    {"Conv", 1, lower_conv, UP_TO_3D, .refuse = refuse_many_axes},
+    {"ConvTranspose", 1, lower_conv_transpose, UP_TO_3D, .refuse = refuse_many_axes},
+    {"Col2Im", 18, lower_col2im, UP_TO_3D, .known = OM_OPERAND(1) | OM_OPERAND(2)},
+    {0},
+};

@@ -1,0 +1,123 @@
+/* GridSample, AffineGrid and DeformConv. */
+#include "lower/ops/image/sampler.h"
+#include "lower/ops/image/window.h"
+
+#include <inttypes.h>
+
+/* From [-1, 1] to pixels. */
+static om_value unnormalised(om_graph *g, om_value x, int64_t size, bool align_corners)
+{
+    om_value shifted = om_plus(g, x, 1);
+    if (align_corners)
+        return om_times(g, shifted, (double)(size - 1) / 2);
+    return om_plus(g, om_times(g, shifted, (double)size / 2), -0.5);
+}
+
+static void lower_grid_sample(om_graph *g, const om_node *n)
+{
+    static const char *const old_modes[] = {"bilinear", "nearest", "bicubic", NULL};
+    static const char *const modes[] = {"linear", "nearest", "cubic", NULL};
+    static const char *const paddings[] = {"zeros", "border", "reflection", NULL};
+    om_interpolation mode = (om_interpolation)om_attr_choice(g, n, "mode", n->opset < 20 ? old_modes : modes);
+    om_outside outside = (om_outside)om_attr_choice(g, n, "padding_mode", paddings);
+    bool align_corners = om_attr_flag(g, n, "align_corners");
+    om_value x = om_ranked_input(g, n, 0, 3, OM_MAX_RANK), grid = om_ranked_input(g, n, 1, om_rank(x), om_rank(x));
+    int rank = om_rank(x) - 2;
+    if (!OM_REQUIRE(g, om_dim(grid, 0) == om_dim(x, 0) && om_dim(grid, -1) == rank,
+                    "a grid of %s does not give each image of %s points with %d coordinates",
+                    om_type_spell(&grid->type).text, om_type_spell(&x->type).text, rank))
+        return;
+
+    om_sampler s = om_sampler_of(g, x, OM_ADD);
+    om_value points = om_fold_to_3d(g, om_as_f32(g, grid), 1, rank + 1);
+    for (int i = 0; i < rank; i++) {
+        om_value coordinate = om_squeeze(g, om_narrow(g, points, 2, rank - 1 - i, 1), 2);
+        om_taps t = om_taps_at(g, unnormalised(g, coordinate, s.sizes.at[i], align_corners), mode);
+        s.axes[i] = om_confine_taps(g, t, s.sizes.at[i], outside, align_corners);
+    }
+    om_value y = om_blend(g, &s, 0, om_along(g, om_iota(g, OM_I32, om_dim(x, 0)), 0, 2));
+    om_ints shape = om_ints_join(om_ints_part(om_shape(x), 0, 2), om_ints_part(om_shape(grid), 1, rank + 1));
+    om_set_output(g, n, 0, om_reshape(g, om_swap_axes(g, y, 1, 2), shape));
+}
+
+/* theta times the homogeneous coordinates of every point, as a sum of one broadcast term for each axis. A lone
+ * point that is aligned to both corners lies at 1, as in ONNX Runtime. */
+static void lower_affine_grid(om_graph *g, const om_node *n)
+{
+    om_value theta = om_ranked_input(g, n, 0, 3, 3);
+    om_ints size = om_input_ints(g, n, 1);
+    int rank = size.count - 2;
+    if (!OM_REQUIRE(g, (rank == 2 || rank == 3) && om_ints_equal(om_shape(theta), OM_INTS(size.at[0], rank, rank + 1)),
+                    "theta is %s, which does not transform images of shape %s", om_type_spell(&theta->type).text,
+                    om_ints_spell(size).text))
+        return;
+    om_ints column = om_ints_fill(rank + 2, 1);
+    column.at[0] = size.at[0];
+    column.at[rank + 1] = rank;
+    om_value wide = om_as_f32(g, theta), grid = om_reshape(g, om_narrow(g, wide, 2, rank, 1), column);
+    for (int i = 0; i < rank; i++) {
+        int64_t count = size.at[2 + i];
+        if (!OM_REQUIRE(g, count >= 0, "the size %s has a negative dimension", om_ints_spell(size).text))
+            return;
+        om_value places = om_attr_flag(g, n, "align_corners")
+                              ? om_progression(g, count, count > 1 ? -1 : 1, 2 / (double)OM_MAX(count - 1, 1))
+                              : om_progression(g, count, 1 / (double)count - 1, 2 / (double)count);
+        om_value slope = om_reshape(g, om_narrow(g, wide, 2, rank - 1 - i, 1), column);
+        grid = om_add(g, grid, om_mul(g, slope, om_along(g, places, 1 + i, rank + 2)));
+    }
+    om_set_output(g, n, 0, om_cast(g, grid, om_dtype_of(theta)));
+}
+
+/* Where each element of the kernel lies along one axis at each output, as [kernel elements, outputs]. */
+static om_value undeformed(om_graph *g, const om_sliding *w, om_ints out, int axis)
+{
+    om_value element = om_progression(g, w->kernel.at[axis], 0, (double)w->window.dilations.at[axis]);
+    om_value origin =
+        om_progression(g, out.at[axis], (double)-om_pad_before(w, axis), (double)w->window.strides.at[axis]);
+    element = om_reshape(g, om_broadcast(g, om_along(g, element, axis, out.count), w->kernel), OM_INTS(-1, 1));
+    return om_add(g, element, om_reshape(g, om_broadcast(g, om_along(g, origin, axis, out.count), out), OM_INTS(-1)));
+}
+
+/* Samples what each element of the kernel sees into channels of their own, which a pointwise convolution mixes. Each
+ * group of offsets counts as an image. */
+static void lower_deform_conv(om_graph *g, const om_node *n)
+{
+    om_value x = om_ranked_input(g, n, 0, 3, OM_MAX_RANK), weight = om_ranked_input(g, n, 1, om_rank(x), om_rank(x));
+    om_ints image = om_dims_from(x, 2), out = {0};
+    om_sliding w = om_slide_over(g, n, om_dims_from(weight, 2), image);
+    for (int i = 0; i < image.count; i++)
+        om_push(&out, om_window_count(&w, i, image.at[i]));
+    int64_t batch = om_dim(x, 0), channels = om_dim(x, 1), sets = om_attr_size(g, n, "offset_group", 1);
+    int64_t area = om_ints_product(w.kernel), outputs = om_ints_product(out);
+    if (!OM_REQUIRE(g, channels % sets == 0 && area <= OM_MAX_ELEMENTS / sets,
+                    "%" PRId64 " channels do not make %" PRId64 " offset groups", channels, sets))
+        return;
+    om_value offsets = om_required_input(g, n, 2, om_ints_join(OM_INTS(batch, sets * area * image.count), out));
+    om_value mask = om_shaped_input(g, n, 4, om_ints_join(OM_INTS(batch, sets * area), out));
+    if (om_failed(g))
+        return;
+
+    om_sampler s =
+        om_sampler_of(g, om_reshape(g, x, om_ints_join(OM_INTS(batch * sets, channels / sets), image)), OM_ADD);
+    offsets = om_reshape(g, om_as_f32(g, offsets), OM_INTS(batch * sets, area, image.count, outputs));
+    for (int i = 0; i < image.count; i++) {
+        om_value offset = om_squeeze(g, om_narrow(g, offsets, 2, i, 1), 2);
+        om_taps t = om_taps_at(g, om_add(g, offset, undeformed(g, &w, out, i)), OM_TAP_LINEAR);
+        s.axes[i] = om_confine_taps(g, t, image.at[i], OM_OUTSIDE_ZEROS, false);
+    }
+    om_value seen = om_move_axis(g, om_blend(g, &s, 0, om_along(g, om_iota(g, OM_I32, batch * sets), 0, 3)), -1, 1);
+    if (mask)
+        seen = om_mul(g, seen, om_reshape(g, mask, OM_INTS(batch * sets, 1, area, outputs)));
+    seen = om_reshape(g, seen, OM_INTS(batch, channels * area, outputs));
+    om_value mixer = om_fold_to_3d(g, weight, 1, om_rank(weight)), bias = om_optional_input(g, n, 3);
+    om_value y = om_conv(g, OM_CONV, seen, mixer, bias, &(om_window){0}, om_attr_size(g, n, "group", 1));
+    om_set_output(g, n, 0, om_reshape(g, y, om_ints_join(OM_INTS(batch, om_dim(weight, 0)), out)));
+}
+
+const om_onnx_op om_sample_ops[] = {
+    {"AffineGrid", 20, lower_affine_grid, .dtypes = OM_FLOATS, .known = OM_OPERAND(1)},
+    {"DeformConv", 19, lower_deform_conv, .dtypes = OM_FLOATS},
+    {"GridSample", 16, lower_grid_sample, .dtypes = OM_FLOATS},
+    {"GridSample", 1, lower_grid_sample, .domain = OM_MICROSOFT, .dtypes = OM_FLOATS},
+    {0},
+};

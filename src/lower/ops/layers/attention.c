@@ -1,0 +1,262 @@
+/* Attention and RotaryEmbedding, and the parts of them that com.microsoft's operators also use. */
+#include "lower/ops/layers/attention.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+om_value om_split_heads(om_graph *g, om_value x, int64_t heads)
+{
+    if (!OM_REQUIRE(g, om_rank(x) == 3 && om_dim(x, 2) % heads == 0, "%s does not split into %" PRId64 " heads",
+                    om_type_spell(&x->type).text, heads))
+        return x;
+    return om_swap_axes(g, om_reshape(g, x, OM_INTS(om_dim(x, 0), om_dim(x, 1), heads, om_dim(x, 2) / heads)), 1, 2);
+}
+
+om_value om_merge_heads(om_graph *g, om_value x)
+{
+    return om_fold_to_3d(g, om_swap_axes(g, x, 1, 2), 1, 2);
+}
+
+om_attending om_unpack_heads(om_graph *g, om_value packed, om_ints widths, int64_t heads, int64_t shared_heads)
+{
+    om_attending a = {packed, packed, .value = packed};
+    int64_t total = 0;
+    for (int i = 0; i < widths.count; i++)
+        total += om_checked_size(g, "qkv_hidden_sizes", widths.at[i]);
+    if (!OM_REQUIRE(g, widths.count == 3 && total == om_dim(packed, -1),
+                    "%s is not a query, key and value of the sizes %s", om_type_spell(&packed->type).text,
+                    om_ints_spell(widths).text))
+        return a;
+    a.query = om_split_heads(g, om_narrow(g, packed, -1, 0, widths.at[0]), heads);
+    a.key = om_split_heads(g, om_narrow(g, packed, -1, widths.at[0], widths.at[1]), shared_heads);
+    a.value = om_split_heads(g, om_narrow(g, packed, -1, total - widths.at[2], widths.at[2]), shared_heads);
+    return a;
+}
+
+om_value om_after_past(om_graph *g, om_value past, om_value x)
+{
+    return past ? om_concat2(g, past, x, 2) : x;
+}
+
+om_value om_query_positions(om_graph *g, const om_attending *a, om_value first)
+{
+    return om_add(g, first, om_along(g, om_iota(g, OM_I32, om_dim(a->query, 2)), 2, 4));
+}
+
+om_value om_key_positions(om_graph *g, const om_attending *a)
+{
+    return om_along(g, om_iota(g, OM_I32, om_dim(a->key, 2)), 3, 4);
+}
+
+void om_allow_only(om_graph *g, om_attending *a, om_value allowed)
+{
+    om_value lowest = om_like(g, a->query, om_dtype_lowest(om_dtype_of(a->query)));
+    a->mask = om_select(g, allowed, a->mask ? a->mask : om_like(g, a->query, 0), lowest);
+}
+
+void om_make_causal(om_graph *g, om_attending *a, om_value first)
+{
+    om_value keys = om_key_positions(g, a);
+    om_allow_only(g, a, om_binary(g, OM_LESS_EQUAL, keys, om_query_positions(g, a, first)));
+}
+
+static om_ints scores_shape(const om_attending *a)
+{
+    return OM_INTS(om_dim(a->query, 0), om_dim(a->query, 1), om_dim(a->query, 2), om_dim(a->key, 2));
+}
+
+static bool fits_together(om_graph *g, const om_attending *a)
+{
+    om_value q = a->query, k = a->key, v = a->value;
+    om_ints scores = scores_shape(a), both;
+    return OM_REQUIRE(g,
+                      om_rank(q) == 4 && om_rank(k) == 4 && om_rank(v) == 4 && om_dim(q, 0) == om_dim(k, 0) &&
+                          om_dim(k, 1) > 0 && om_dim(q, 1) % om_dim(k, 1) == 0 && om_dim(q, 3) == om_dim(k, 3) &&
+                          om_ints_equal(om_ints_part(om_shape(k), 0, 3), om_ints_part(om_shape(v), 0, 3)),
+                      "the heads of the query (%s), key (%s) and value (%s) do not agree", om_type_spell(&q->type).text,
+                      om_type_spell(&k->type).text, om_type_spell(&v->type).text) &&
+           OM_REQUIRE(
+               g, !a->mask || (om_broadcast_shapes(om_shape(a->mask), scores, &both) && om_ints_equal(both, scores)),
+               "the mask is %s, which does not broadcast to the scores, %s", om_type_spell(&a->mask->type).text,
+               om_ints_spell(scores).text);
+}
+
+/* The heads of the query that share a key become further positions of one head, so keys and values are not copied.
+ * This regroups the query, or anything that broadcasts like the scores. */
+static om_value grouped(om_graph *g, const om_attending *a, om_value x)
+{
+    int64_t heads = om_dim(a->key, 1), group = om_dim(a->query, 1) / heads, queries = om_dim(a->query, 2);
+    if (!x || group == 1 || (om_dim(x, -3) == 1 && om_dim(x, -2) == 1))
+        return x;
+    if (om_dim(x, -3) == 1)
+        return om_tile(g, om_with_rank(g, x, 4), OM_INTS(1, 1, group, 1));
+    om_value full = om_broadcast(g, x, OM_INTS(om_dim(x, -4), heads * group, queries, om_dim(x, -1)));
+    return om_reshape(g, full, OM_INTS(om_dim(x, -4), heads, group * queries, om_dim(x, -1)));
+}
+
+static om_value probabilities(om_graph *g, om_value scores, om_value sink)
+{
+    if (!sink)
+        return om_softmax(g, scores, 3);
+    om_value column = om_broadcast(g, sink, OM_INTS(om_dim(scores, 0), om_dim(scores, 1), om_dim(scores, 2), 1));
+    return om_narrow(g, om_softmax(g, om_concat2(g, scores, column, 3), 3), 3, 0, om_dim(scores, 3));
+}
+
+static om_value attend_grouped(om_graph *g, const om_attending *a, om_attention_stage stage)
+{
+    double root = sqrt((double)OM_MAX(om_dim(a->query, 3), 1));
+    om_value query = grouped(g, a, a->query), mask = grouped(g, a, a->mask);
+    if (stage == OM_ATTENDED && a->softcap <= 0 && !a->sink) {
+        /* An exporter's one over the root, rounded to float, is the default. */
+        bool is_default = a->scale == 0 || fabs(a->scale * root - 1) < 1e-7;
+        return om_attention(g, om_times(g, query, is_default ? 1 : a->scale * root), a->key, a->value, mask);
+    }
+    om_value y = om_matmul_t(g, om_times(g, query, a->scale == 0 ? 1 / root : a->scale), a->key, false, true);
+    if (stage >= OM_CAPPED_SCORES && a->softcap > 0)
+        y = om_times(g, om_unary(g, OM_TANH, om_times(g, y, 1 / a->softcap)), a->softcap);
+    if (stage >= OM_MASKED_SCORES)
+        y = om_accumulate(g, y, mask);
+    if (stage >= OM_PROBABILITIES)
+        y = probabilities(g, y, a->sink ? grouped(g, a, om_along(g, a->sink, 1, 4)) : NULL);
+    return stage == OM_ATTENDED ? om_matmul(g, y, a->value) : y;
+}
+
+om_value om_attend(om_graph *g, const om_attending *a, om_attention_stage stage)
+{
+    if (!fits_together(g, a))
+        return a->query;
+    om_value y = attend_grouped(g, a, stage);
+    return om_reshape(g, y, om_ints_join(om_ints_part(om_shape(a->query), 0, 3), OM_INTS(om_dim(y, 3))));
+}
+
+static om_value heads_input(om_graph *g, const om_node *n, int index, const char *heads_attribute)
+{
+    om_value x = om_ranked_input(g, n, index, 3, 4);
+    return om_rank(x) == 3 ? om_split_heads(g, x, om_attr_size(g, n, heads_attribute, 0)) : x;
+}
+
+/* A mask that is shorter than the keys masks out the rest. */
+static void apply_mask(om_graph *g, om_attending *a, om_value mask)
+{
+    bool is_bool = om_dtype_of(mask) == OM_BOOL;
+    int64_t missing = om_rank(mask) > 0 ? om_dim(a->key, 2) - om_dim(mask, -1) : 0;
+    mask = is_bool ? mask : om_cast(g, mask, om_dtype_of(a->query));
+    if (missing > 0)
+        mask = om_pad_axis(g, mask, -1, 0, missing, is_bool ? 0 : om_dtype_lowest(om_dtype_of(mask)));
+    if (is_bool)
+        om_allow_only(g, a, mask);
+    else
+        a->mask = mask;
+}
+
+/* A row whose mask is minus infinity throughout gives zeros, as in PyTorch. Its NaN would spread to every position. */
+static om_value attend_to_open_rows(om_graph *g, om_attending a)
+{
+    om_value peak = om_reduce(g, OM_REDUCE_MAX, om_with_rank(g, a.mask, 1), OM_INTS(-1), true);
+    om_value open = om_binary_scalar(g, OM_NOT_EQUAL, peak, -INFINITY);
+    open = open->known ? om_materialise(g, open) : open;
+    a.mask = om_zero_unless(g, open, a.mask);
+    om_value y = om_attend(g, &a, OM_ATTENDED);
+    return om_mul(g, y, om_cast(g, open, om_dtype_of(y)));
+}
+
+static void lower_attention(om_graph *g, const om_node *n)
+{
+    enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, LENGTHS };
+    om_value past_key = om_optional_input(g, n, PAST_KEY), past_value = om_optional_input(g, n, PAST_VALUE);
+    om_attending a = {.query = heads_input(g, n, QUERY, "q_num_heads")};
+    a.key = om_after_past(g, past_key, heads_input(g, n, KEY, "kv_num_heads"));
+    a.value = om_after_past(g, past_value, heads_input(g, n, VALUE, "kv_num_heads"));
+    om_set_output(g, n, 1, a.key);
+    om_set_output(g, n, 2, a.value);
+    a.value = om_cast(g, a.value, om_dtype_of(a.query));
+    a.scale = om_attr_real(g, n, "scale", 0);
+    a.softcap = om_attr_real(g, n, "softcap", 0);
+
+    if (om_has_input(n, MASK))
+        apply_mask(g, &a, om_input(g, n, MASK));
+    int64_t past = past_key ? om_dim(past_key, 2) : 0;
+    om_value first = om_scalar(g, OM_I32, (double)past);
+    om_value lengths = om_shaped_input(g, n, LENGTHS, OM_INTS(om_dim(a.query, 0)));
+    if (lengths) { /* the keys are a whole cache, and the queries are its latest positions */
+        lengths = om_along(g, om_cast(g, lengths, OM_I32), 0, 4);
+        first = om_binary_scalar(g, OM_MAXIMUM, om_plus(g, lengths, (double)-om_dim(a.query, 2)), 0);
+        om_allow_only(g, &a, om_binary(g, OM_LESS, om_key_positions(g, &a), lengths));
+    }
+    if (om_attr_flag(g, n, "is_causal") && om_dim(a.key, 2) > past + 1)
+        om_make_causal(g, &a, first);
+
+    bool adds_mask = om_has_input(n, MASK) && om_is_float(om_dtype_of(om_input(g, n, MASK)));
+    om_value y = adds_mask ? attend_to_open_rows(g, a) : om_attend(g, &a, OM_ATTENDED);
+    om_set_output(g, n, 0, om_rank(om_input(g, n, QUERY)) == 3 ? om_merge_heads(g, y) : y);
+    int64_t stage = om_attr_int(g, n, "qk_matmul_output_mode", OM_SCORES);
+    if (om_wants_output(n, 3) &&
+        OM_REQUIRE(g, stage >= OM_SCORES && stage <= OM_PROBABILITIES, "'qk_matmul_output_mode' must be from 0 to 3"))
+        om_set_output(g, n, 3, om_attend(g, &a, (om_attention_stage)stage));
+}
+
+static int attention_result(const om_node *n, const int *in, int output)
+{
+    return output == 2 && om_has_input(n, 2) ? in[2] : in[0];
+}
+
+om_value om_rotate(om_graph *g, om_value x, om_value cosines, om_value sines, bool interleaved)
+{
+    int64_t pairs = om_dim(cosines, -1), rest = om_dim(x, 3) - 2 * pairs;
+    if (!OM_REQUIRE(g,
+                    om_rank(cosines) == 3 && om_same_shape(&cosines->type, &sines->type) && rest >= 0 &&
+                        om_dim(cosines, 1) == om_dim(x, 2) &&
+                        (om_dim(cosines, 0) == 1 || om_dim(cosines, 0) == om_dim(x, 0)),
+                    "cosines of %s and sines of %s do not fit heads of %s", om_type_spell(&cosines->type).text,
+                    om_type_spell(&sines->type).text, om_type_spell(&x->type).text))
+        return x;
+    om_value c = om_unsqueeze(g, cosines, 1), s = om_unsqueeze(g, sines, 1);
+    om_value re = om_slice_axis(g, x, 3, 0, pairs, interleaved ? 2 : 1);
+    om_value im = om_slice_axis(g, x, 3, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
+    om_value re_c = om_mul(g, re, c), im_c = om_mul(g, im, c);
+    om_value first = om_sub(g, re_c, om_mul(g, im, s)), second = om_add(g, im_c, om_mul(g, re, s));
+    om_value turned = interleaved ? om_pair(g, first, second) : om_concat2(g, first, second, 3);
+    turned = om_reshape(g, turned, OM_INTS(om_dim(x, 0), om_dim(x, 1), om_dim(x, 2), 2 * pairs));
+    return rest ? om_concat2(g, turned, om_narrow(g, x, 3, 2 * pairs, rest), 3) : turned;
+}
+
+enum { STANDARD, MICROSOFT };
+
+/* com.microsoft's operator takes the positions first, where one number stands for a run that starts there, and it can
+ * tell the number of heads from the size of the caches. */
+static void lower_rotary_embedding(om_graph *g, const om_node *n)
+{
+    bool microsoft = n->variant == MICROSOFT;
+    om_value x = om_ranked_input(g, n, 0, 3, 4), positions = microsoft ? om_input(g, n, 1) : om_optional_input(g, n, 3);
+    om_value caches[2], heads = x;
+    for (int i = 0; i < 2; i++)
+        caches[i] = om_ranked_input(g, n, (microsoft ? 2 : 1) + i, positions ? 2 : 3, positions ? 2 : 3);
+    if (om_rank(x) == 3) {
+        int64_t count = om_attr_int(g, n, "num_heads", 0);
+        if (microsoft && count == 0)
+            count = om_dim(x, 2) / OM_MAX(2 * om_dim(caches[0], -1), 1);
+        heads = om_split_heads(g, x, om_checked_size(g, "num_heads", count));
+    }
+    if (microsoft && positions && om_rank(positions) < 2 && om_count(positions) == 1)
+        positions = om_add(g, om_with_rank(g, positions, 2), om_iota(g, om_dtype_of(positions), om_dim(heads, 2)));
+    int64_t turned = om_attr_int(g, n, "rotary_embedding_dim", 0);
+    for (int i = 0; i < 2; i++) {
+        caches[i] = positions ? om_gather(g, caches[i], positions, 0) : caches[i];
+        caches[i] = om_narrow(g, caches[i], -1, 0, (turned ? turned : om_dim(heads, 3)) / 2);
+    }
+    om_value y = om_rotate(g, heads, caches[0], caches[1], om_attr_flag(g, n, "interleaved"));
+    om_set_output(g, n, 0, om_rank(x) == 3 ? om_merge_heads(g, y) : y);
+}
+
+static const char *refuse_packed_batch(const om_node *n)
+{
+    return om_attr_flag(NULL, n, "is_packed_batching") ? "it packs several sequences into one" : NULL;
+}
+
+const om_onnx_op om_attention_ops[] = {
+    {"Attention", 23, lower_attention, .dtypes = OM_FLOATS, .result = attention_result},
+    {"RotaryEmbedding", 23, lower_rotary_embedding, STANDARD, .dtypes = OM_FLOATS, .indices = OM_OPERAND(3)},
+    {"RotaryEmbedding", 1, lower_rotary_embedding, MICROSOFT, OM_MICROSOFT, OM_FLOATS, .indices = OM_OPERAND(1),
+     .refuse = refuse_packed_batch, .note = "no packed batches"},
+    {0},
+};

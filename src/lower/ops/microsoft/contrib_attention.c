@@ -1,0 +1,170 @@
+/* com.microsoft's attention operators, with the behaviour of ONNX Runtime's CPU provider. */
+#include "lower/ops/layers/attention.h"
+#include "lower/ops/quantised/quantise.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static om_value per_sequence(om_graph *g, om_value list, int64_t first, int64_t batch)
+{
+    return om_along(g, om_narrow(g, om_cast(g, list, OM_I32), 0, first, batch), 0, 4);
+}
+
+/* Which keys a padding mask allows. It lists each sequence's end, or the ends and then the starts; or it has a flag for
+ * each key, or for each query and key. In the form for GPU kernels, 2 * batch + 2 offsets follow the ends. */
+static om_value unpadded(om_graph *g, const om_attending *a, om_value mask)
+{
+    int64_t batch = om_dim(a->query, 0);
+    if (om_rank(mask) == 2 || om_rank(mask) == 3) {
+        om_ints shape = OM_INTS(om_dim(mask, 0), 1, om_rank(mask) == 3 ? om_dim(mask, 1) : 1, om_dim(mask, -1));
+        return om_binary_scalar(g, OM_GREATER, om_reshape(g, mask, shape), 0);
+    }
+    if (om_rank(mask) != 1 || om_ints_find(OM_INTS(batch, 2 * batch, 3 * batch + 2), om_count(mask)) < 0)
+        return om_fail(g, OM_UNSUPPORTED, "onemil knows no padding mask of %s; export a [batch, keys] mask",
+                       om_type_spell(&mask->type).text);
+    om_value keys = om_key_positions(g, a), allowed = om_binary(g, OM_LESS, keys, per_sequence(g, mask, 0, batch));
+    if (om_count(mask) != 2 * batch)
+        return allowed;
+    return om_binary(g, OM_LOGICAL_AND, allowed,
+                     om_binary(g, OM_GREATER_EQUAL, keys, per_sequence(g, mask, batch, batch)));
+}
+
+/* Sets the first output. Padding only lowers a score by mask_filter_value, while what is not causal is out. */
+static void attend_masked(om_graph *g, const om_node *n, om_attending a, om_value padding, om_value bias, int64_t past)
+{
+    a.scale = om_attr_real(g, n, "scale", 0);
+    if (padding) {
+        om_value allowed = unpadded(g, &a, padding), zero = om_like(g, a.query, 0);
+        /* A model that was converted to float16 keeps float32's lowest value here. */
+        double filter = fmax(om_attr_real(g, n, "mask_filter_value", -10000), om_dtype_lowest(om_dtype_of(zero)));
+        a.mask = om_select(g, allowed, zero, om_like(g, zero, filter));
+    }
+    a.mask = om_accumulate(g, a.mask, bias);
+    int64_t earlier = om_dim(a.query, 2) - 1;
+    if (om_attr_flag(g, n, "unidirectional") && earlier > 0) {
+        /* The last query sees every key, even where there are more new keys than queries. */
+        om_value first = om_fill(g, OM_I32, OM_INTS(earlier, 1), (double)past);
+        om_make_causal(g, &a, om_pad_axis(g, first, 0, 0, 1, (double)om_dim(a.key, 2)));
+    }
+    om_set_output(g, n, 0, om_merge_heads(g, om_attend(g, &a, OM_ATTENDED)));
+}
+
+/* GPT-NeoX's rotary embedding: the angles are fixed, and a feature pairs with the one half the width away. */
+static void rotate_as_neox(om_graph *g, const om_node *n, om_attending *a, int64_t past)
+{
+    int64_t width = om_attr_int(g, n, "rotary_embedding_dim", 0), features = om_dim(a->query, 3);
+    width = width ? width : features;
+    if (!OM_REQUIRE(g, width > 0 && width <= features && width % 2 == 0,
+                    "it cannot rotate %" PRId64 " of a head's %" PRId64 " features in pairs", width, features))
+        return;
+    om_value exponents = om_progression(g, width / 2, 0, 2 / (double)width);
+    om_value periods = om_binary(g, OM_POW, om_scalar(g, OM_F32, 10000), exponents);
+    om_value positions = om_along(g, om_progression(g, om_dim(a->query, 2), (double)past, 1), 1, 3);
+    om_value angles = om_div(g, positions, periods);
+    om_value cosines = om_cast(g, om_unary(g, OM_COS, angles), om_dtype_of(a->query));
+    om_value sines = om_cast(g, om_unary(g, OM_SIN, angles), om_dtype_of(a->query));
+    a->query = om_rotate(g, a->query, cosines, sines, false);
+    a->key = om_rotate(g, a->key, cosines, sines, false);
+}
+
+/* The past and the present stack keys and values along a first axis. */
+static void attend_to_self(om_graph *g, const om_node *n, om_value projected, om_value padding, om_value past,
+                           om_value bias)
+{
+    int64_t heads = om_attr_size(g, n, "num_heads", 0);
+    om_ints widths = om_attr_ints(g, n, "qkv_hidden_sizes", om_ints_fill(3, om_dim(projected, -1) / 3));
+    om_attending a = om_unpack_heads(g, projected, widths, heads, heads);
+    if (om_attr_flag(g, n, "do_rotary"))
+        rotate_as_neox(g, n, &a, past ? om_dim(past, 3) : 0);
+    if (past) {
+        a.key = om_after_past(g, om_squeeze(g, om_narrow(g, past, 0, 0, 1), 0), a.key);
+        a.value = om_after_past(g, om_squeeze(g, om_narrow(g, past, 0, 1, 1), 0), a.value);
+    }
+    if (om_wants_output(n, 1)) {
+        om_value keys = om_unsqueeze(g, a.key, 0);
+        om_set_output(g, n, 1, om_concat2(g, keys, om_unsqueeze(g, a.value, 0), 0));
+    }
+    attend_masked(g, n, a, padding, bias, past ? om_dim(past, 3) : 0);
+}
+
+static void lower_attention(om_graph *g, const om_node *n)
+{
+    enum { INPUT, WEIGHT, BIAS, PADDING, PAST, SCORE_BIAS };
+    om_value x = om_ranked_input(g, n, INPUT, 3, 3), product = om_matmul(g, x, om_ranked_input(g, n, WEIGHT, 2, 2));
+    om_value projected = om_accumulate(g, product, om_shaped_input(g, n, BIAS, OM_INTS(om_dim(product, 2))));
+    om_value padding = om_optional_input(g, n, PADDING), past = om_optional_input(g, n, PAST);
+    attend_to_self(g, n, projected, padding, past, om_optional_input(g, n, SCORE_BIAS));
+}
+
+static void lower_quantised_attention(om_graph *g, const om_node *n)
+{
+    enum { INPUT, WEIGHT, BIAS, INPUT_SCALE, WEIGHT_SCALE, PADDING, INPUT_ZERO, WEIGHT_ZERO, PAST };
+    om_quantised x = om_quantised_input(g, n, INPUT, INPUT_SCALE, INPUT_ZERO, -2);
+    om_quantised weight = om_quantised_input(g, n, WEIGHT, WEIGHT_SCALE, WEIGHT_ZERO, -1);
+    om_value product = om_quantised_matmul(g, &x, &weight),
+             bias = om_required_input(g, n, BIAS, OM_INTS(om_dim(product, -1)));
+    om_value projected = om_add(g, om_cast(g, product, om_dtype_of(bias)), bias),
+             padding = om_optional_input(g, n, PADDING);
+    attend_to_self(g, n, projected, padding, om_optional_input(g, n, PAST), NULL);
+}
+
+static const char shared_buffers[] = "it updates its cache in place, for beam search or on a GPU";
+
+static const char *refuse_attention(const om_node *n)
+{
+    return om_attr_flag(NULL, n, "past_present_share_buffer") ? shared_buffers : NULL;
+}
+
+/* The query (0), key or value of MultiHeadAttention. Without inputs of their own, the last two or all three are packed
+ * as [batch, positions, heads, 2 or 3, features]. */
+static om_value projection_input(om_graph *g, const om_node *n, int which)
+{
+    int holder = om_has_input(n, 1) ? 1 : 0;
+    if (om_has_input(n, 2) || which < holder)
+        return om_ranked_input(g, n, which, 3, which == 0 ? 3 : 4);
+    om_value packed = om_ranked_input(g, n, holder, 5, 5);
+    if (!OM_REQUIRE(g, om_dim(packed, 3) == 3 - holder, "input %d is %s, but must pack %d tensors along axis 3", holder,
+                    om_type_spell(&packed->type).text, 3 - holder))
+        return packed;
+    return om_fold_to_3d(g, om_narrow(g, packed, 3, which - holder, 1), 1, 2);
+}
+
+/* A key or value of rank 4 is already split and biased: it is the encoder's, from an earlier call. */
+static void lower_multi_head_attention(om_graph *g, const om_node *n)
+{
+    enum { QUERY, KEY, VALUE, BIAS, PADDING, SCORE_BIAS, PAST_KEY, PAST_VALUE };
+    int64_t heads = om_attr_size(g, n, "num_heads", 0), offset = 0;
+    om_value parts[3], bias = om_optional_input(g, n, BIAS), past_key = om_optional_input(g, n, PAST_KEY);
+    for (int i = QUERY; i <= VALUE; i++) {
+        parts[i] = projection_input(g, n, i);
+        if (om_rank(parts[i]) != 3)
+            continue;
+        int64_t width = om_dim(parts[i], 2);
+        parts[i] =
+            om_split_heads(g, om_accumulate(g, parts[i], bias ? om_narrow(g, bias, 0, offset, width) : NULL), heads);
+        offset += width;
+    }
+    om_attending a = {parts[QUERY], .key = om_after_past(g, past_key, parts[KEY])};
+    a.value = om_after_past(g, om_optional_input(g, n, PAST_VALUE), parts[VALUE]);
+    om_set_output(g, n, 1, a.key);
+    om_set_output(g, n, 2, a.value);
+    om_value padding = om_optional_input(g, n, PADDING);
+    attend_masked(g, n, a, padding, om_optional_input(g, n, SCORE_BIAS), past_key ? om_dim(past_key, 2) : 0);
+}
+
+static const char *refuse_multi_head_attention(const om_node *n)
+{
+    if (om_has_input(n, 8) || om_has_input(n, 9))
+        return shared_buffers;
+    return om_wants_output(n, 3) ? "its scores are an output" : NULL;
+}
+
+const om_onnx_op om_contrib_attention_ops[] = {
+    {"Attention", 1, lower_attention, .domain = OM_MICROSOFT, .dtypes = OM_FLOATS, .refuse = refuse_attention,
+     .note = "no past_present_share_buffer"},
+    {"MultiHeadAttention", 1, lower_multi_head_attention, .domain = OM_MICROSOFT, .dtypes = OM_FLOATS,
+     .refuse = refuse_multi_head_attention, .note = "no shared cache or output of scores"},
+    {"QAttention", 1, lower_quantised_attention, .domain = OM_MICROSOFT, .dtypes = OM_INTEGERS,
+     .refuse = refuse_attention, .result = om_yields_third, .note = "no past_present_share_buffer"},
+    {0},
+};

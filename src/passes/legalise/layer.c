@@ -1,0 +1,288 @@
+/* The forms of the neural network layers, and of padding and compressed weights, that Core ML gets right. */
+#include "passes/legalise/legalise.h"
+
+#include <math.h>
+
+/* A value that Core ML takes where it demands a constant. */
+static bool is_stored(om_value value)
+{
+    return value->known && (om_is_leaf(value) || value->kind == OM_DEQUANTIZE);
+}
+
+/* A known operand is a tile at worst, and is then written out. */
+static om_value store_parameters(om_graph *g, om_value op)
+{
+    for (int i = 1; i < op->n_in; i++)
+        if (op->in[i]->known && !is_stored(op->in[i]))
+            op = om_with_operand(g, op, i, om_materialise(g, op->in[i]));
+    return op;
+}
+
+static om_value operand(om_value op, int index)
+{
+    return index < op->n_in ? op->in[index] : NULL;
+}
+
+static om_value legal_attention(om_graph *g, om_value op, const om_target *target)
+{
+    om_value query = op->in[0];
+    om_value key = op->in[1];
+    om_value mask = operand(op, 3);
+    /* Core ML's own op needs a mask of a fixed shape. */
+    bool native = target->format == OM_ML_PROGRAM && target->ios >= 18 && !(mask && target->flexible);
+    if (native && om_rank(op) >= 3 && om_rank(op) <= OM_COREML_MAX_RANK && om_count(query)) {
+        if (!mask)
+            return NULL;
+        om_ints shape = om_shape(om_with_rank(g, mask, om_rank(op)));
+        shape.at[shape.count - 1] = om_dim(key, -2);
+        return om_with_operand(g, op, 3, om_broadcast(g, mask, shape));
+    }
+    query = om_scaled(g, query, 1 / sqrt((double)OM_MAX(om_dim(query, -1), 1)));
+    om_value scores = om_matmul_t(g, query, key, false, true);
+    return om_matmul(g, om_softmax(g, mask ? om_add(g, scores, mask) : scores, -1), op->in[2]);
+}
+
+static om_value legal_linear(om_graph *g, om_value op, const om_target *target)
+{
+    om_value x = op->in[0];
+    om_value bias = operand(op, 2);
+    /* A flexible program could not part an image's axes again, once linear had merged them. */
+    if (op->in[1]->known && !(target->flexible && om_rank(x) > 3))
+        return store_parameters(g, om_linear(g, x, op->in[1], bias));
+    om_value product = om_reshape(g, om_matmul_t(g, om_with_rank(g, x, 2), op->in[1], false, true), om_shape(op));
+    return bias ? om_add(g, product, bias) : product;
+}
+
+/* Puts `step - 1` zeros between neighbours along `axis`. */
+static om_value spread(om_graph *g, om_value x, int axis, int64_t step)
+{
+    if (step == 1)
+        return x;
+    om_ints shape = om_shape(x);
+    int64_t size = shape.at[axis];
+    shape.at[axis] *= step;
+    om_value padded = om_pad_axis(g, om_unsqueeze(g, om_fold_to_3d(g, x, axis, axis + 1), 2), 2, 0, step - 1, 0);
+    return om_narrow(g, om_reshape(g, padded, shape), axis, 0, (size - 1) * step + 1);
+}
+
+static om_value without_dilation(om_graph *g, om_value weight, om_window *window)
+{
+    for (int i = 0; i < window->dilations.count; i++)
+        weight = spread(g, weight, 2 + i, window->dilations.at[i]);
+    window->dilations = (om_ints){0};
+    return weight;
+}
+
+/* conv_transpose(x, w) is a convolution of x, spread out by the strides, with w mirrored and its channels swapped. */
+static om_value transposed_as_conv(om_graph *g, om_value x, om_value weight, om_value bias, om_window window,
+                                   int groups)
+{
+    weight = without_dilation(g, weight, &window);
+    om_ints shape = om_shape(weight);
+    for (int i = 0; i < window.strides.count; i++) {
+        x = spread(g, x, 2 + i, window.strides.at[i]);
+        weight = om_flip(g, weight, 2 + i);
+        om_push(&window.pad, shape.at[2 + i] - 1);
+        om_push(&window.pad, shape.at[2 + i] - 1);
+    }
+    window.strides = (om_ints){0};
+    weight = om_reshape(g, weight, OM_INTS(groups, shape.at[0] / groups, shape.at[1], -1));
+    shape.at[0] = groups * om_dim(weight, 2);
+    shape.at[1] = om_dim(weight, 1);
+    return om_conv(g, OM_CONV, x, om_reshape(g, om_swap_axes(g, weight, 1, 2), shape), bias, &window, groups);
+}
+
+static om_ints swapped(om_ints pair)
+{
+    return OM_INTS(pair.at[1], pair.at[0]);
+}
+
+/* Padding is right on some compute units and wrong on others, so the op runs unpadded and is cropped. */
+static om_value legal_conv_transpose(om_graph *g, om_value op, const om_target *target)
+{
+    const om_attrs *a = op->attr;
+    om_value x = op->in[0];
+    om_value weight = op->in[1];
+    om_window window = {.strides = a->strides, .dilations = a->dilations};
+    /* Along the height alone, it repeats values. */
+    bool turn = om_rank(x) == 4 && om_dim(x, 3) == 1 && om_dim(weight, 3) == 1 && om_dim(x, 2) * om_dim(weight, 2) > 1;
+    if (turn) {
+        x = om_swap_axes(g, x, 2, 3);
+        weight = om_swap_axes(g, weight, 2, 3);
+        window = (om_window){.strides = swapped(a->strides), .dilations = swapped(a->dilations)};
+    }
+    /* The NeuralNetwork schema says that a deconvolution ignores its dilation. */
+    if (target->format == OM_NEURAL_NETWORK)
+        weight = without_dilation(g, weight, &window);
+    om_value full = weight->known
+                        ? store_parameters(g, om_conv(g, op->kind, x, weight, operand(op, 2), &window, a->groups))
+                        : transposed_as_conv(g, x, weight, operand(op, 2), window, a->groups);
+    om_ints begin = OM_INTS(0, 0);
+    for (int i = 0; i < a->strides.count; i++)
+        om_push(&begin, a->pad.at[2 * i]);
+    return om_slice(g, turn ? om_swap_axes(g, full, 2, 3) : full, begin, om_shape(op), om_ints_fill(om_rank(op), 1));
+}
+
+static om_value legal_conv(om_graph *g, om_value op)
+{
+    const om_attrs *a = op->attr;
+    om_window window = {a->strides, a->dilations, a->pad};
+    om_value weight = op->in[1]->known ? op->in[1] : without_dilation(g, op->in[1], &window);
+    om_value conv = om_conv(g, OM_CONV, op->in[0], weight, operand(op, 2), &window, a->groups);
+    return conv->kind == OM_CONV ? store_parameters(g, conv) : conv;
+}
+
+/* Core ML's answer for a window that lies wholly in padding is its own, so such padding is made explicit. */
+static om_value legal_pool(om_graph *g, om_value op)
+{
+    const om_attrs *a = op->attr;
+    bool too_wide = false;
+    for (int i = 0; i < a->pad.count; i++)
+        too_wide |= a->pad.at[i] >= a->kernel_sizes.at[i / 2];
+    if (!too_wide)
+        return NULL;
+    om_ints pad = om_ints_join(om_ints_fill(4, 0), a->pad);
+    om_window window = {.strides = a->strides};
+    om_value padded = om_pad(g, op->in[0], pad, OM_PAD_CONSTANT, op->kind == OM_MAX_POOL ? -INFINITY : 0);
+    om_value pooled = om_pooling(g, op->kind, padded, a->kernel_sizes, &window, false);
+    if (op->kind == OM_MAX_POOL || !a->exclude_padding)
+        return pooled;
+    om_ints image = om_ints_join(OM_INTS(1, 1), om_ints_part(om_shape(op->in[0]), 2, om_rank(op)));
+    om_value inside = om_pad(g, om_fill(g, op->type.dtype, image, 1), pad, OM_PAD_CONSTANT, 0);
+    om_value share = om_pooling(g, OM_AVG_POOL, inside, a->kernel_sizes, &window, false);
+    return om_div(g, pooled, om_select(g, om_binary_scalar(g, OM_EQUAL, share, 0), om_like(g, share, 1), share));
+}
+
+/* Core ML reflects and replicates only along the last two axes, and by no more than an axis is long. */
+static om_value legal_pad(om_graph *g, om_value op)
+{
+    om_value x = op->in[0];
+    om_ints pad = op->attr->pad;
+    bool reflect = op->attr->mode == OM_PAD_REFLECT;
+    for (int axis = 0; axis < om_rank(op) && op->attr->mode != OM_PAD_CONSTANT; axis++) {
+        int64_t before = pad.at[2 * axis];
+        int64_t after = pad.at[2 * axis + 1];
+        int64_t size = om_dim(x, axis);
+        if (axis >= om_rank(op) - 2 && OM_MAX(before, after) <= size)
+            continue;
+        om_ints reps = om_ints_fill(om_rank(op), 1);
+        om_value parts[3] = {NULL, x, NULL};
+        for (int side = 0; side < 2; side++) {
+            reps.at[axis] = side ? after : before;
+            parts[2 * side] = reflect ? om_slice_axis(g, x, axis, side ? size - 2 : before, reps.at[axis], -1)
+                                      : om_tile(g, om_narrow(g, x, axis, side ? size - 1 : 0, 1), reps);
+        }
+        x = om_concat(g, parts, OM_COUNT(parts), axis);
+        pad.at[2 * axis] = pad.at[2 * axis + 1] = 0;
+    }
+    return om_pad(g, x, pad, (om_pad_mode)op->attr->mode, op->attr->alpha);
+}
+
+/* A scale or offset with an entry for each element of `data`, or with 1 where it does not vary. */
+static om_value spread_blocks(om_graph *g, om_value parameter, om_value data)
+{
+    for (int axis = 0; axis < om_rank(data); axis++) {
+        om_ints shape = om_shape(parameter);
+        if (shape.at[axis] == 1)
+            continue;
+        om_value blocks = om_fold_to_3d(g, parameter, axis + 1, axis + 1);
+        blocks = om_tile(g, blocks, OM_INTS(1, om_dim(data, axis) / shape.at[axis], 1));
+        shape.at[axis] = om_dim(data, axis);
+        parameter = om_reshape(g, blocks, shape);
+    }
+    return parameter;
+}
+
+/* The shape that scale and offset share, if they have one. */
+static om_ints parameter_shape(om_value op)
+{
+    om_ints shape = om_shape(op->in[1]);
+    for (int i = 0; i < shape.count; i++)
+        shape.at[i] = OM_MAX(shape.at[i], om_dim(op->in[2], i));
+    return shape;
+}
+
+static bool is_per_channel(om_value op)
+{
+    om_ints shape = parameter_shape(op);
+    int varying = 0;
+    for (int i = 0; i < shape.count; i++)
+        varying += shape.at[i] == 1 ? 0 : 1 + (shape.at[i] != om_dim(op, i));
+    return varying <= 1;
+}
+
+static bool takes_blocks(const om_target *target)
+{
+    return target->format == OM_ML_PROGRAM && target->ios >= 18;
+}
+
+static bool is_storable(om_value op)
+{
+    om_ints shared;
+    return op->known && om_rank(op) <= OM_COREML_MAX_RANK &&
+           om_broadcast_shapes(om_shape(op->in[1]), om_shape(op->in[2]), &shared);
+}
+
+bool om_expands_blocks(om_graph *g, const om_target *target)
+{
+    bool found = false;
+    om_schedule schedule = om_schedule_create(g);
+    for (int i = 0; i < schedule.count && !takes_blocks(target); i++) {
+        om_value op = schedule.at[i];
+        found |= op->kind == OM_DEQUANTIZE && !om_is_leaf(op) && is_storable(op) && !is_per_channel(op);
+    }
+    om_schedule_free(&schedule);
+    return found;
+}
+
+static om_value legal_dequantize(om_graph *g, om_value op, const om_target *target)
+{
+    om_value data = op->in[0];
+    if (is_storable(op) && takes_blocks(target))
+        return store_parameters(g, om_with_operand(g, op, 0, om_is_leaf(data) ? data : om_materialise(g, data)));
+    if (is_storable(op) && is_per_channel(op)) {
+        int bits = target->format == OM_NEURAL_NETWORK ? op->attr->bits : 8;
+        data = om_is_leaf(data) ? data : om_materialise(g, data);
+        return store_parameters(g, om_dequantize(g, data, op->in[1], op->in[2], bits));
+    }
+    om_value offset = om_cast(g, spread_blocks(g, op->in[2], data), op->type.dtype);
+    return om_mul(g, om_sub(g, om_cast(g, data, op->type.dtype), offset), spread_blocks(g, op->in[1], data));
+}
+
+static om_value legal_norm(om_graph *g, om_value op)
+{
+    om_value gamma = operand(op, 1);
+    om_value beta = operand(op, 2);
+    if ((!gamma || gamma->known) && (!beta || beta->known))
+        return store_parameters(g, op);
+    if (op->kind == OM_LAYER_NORM)
+        return om_layer_norm(g, op->in[0], gamma, beta, op->attr->axis, op->attr->epsilon);
+    return om_instance_norm(g, op->in[0], gamma, beta, op->attr->epsilon);
+}
+
+om_value om_legalise_layer(om_pass *p, om_value op)
+{
+    om_graph *g = p->g;
+    switch (op->kind) {
+    case OM_ATTENTION:
+        return legal_attention(g, op, p->context);
+    case OM_LINEAR:
+        return legal_linear(g, op, p->context);
+    case OM_CONV:
+        return legal_conv(g, op);
+    case OM_CONV_TRANSPOSE:
+        return legal_conv_transpose(g, op, p->context);
+    case OM_MAX_POOL:
+    case OM_AVG_POOL:
+        return legal_pool(g, op);
+    case OM_LAYER_NORM:
+    case OM_INSTANCE_NORM:
+        return legal_norm(g, op);
+    case OM_PAD:
+        return legal_pad(g, op);
+    case OM_DEQUANTIZE:
+        return legal_dequantize(g, op, p->context);
+    default:
+        return NULL;
+    }
+}

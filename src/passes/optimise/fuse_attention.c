@@ -1,0 +1,47 @@
+/* matmul(softmax(factor * matmul(query, key') + mask), value)  ->  attention(query, key, value, mask)
+ * The scales on the query, the key and the scores become one, usually the very one that attention applies itself.
+ * A factor for each row of the probabilities moves to the result. Legalisation undoes the rest where it must. */
+#include "passes/optimise/optimise.h"
+
+#include <math.h>
+
+#include "passes/optimise/attention_scores.h"
+
+static bool has_batch_of(om_value operand, om_value op)
+{
+    return om_ints_equal(om_ints_part(om_shape(operand), 0, om_rank(operand) - 2),
+                         om_ints_part(om_shape(op), 0, om_rank(op) - 2));
+}
+
+static om_value turned_if(om_graph *g, om_value x, bool turn)
+{
+    return turn ? om_swap_axes(g, x, -1, -2) : x;
+}
+
+om_value om_fuse_attention(om_pass *p, om_value op)
+{
+    om_graph *g = p->g;
+    if (op->kind != OM_MATMUL || op->attr->transpose_x || !om_has_one_use(p, op->in[0]))
+        return NULL;
+    om_value softmax = op->in[0];
+    om_value row_factor = NULL;
+    if (om_is(softmax, OM_MUL) && om_dim(softmax->in[1], -1) == 1 &&
+        om_same_shape(&softmax->type, &softmax->in[0]->type)) {
+        row_factor = softmax->in[1];
+        softmax = softmax->in[0];
+    }
+    om_scores scores;
+    if (!om_match_scores(g, softmax, &scores) || !om_has_one_use(p, softmax) || !om_has_one_use(p, softmax->in[0]) ||
+        !om_has_one_use(p, scores.product))
+        return NULL;
+    om_value query = om_unscaled(g, scores.product->in[0], &scores.factor);
+    om_value key = om_unscaled(g, scores.product->in[1], &scores.factor);
+    if (!has_batch_of(query, op) || !has_batch_of(key, op) || !has_batch_of(op->in[1], op))
+        return NULL;
+
+    query = turned_if(g, query, scores.product->attr->transpose_x);
+    key = turned_if(g, key, !scores.product->attr->transpose_y);
+    query = om_scaled(g, query, scores.factor * sqrt((double)om_dim(query, -1)));
+    om_value fused = om_attention(g, query, key, turned_if(g, op->in[1], op->attr->transpose_y), scores.mask);
+    return row_factor ? om_mul(g, fused, row_factor) : fused;
+}

@@ -1,0 +1,99 @@
+/* A chain of reshapes and transposes -> at most a reshape, a transpose and a reshape, if that is fewer ops. */
+#include "passes/optimise/optimise.h"
+#include "passes/view.h"
+
+enum { LONGEST_CHAIN = 6 };
+
+/* Makes each run of `v` an axis of the source, in the order in which they lie there, and transposes those. */
+static om_value realise(om_graph *g, om_value source, om_layout v)
+{
+    om_ints shape = v.sizes;
+    om_ints perm = v.sizes;
+    for (int i = 0; i < v.sizes.count; i++) {
+        perm.at[i] = 0;
+        for (int k = 0; k < v.sizes.count; k++)
+            perm.at[i] += v.steps.at[k] > v.steps.at[i] || (v.steps.at[k] == v.steps.at[i] && k < i);
+        shape.at[perm.at[i]] = v.sizes.at[i];
+    }
+    return om_transpose(g, om_reshape(g, source, shape), perm);
+}
+
+/* With one run for each axis of the result, no reshape need follow. Axes of size 1 go first in the source. */
+static om_value in_axes_of_result(om_graph *g, om_value source, om_layout v, om_value op)
+{
+    om_layout pieces;
+    om_layout axes = {0};
+    int first[OM_MAX_RANK + 1];
+    if (!om_cut_runs(v, om_shape(op), &pieces, first))
+        return NULL;
+    for (int i = 0; i < om_rank(op); i++) {
+        if (first[i + 1] - first[i] > 1)
+            return NULL;
+        om_append_run(&axes, om_dim(op, i), om_dim(op, i) == 1 ? INT64_MAX : pieces.steps.at[first[i]]);
+    }
+    return realise(g, source, axes);
+}
+
+/* With whole axes of the source in each run, no reshape need come first. */
+static om_value in_axes_of_source(om_graph *g, om_value source, const om_layout *v, om_value op)
+{
+    om_ints order = {0};
+    om_ints units = {0};
+    for (int run = 0; run < v->sizes.count; run++) {
+        int64_t covered = 1;
+        for (int axis = 0; axis < om_rank(source); axis++) {
+            int64_t step = om_ints_product(om_ints_part(om_shape(source), axis + 1, om_rank(source)));
+            int64_t size = om_dim(source, axis);
+            if (size == 1 && run == 0)
+                om_push(&units, axis);
+            if (size > 1 && step >= v->steps.at[run] && step * size <= v->steps.at[run] * v->sizes.at[run]) {
+                om_push(&order, axis);
+                covered *= size;
+            }
+        }
+        if (covered != v->sizes.at[run])
+            return NULL;
+    }
+    /* Axes of size 1 go where the result has them, so that no reshape need follow either. */
+    om_ints perm = {0};
+    for (int i = 0, unit = 0, other = 0; i < om_rank(source); i++) {
+        bool take_unit = other == order.count || (unit < units.count && om_dim(op, i) == 1);
+        om_push(&perm, take_unit ? units.at[unit++] : order.at[other++]);
+    }
+    return om_transpose(g, source, perm);
+}
+
+static int ops_after(om_value value, om_value source)
+{
+    int count = 0;
+    for (; value != source && om_is_layout(value) && count <= LONGEST_CHAIN; count++)
+        value = value->in[0];
+    return value == source ? count : LONGEST_CHAIN;
+}
+
+om_value om_merge_layouts(om_pass *p, om_value op)
+{
+    om_graph *g = p->g;
+    om_value chain[LONGEST_CHAIN];
+    om_value source = op;
+    int length = 0;
+    for (; length < LONGEST_CHAIN && om_is_layout(source) && (!length || om_has_one_use(p, source)); length++) {
+        chain[length] = source;
+        source = source->in[0];
+    }
+    om_layout v;
+    if (length < 2 || om_count(op) == 1 || !om_follow_layouts(chain, length, &v))
+        return NULL;
+
+    om_value candidates[] = {in_axes_of_source(g, source, &v, op), in_axes_of_result(g, source, v, op),
+                             v.sizes.count <= OM_COREML_MAX_RANK ? realise(g, source, v) : NULL};
+    om_value best = NULL;
+    for (int i = 0; i < OM_COUNT(candidates); i++) {
+        om_value candidate = candidates[i] ? om_reshape(g, candidates[i], om_shape(op)) : NULL;
+        if (candidate && ops_after(candidate, source) < length) {
+            best = candidate;
+            length = ops_after(candidate, source);
+        }
+    }
+    return best;
+}

@@ -1,0 +1,40 @@
+/* The order of optimisation. Common subexpressions, dead code and constants need no pass; see ir/graph.h. */
+#include "passes/optimise/optimise.h"
+
+#include <math.h>
+
+enum { MOST_ROUNDS = 6 };
+
+bool om_is_near(om_dtype dtype, double constant, double expected)
+{
+    return fabs(constant - expected) <= fabs(expected) * (dtype == OM_F16 ? 1e-3 : 2e-5);
+}
+
+om_value om_square_root_of(om_graph *g, om_value value)
+{
+    double exponent = 0;
+    if (om_is(value, OM_MUL) && value->in[0] == value->in[1])
+        return value->in[0];
+    return om_is_scalar_op(g, value, OM_POW, &exponent) && exponent == 2 ? value->in[0] : NULL;
+}
+
+void om_optimise(om_graph *g)
+{
+    /* Recognition goes first, while the patterns are as the exporter left them. */
+    static om_rule *const recognise[] = {om_fuse_activations, om_fuse_layer_norm, om_replace_nan_guard,
+                                         om_hoist_modulation, NULL};
+    static om_rule *const tidy[] = {om_simplify_arithmetic,
+                                    om_cancel_casts,
+                                    om_simplify_gather_nd,
+                                    om_fuse_attention,
+                                    om_fold_pads,
+                                    om_hoist_pointwise_conv,
+                                    om_fuse_linear,
+                                    om_fold_affine,
+                                    om_sink_layouts,
+                                    om_merge_layouts,
+                                    NULL};
+    om_rewrite(g, recognise, NULL);
+    for (int round = 0; round < MOST_ROUNDS && om_rewrite(g, tidy, NULL); round++)
+        continue;
+}

@@ -1,0 +1,23 @@
+/* What the cache remembers of a program's fate on this device. If the cache is unwritable, nothing is remembered. */
+#ifndef OM_RUNTIME_CACHE_VERDICT_H
+#define OM_RUNTIME_CACHE_VERDICT_H
+
+#include "runtime/cache/cache.h"
+
+typedef enum { OM_UNTRIED, OM_TRUSTED, OM_REFUSED } om_verdict;
+
+/* Fills `cause` for OM_REFUSED, which is also the verdict on a trial that its process did not survive. */
+om_verdict om_verdict_read(const om_cache *cache, om_digest key, om_error *cause);
+/* `cause` is NULL for OM_TRUSTED. */
+void om_verdict_write(const om_cache *cache, om_digest key, const char *cause);
+
+/* Brackets a call into Core ML that may abort the process: a marker on disk outlives it if it does. */
+typedef struct om_trial {
+    om_path marker;
+    int lock;
+} om_trial;
+
+void om_trial_begin(const om_cache *cache, om_digest key, om_trial *trial);
+void om_trial_end(om_trial *trial);
+
+#endif

@@ -1,0 +1,289 @@
+#include "runtime/engines/file_runner.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/cache/disk.h"
+#include "runtime/services.h"
+
+struct om_file_runner {
+    om_runtime *runtime;
+    om_coreml_file *file;
+    om_path path;
+    pthread_mutex_t lock; /* for all below */
+
+    /* The simulator keeps the executable for the latest shapes. */
+    om_executable *executable;
+    om_digest shapes;
+    om_type *output_types;
+    bool needs_values;
+
+    om_stage stage; /* holds the bundle, once it is compiled */
+    bool compiled;
+    om_device_model *model;
+    const om_interface *loaded; /* its function */
+};
+
+static om_status check_rules(const om_file_runner *runner, om_error *error)
+{
+    om_error violation = {0};
+    if (runner->runtime->engine != OM_ENGINE_SIMULATOR || om_coreml_check(runner->file, &violation) == OM_OK)
+        return OM_OK;
+    if (om_coreml_is_ours(runner->file))
+        return om_error_set(error, violation.status, "%s", violation.message);
+    om_warn(&runner->runtime->log, "%s", violation.message);
+    return OM_OK;
+}
+
+om_status om_file_runner_open(om_runtime *runtime, const char *path, om_file_runner **out, om_error *error)
+{
+    om_file_runner *runner = *out = malloc(sizeof *runner);
+    if (!runner)
+        return om_no_memory(error);
+    *runner = (om_file_runner){.runtime = runtime, .lock = PTHREAD_MUTEX_INITIALIZER};
+    om_status status = om_coreml_open(path, &runner->file, error);
+    if (status == OM_OK)
+        status = om_absolute_path(path, &runner->path, error);
+    if (status == OM_OK)
+        status = check_rules(runner, error);
+    if (status == OM_OK && !runtime->device)
+        om_coreml_digest_weights(runner->file, runtime->pool);
+    if (status != OM_OK) {
+        om_file_runner_close(runner);
+        *out = NULL;
+    }
+    return status;
+}
+
+static void forget_executable(om_file_runner *runner)
+{
+    if (runner->executable)
+        om_executable_destroy(runner->executable);
+    free(runner->output_types);
+    runner->executable = NULL;
+    runner->output_types = NULL;
+}
+
+void om_file_runner_close(om_file_runner *runner)
+{
+    if (!runner)
+        return;
+    forget_executable(runner);
+    om_device_release(runner->model);
+    om_stage_discard(&runner->stage);
+    if (runner->file)
+        om_coreml_close(runner->file);
+    pthread_mutex_destroy(&runner->lock);
+    free(runner);
+}
+
+om_status om_file_runner_choose_function(om_file_runner *runner, const char *name, om_error *error)
+{
+    return om_coreml_choose_function(runner->file, name, error);
+}
+
+const om_coreml_file *om_file_runner_file(const om_file_runner *runner)
+{
+    return runner->file;
+}
+
+/* One call, in the features' own types. */
+typedef struct call {
+    const om_interface *interface;
+    om_arena arena;
+    om_binding *inputs;
+    om_binding *outputs; /* their data is from malloc */
+} call;
+
+static om_status check_narrowing(const om_feature *feature, const om_tensor *input, om_error *error)
+{
+    om_dtype dtype = feature->type.dtype;
+    if (!om_is_integer(input->type.dtype) || !om_is_integer(dtype))
+        return OM_OK;
+    for (int64_t i = 0, count = om_type_count(&input->type); i < count; i++) {
+        double value = om_element_double(input, i);
+        if (value < om_dtype_lowest(dtype) || value > om_dtype_highest(dtype))
+            return om_error_set(error, OM_UNSUPPORTED, "input '%s' holds %.17g, which does not fit the file's %s",
+                                feature->source_name, value, om_dtype_name(dtype));
+    }
+    return OM_OK;
+}
+
+static om_status bind_input(call *c, const om_feature *feature, const om_tensor *input, om_binding *out,
+                            om_error *error)
+{
+    OM_TRY(om_type_check(&input->type, error));
+    OM_TRY(check_narrowing(feature, input, error));
+    *out = (om_binding){feature->name, *input, feature->kind};
+    if (om_same_shape(&input->type, &feature->source_type))
+        out->tensor.type = feature->type;
+    out->tensor.type.dtype = feature->type.dtype;
+    if (om_type_count(&out->tensor.type) != om_type_count(&input->type))
+        return om_error_set(error, OM_INVALID, "the file's metadata does not match its input '%s'", feature->name);
+    if (input->type.dtype == feature->type.dtype)
+        return OM_OK;
+    out->tensor.data = om_arena_alloc(&c->arena, om_type_bytes(&out->tensor.type), 1);
+    if (!out->tensor.data)
+        return om_no_memory(error);
+    om_convert_elements(feature->type.dtype, out->tensor.data, input->type.dtype, input->data,
+                        (size_t)om_type_count(&input->type));
+    return OM_OK;
+}
+
+static om_status raise_into(om_file_runner *runner, call *c, om_graph *g, om_error *error)
+{
+    om_tensor *inputs = OM_NEW(&c->arena, om_tensor, c->interface->n_inputs);
+    if (!inputs)
+        return om_no_memory(error);
+    for (int i = 0; i < c->interface->n_inputs; i++)
+        inputs[i] = (om_tensor){c->inputs[i].tensor.type, runner->needs_values ? c->inputs[i].tensor.data : NULL};
+    runner->needs_values |= om_coreml_raise(g, runner->file, c->interface, inputs) == OM_RAISE_NEEDS_VALUES;
+    OM_TRY(om_graph_status(g, error));
+    runner->output_types = calloc((size_t)g->outputs.count + 1, sizeof(om_type));
+    if (!runner->output_types)
+        return om_no_memory(error);
+    for (int i = 0; i < g->outputs.count; i++)
+        runner->output_types[i] = g->outputs.at[i].type;
+    bool refuse_faults = runner->runtime->engine == OM_ENGINE_SIMULATOR && om_coreml_is_ours(runner->file);
+    return om_runtime_executable(runner->runtime, g, refuse_faults, &runner->executable, error);
+}
+
+static om_status build_executable(om_file_runner *runner, call *c, om_error *error)
+{
+    forget_executable(runner);
+    om_graph *g = NULL;
+    OM_TRY(om_graph_create(&g, error));
+    om_status status = raise_into(runner, c, g, error);
+    om_graph_destroy(g);
+    return status;
+}
+
+static om_status prepare_simulator(om_file_runner *runner, call *c, om_error *error)
+{
+    om_digest shapes = om_digest_add_string((om_digest){0}, c->interface->function);
+    for (int i = 0; i < c->interface->n_inputs; i++)
+        shapes = om_digest_add_string(shapes, om_type_spell(&c->inputs[i].tensor.type).text);
+    bool with_values = runner->needs_values;
+    if (runner->executable && !with_values && om_digest_equal(shapes, runner->shapes))
+        return OM_OK;
+    runner->shapes = shapes;
+    om_status status = build_executable(runner, c, error);
+    return runner->needs_values && !with_values ? build_executable(runner, c, error) : status;
+}
+
+static om_status simulate(om_file_runner *runner, call *c, om_error *error)
+{
+    OM_TRY(prepare_simulator(runner, c, error));
+    const void **inputs = OM_NEW(&c->arena, const void *, c->interface->n_inputs);
+    void **outputs = OM_NEW(&c->arena, void *, c->interface->n_outputs);
+    if (!inputs || !outputs)
+        return om_no_memory(error);
+    for (int i = 0; i < c->interface->n_inputs; i++)
+        inputs[i] = c->inputs[i].tensor.data;
+    for (int i = 0; i < c->interface->n_outputs; i++) {
+        OM_TRY(om_tensor_alloc(&runner->output_types[i], &c->outputs[i].tensor, error));
+        outputs[i] = c->outputs[i].tensor.data;
+    }
+    return om_executable_run(runner->executable, inputs, outputs, error);
+}
+
+/* Systems before iOS 18 cannot be told a function. */
+static om_device_options device_options(const om_file_runner *runner, const om_interface *function)
+{
+    om_device_options options = om_runtime_device_options(runner->runtime);
+    options.function = om_coreml_has_functions(runner->file) ? function->function : NULL;
+    return options;
+}
+
+static om_status load_on_device(om_file_runner *runner, const om_interface *function, om_error *error)
+{
+    if (runner->model && runner->loaded == function)
+        return OM_OK;
+    om_device *device = runner->runtime->device;
+    if (!runner->compiled) {
+        om_stage_discard(&runner->stage);
+        OM_TRY(om_stage_temporary(&runner->stage, "model.mlmodelc", error));
+        OM_TRY(om_device_compile(device, runner->path.text, runner->stage.path.text, error));
+        runner->compiled = true;
+    }
+    om_device_release(runner->model);
+    runner->model = NULL;
+    runner->loaded = function;
+    om_device_options options = device_options(runner, function);
+    return om_device_load(device, runner->stage.path.text, &options, &runner->model, error);
+}
+
+static om_status refuse_classifier(const om_feature *features, int count, om_error *error)
+{
+    for (int i = 0; i < count; i++)
+        if (features[i].kind == OM_FEATURE_LABEL || features[i].kind == OM_FEATURE_SCORES)
+            return om_error_set(
+                error, OM_UNSUPPORTED,
+                "the engine 'coreml' passes only arrays and images, not a classifier's '%s'; use 'simulator'",
+                features[i].name);
+    return OM_OK;
+}
+
+static om_status predict(om_file_runner *runner, call *c, om_error *error)
+{
+    const om_interface *interface = c->interface;
+    OM_TRY(refuse_classifier(interface->outputs, interface->n_outputs, error));
+    OM_TRY(load_on_device(runner, interface, error));
+    return om_predict_in_turn(runner->model, c->inputs, interface->n_inputs, c->outputs, interface->n_outputs, error);
+}
+
+static om_status hand_back(const call *c, int index, om_outputs outputs, om_error *error)
+{
+    const om_feature *feature = &c->interface->outputs[index];
+    const om_tensor *result = &c->outputs[index].tensor;
+    int64_t count = om_type_count(&result->type);
+    om_type type =
+        !feature->flexible && count == om_type_count(&feature->source_type) ? feature->source_type : result->type;
+    type.dtype = feature->source_type.dtype;
+    void *data = NULL;
+    OM_TRY(outputs.allocate(outputs.context, index, &type, &data, error));
+    om_convert_elements(type.dtype, data, result->type.dtype, result->data, (size_t)count);
+    return OM_OK;
+}
+
+static om_status run(om_file_runner *runner, call *c, const om_tensor *inputs, om_outputs outputs, om_error *error)
+{
+    const om_interface *interface = c->interface;
+    for (int i = 0; i < interface->n_inputs; i++)
+        OM_TRY(bind_input(c, &interface->inputs[i], &inputs[i], &c->inputs[i], error));
+    for (int i = 0; i < interface->n_outputs; i++)
+        c->outputs[i] = (om_binding){interface->outputs[i].name, .kind = interface->outputs[i].kind};
+    pthread_mutex_lock(&runner->lock);
+    om_status status = runner->runtime->device ? predict(runner, c, error) : simulate(runner, c, error);
+    pthread_mutex_unlock(&runner->lock);
+    for (int i = 0; i < interface->n_outputs && status == OM_OK; i++)
+        status = hand_back(c, i, outputs, error);
+    return status;
+}
+
+om_status om_file_runner_run(om_file_runner *runner, const om_interface *function, const om_tensor *inputs,
+                             om_outputs outputs, om_error *error)
+{
+    call c = {.interface = function};
+    c.inputs = OM_NEW(&c.arena, om_binding, c.interface->n_inputs);
+    c.outputs = OM_NEW(&c.arena, om_binding, c.interface->n_outputs);
+    om_status status = c.inputs && c.outputs ? run(runner, &c, inputs, outputs, error) : om_no_memory(error);
+    for (int i = 0; c.outputs && i < c.interface->n_outputs; i++)
+        free(c.outputs[i].tensor.data);
+    om_arena_free(&c.arena);
+    return status;
+}
+
+om_status om_file_runner_plan(om_file_runner *runner, om_plan_visitor *visit, void *context, om_error *error)
+{
+    if (!runner->runtime->device)
+        return om_error_set(error, OM_UNSUPPORTED, "only the engine 'coreml' has a compute plan");
+    const om_interface *function = om_coreml_interface(runner->file);
+    om_device_options options = device_options(runner, function);
+    pthread_mutex_lock(&runner->lock);
+    om_status status = load_on_device(runner, function, error);
+    if (status == OM_OK)
+        status = om_device_plan(runner->runtime->device, runner->stage.path.text, &options, visit, context, error);
+    pthread_mutex_unlock(&runner->lock);
+    return status;
+}

@@ -1,0 +1,248 @@
+#include "runtime/variants/variant.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lower/lower.h"
+
+enum { MOST_SPELLED_VALUES = 8 };
+
+om_digest om_variant_key(const om_unit *unit, const om_tensor *inputs)
+{
+    om_digest key = {0};
+    for (int i = 0; i < unit->n_inputs; i++) {
+        const om_type *type = &inputs[i].type;
+        key = om_digest_add(key, type, offsetof(om_type, dim) + (size_t)type->rank * sizeof *type->dim);
+        if (unit->known[i])
+            key = om_digest_add(key, inputs[i].data, om_type_bytes(type));
+    }
+    return key;
+}
+
+static void spell_input(om_text *text, const char *name, const om_tensor *input)
+{
+    om_text_printf(text, "%s%s: %s", text->size ? ", " : "", name, om_type_spell(&input->type).text);
+    int64_t count = input->data ? om_type_count(&input->type) : 0;
+    for (int64_t i = 0; i < OM_MIN(count, MOST_SPELLED_VALUES); i++)
+        om_text_printf(text, "%s%.9g", i ? " " : " = ", om_element_double(input, i));
+    if (count > MOST_SPELLED_VALUES)
+        om_text_puts(text, " ...");
+}
+
+static bool copy_inputs(om_variant *variant, const om_tensor *inputs)
+{
+    const om_unit *unit = variant->unit;
+    om_text label = {0};
+    for (int i = 0; i < unit->n_inputs && !label.failed; i++) {
+        om_tensor *copy = &variant->inputs[i];
+        copy->type = inputs[i].type;
+        if (unit->known[i]) {
+            copy->data = om_arena_copy(&variant->arena, inputs[i].data, om_type_bytes(&copy->type));
+            label.failed |= !copy->data;
+        }
+        spell_input(&label, om_unit_input(unit, i)->name, copy);
+    }
+    if (!label.failed)
+        variant->label = om_arena_string(&variant->arena, om_text_string(&label), label.size);
+    om_text_free(&label);
+    return variant->label != NULL;
+}
+
+om_status om_variant_create(om_unit *unit, const om_tensor *inputs, om_variant **out, om_error *error)
+{
+    om_variant *variant = *out = malloc(sizeof *variant);
+    if (!variant)
+        return om_no_memory(error);
+    *variant = (om_variant){.unit = unit, .building = PTHREAD_MUTEX_INITIALIZER};
+    variant->inputs = OM_NEW(&variant->arena, om_tensor, unit->n_inputs);
+    variant->outputs = OM_NEW(&variant->arena, om_type, unit->n_outputs);
+    if (variant->inputs && variant->outputs && copy_inputs(variant, inputs))
+        return OM_OK;
+    om_variant_destroy(variant);
+    *out = NULL;
+    return om_no_memory(error);
+}
+
+void om_variant_destroy(om_variant *variant)
+{
+    om_program_destroy(variant->program);
+    om_variant_drop_host(variant);
+    free(variant->notes.retreat);
+    free(variant->notes.plan);
+    om_arena_free(&variant->arena);
+    pthread_mutex_destroy(&variant->building);
+    free(variant);
+}
+
+static void take_types(om_variant *variant, const om_graph *g)
+{
+    for (int i = 0; i < g->outputs.count && !variant->typed; i++)
+        variant->outputs[i] = g->outputs.at[i].type;
+    variant->typed = true;
+}
+
+static om_status infer(om_variant *variant, om_error *error)
+{
+    om_graph *g = NULL;
+    OM_TRY(om_graph_create(&g, error));
+    om_lower(g, variant->unit->model, variant->inputs, NULL);
+    om_status status = om_graph_status(g, error);
+    if (status == OM_OK)
+        take_types(variant, g);
+    om_graph_destroy(g);
+    return status;
+}
+
+om_status om_variant_infer(om_variant *variant, om_error *error)
+{
+    pthread_mutex_lock(&variant->building);
+    om_status status = variant->typed ? OM_OK : infer(variant, error);
+    pthread_mutex_unlock(&variant->building);
+    return status;
+}
+
+static om_status build_host(om_variant *variant, om_error *error)
+{
+    om_graph *g = NULL;
+    OM_TRY(om_compile_graph(variant->unit->model, variant->inputs, &g, error));
+    take_types(variant, g);
+    om_executable *host = NULL;
+    om_status status = om_runtime_executable(variant->unit->runtime, g, false, &host, error);
+    om_graph_destroy(g);
+    if (status == OM_OK)
+        variant->host = host;
+    return status;
+}
+
+om_status om_variant_build_host(om_variant *variant, om_error *error)
+{
+    if (variant->host)
+        return OM_OK;
+    pthread_mutex_lock(&variant->building);
+    om_status status = variant->host ? OM_OK : build_host(variant, error);
+    pthread_mutex_unlock(&variant->building);
+    return status;
+}
+
+void om_variant_drop_host(om_variant *variant)
+{
+    om_executable *host = atomic_exchange(&variant->host, NULL);
+    if (host)
+        om_executable_destroy(host);
+}
+
+/* A call's outputs are allocated once, whichever engines it passes through. */
+typedef struct call {
+    om_variant *variant;
+    const om_tensor *inputs;
+    om_outputs outputs;
+    void **data; /* of the outputs, then of the inputs */
+    int allocated;
+} call;
+
+static om_status allocate_next(call *c, const om_type *type, om_error *error)
+{
+    OM_TRY(c->outputs.allocate(c->outputs.context, c->allocated, type, &c->data[c->allocated], error));
+    c->allocated++;
+    return OM_OK;
+}
+
+static om_status call_host(call *c, om_error *error)
+{
+    const om_unit *unit = c->variant->unit;
+    OM_TRY(om_variant_build_host(c->variant, error));
+    while (c->allocated < unit->n_outputs)
+        OM_TRY(allocate_next(c, &c->variant->outputs[c->allocated], error));
+    void **inputs = c->data + unit->n_outputs;
+    for (int i = 0; i < unit->n_inputs; i++)
+        inputs[i] = c->inputs[i].data;
+    return om_executable_run(c->variant->host, (const void *const *)inputs, c->data, error);
+}
+
+static om_status run_reference(void *context, const om_tensor *inputs, om_outputs outputs, om_error *error)
+{
+    return om_variant_run_on_host(context, inputs, outputs, error);
+}
+
+static om_status fail_strictly(const om_error *cause, om_error *error)
+{
+    bool host_might_serve = cause->status == OM_UNSUPPORTED || cause->status == OM_DEVICE_ERROR;
+    return om_error_set(error, cause->status, "%s%s", cause->message,
+                        host_might_serve ? "; without Strict=1 the host engine would take over" : "");
+}
+
+om_status om_variant_refuse(om_variant *variant, const om_error *cause, om_error *error)
+{
+    if (variant->unit->options->strict)
+        return fail_strictly(cause, error);
+    om_unit_retreat(variant->unit, &variant->notes, OM_RETREAT_ENGINE, cause->message, "running on the host instead");
+    return OM_OK;
+}
+
+static om_status call_program(call *c, om_program *program, bool *on_host, om_error *error)
+{
+    om_variant *variant = c->variant;
+    const om_boundary *boundary = om_program_boundary(program);
+    while (c->allocated < boundary->n_outputs)
+        OM_TRY(allocate_next(c, &boundary->outputs[c->allocated].type, error));
+    om_error cause;
+    om_status status = om_boundary_check(boundary, c->inputs, &cause);
+    if (status == OM_OK)
+        status = om_program_run(program, c->inputs, c->data, (om_reference){run_reference, variant}, &cause);
+    *on_host = status != OM_OK;
+    if (status == OM_OK)
+        return OM_OK;
+    if (variant->unit->options->strict)
+        return fail_strictly(&cause, error);
+    OM_TRY(call_host(c, error)); /* if the host fails too, the call was at fault, and there is nothing to warn of */
+    if (om_program_is_lost(program))
+        return om_variant_refuse(variant, &cause, error);
+    om_unit_retreat(variant->unit, &variant->notes, OM_RETREAT_INPUT, cause.message, "such calls run on the host");
+    return OM_OK;
+}
+
+om_status om_variant_run(om_variant *variant, om_program *program, const om_tensor *inputs, om_outputs outputs,
+                         bool *on_host, om_error *error)
+{
+    om_unit *unit = variant->unit;
+    *on_host = true;
+    size_t ports = (size_t)unit->n_inputs + (size_t)unit->n_outputs;
+    call c = {variant, inputs, outputs, om_workspace_take(&unit->runtime->workspace, ports * sizeof(void *)), 0};
+    if (!c.data)
+        return om_no_memory(error);
+    om_status status = program ? call_program(&c, program, on_host, error) : call_host(&c, error);
+    om_workspace_give(&unit->runtime->workspace, c.data);
+    return status;
+}
+
+om_status om_variant_run_on_host(om_variant *variant, const om_tensor *inputs, om_outputs outputs, om_error *error)
+{
+    bool on_host = true;
+    return om_variant_run(variant, NULL, inputs, outputs, &on_host, error);
+}
+
+void om_variant_describe(const om_variant *variant, om_text *out)
+{
+    static const char *const states[] = {"cold", "loading", "loaded", "refused"};
+    const om_notes *notes = &variant->notes;
+    bool on_engine = variant->state == OM_VARIANT_LOADED ||
+                     (variant->state != OM_VARIANT_REFUSED && variant->calls > variant->host_calls);
+    om_text_puts(out, "{\"inputs\": ");
+    om_text_json(out, variant->label);
+    om_text_printf(out, ", \"engine\": \"%s\", \"state\": \"%s\", \"calls\": %" PRId64 ", \"host_calls\": %" PRId64,
+                   om_engine_name(on_engine ? variant->unit->runtime->engine : OM_ENGINE_HOST), states[variant->state],
+                   variant->calls, variant->host_calls);
+    if (variant->bound)
+        om_text_puts(out, ", \"flexible\": true");
+    if (on_engine && notes->compute_units)
+        om_text_printf(out, ", \"compute_units\": \"%s\", \"cached\": %s", notes->compute_units,
+                       notes->cached ? "true" : "false");
+    if (notes->retreat) {
+        om_text_puts(out, ", \"retreat\": ");
+        om_text_json(out, notes->retreat);
+    }
+    if (on_engine && notes->plan)
+        om_text_printf(out, ", \"plan\": %s", notes->plan);
+    om_text_puts(out, "}");
+}
