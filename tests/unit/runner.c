@@ -68,7 +68,7 @@ static int set_up(void **state)
     return 0;
 }
 
-static void stop(fixture *f)
+static void close_runner(fixture *f)
 {
     om_runner_destroy(f->runner);
     om_runtime_destroy(f->runtime);
@@ -79,7 +79,7 @@ static void stop(fixture *f)
 static int tear_down(void **state)
 {
     fixture *f = *state;
-    stop(f);
+    close_runner(f);
     om_stage_discard(&f->stage);
     om_options_free(&f->options);
     free(f);
@@ -221,7 +221,7 @@ static void a_runner_may_end_before_its_background_work(void **state)
     for (int i = 0; i < 10; i++) {
         assert_int_equal(start(f), OM_OK);
         assert_int_equal(call(f, 1 + i, 0), OM_OK);
-        stop(f);
+        close_runner(f);
     }
 }
 
@@ -262,7 +262,7 @@ static void assert_steady(fixture *f, om_engine engine)
         assert_int_equal(call(f, 5 + i % 2, i), OM_OK);
     assert_int_equal(allocations, 0);
     assert_int_equal(om_runner_last_engine(f->runner), engine);
-    stop(f);
+    close_runner(f);
 }
 
 static void a_repeated_call_allocates_nothing(void **state)
@@ -287,7 +287,7 @@ static void any_allocation_may_fail(void **state)
         doomed = victim;
         om_status status = start(f);
         status = status == OM_OK ? call(f, 5, 0) : status;
-        stop(f);
+        close_runner(f);
         reached = allocations >= victim;
         doomed = 0;
         assert_true(status == OM_OK || (reached && status == OM_NO_MEMORY));
