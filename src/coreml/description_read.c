@@ -11,7 +11,7 @@ typedef struct {
 } signature_fields;
 
 /* For an image, `channels` is not 0, and `message` has a width and a height in place of a shape. */
-static om_ints read_shape(om_reader *r, om_bytes message, int64_t channels)
+static om_ints read_shape(om_message_reader *r, om_bytes message, int64_t channels)
 {
     if (channels) {
         int64_t height = om_field_int(r, message, IMAGE_HEIGHT);
@@ -26,13 +26,13 @@ static om_ints read_shape(om_reader *r, om_bytes message, int64_t channels)
     return shape;
 }
 
-static void push_range(om_reader *r, om_bytes range, om_feature *feature)
+static void push_range(om_message_reader *r, om_bytes range, om_feature *feature)
 {
     om_push(&feature->lower, om_field_int(r, range, RANGE_LOWER));
     om_push(&feature->upper, om_field_int(r, range, RANGE_UPPER));
 }
 
-static void read_ranges(om_reader *r, om_bytes message, int64_t channels, om_feature *feature)
+static void read_ranges(om_message_reader *r, om_bytes message, int64_t channels, om_feature *feature)
 {
     if (channels) {
         feature->lower = feature->upper = OM_INTS(1, channels);
@@ -45,7 +45,7 @@ static void read_ranges(om_reader *r, om_bytes message, int64_t channels, om_fea
             push_range(r, om_wire_bytes(&w), feature);
 }
 
-static om_status read_shapes(om_reader *r, om_bytes message, int64_t channels, om_feature *feature)
+static om_status read_shapes(om_message_reader *r, om_bytes message, int64_t channels, om_feature *feature)
 {
     om_bytes list = om_field_bytes(r, message, FLEXIBLE_LIST);
     om_ints *shapes = OM_NEW(r->arena, om_ints, om_field_count(r, list, FLEXIBLE_ITEM));
@@ -70,7 +70,7 @@ static om_status read_shapes(om_reader *r, om_bytes message, int64_t channels, o
     return om_type_check(&feature->type, r->error);
 }
 
-static om_status read_array(om_reader *r, om_bytes message, om_feature *feature)
+static om_status read_array(om_message_reader *r, om_bytes message, om_feature *feature)
 {
     int64_t code = om_field_int(r, message, ARRAY_DTYPE);
     for (om_dtype dtype = OM_BOOL; dtype <= OM_F64; dtype++)
@@ -81,7 +81,7 @@ static om_status read_array(om_reader *r, om_bytes message, om_feature *feature)
     return read_shapes(r, message, 0, feature);
 }
 
-static om_status read_image(om_reader *r, om_bytes message, om_feature *feature)
+static om_status read_image(om_message_reader *r, om_bytes message, om_feature *feature)
 {
     int64_t colours = om_field_int(r, message, IMAGE_COLOURS);
     if (colours == COLOURS_RGB || colours == COLOURS_BGR)
@@ -95,7 +95,7 @@ static om_status read_image(om_reader *r, om_bytes message, om_feature *feature)
 }
 
 /* `label` is the name of a classifier's answer; NULL for an input, or in any other model. */
-static om_status read_feature_type(om_reader *r, om_bytes message, const char *label, om_feature *feature)
+static om_status read_feature_type(om_message_reader *r, om_bytes message, const char *label, om_feature *feature)
 {
     for (om_wire w = om_wire_open(message, &r->fault); om_wire_next(&w);) {
         if (w.field == FEATURE_ARRAY)
@@ -116,8 +116,8 @@ static om_status read_feature_type(om_reader *r, om_bytes message, const char *l
     return om_error_set(r->error, OM_UNSUPPORTED, "onemil runs only features that are arrays, images or class labels");
 }
 
-static om_status read_features(om_reader *r, om_bytes message, uint32_t field, const char *label, om_feature **out,
-                               int *count)
+static om_status read_features(om_message_reader *r, om_bytes message, uint32_t field, const char *label,
+                               om_feature **out, int *count)
 {
     *out = OM_NEW(r->arena, om_feature, om_field_count(r, message, field));
     if (!*out)
@@ -148,7 +148,7 @@ static const om_source_port *as_source_ports(om_arena *arena, const om_feature *
     return ports;
 }
 
-static om_status read_interface(om_reader *r, om_bytes message, signature_fields fields, om_interface *out)
+static om_status read_interface(om_message_reader *r, om_bytes message, signature_fields fields, om_interface *out)
 {
     const char *label = om_field_string(r, message, fields.label);
     const char *state = om_field_string(r, om_field_bytes(r, message, fields.state), FEATURE_NAME);
@@ -175,7 +175,7 @@ static om_status read_interface(om_reader *r, om_bytes message, signature_fields
     return out->source_inputs && out->source_outputs ? OM_OK : om_no_memory(r->error);
 }
 
-static om_status read_functions(om_reader *r, om_bytes message, om_description *out)
+static om_status read_functions(om_message_reader *r, om_bytes message, om_description *out)
 {
     static const signature_fields of_model = {DESCRIPTION_INPUT, DESCRIPTION_OUTPUT, DESCRIPTION_LABEL,
                                               DESCRIPTION_STATE};
@@ -205,7 +205,7 @@ static om_status read_functions(om_reader *r, om_bytes message, om_description *
 
 om_status om_description_parse(om_arena *arena, om_bytes message, om_description *out, om_error *error)
 {
-    om_reader r = {.arena = arena, .error = error};
+    om_message_reader r = {.arena = arena, .error = error};
     om_status status = read_functions(&r, message, out);
     om_bytes metadata = om_field_bytes(&r, message, DESCRIPTION_METADATA);
     if (r.fault != OM_WIRE_SOUND)

@@ -1,7 +1,7 @@
 /* Looks up fields of protobuf messages. */
 #include "coreml/message.h"
 
-om_bytes om_field_bytes(om_reader *reader, om_bytes message, uint32_t field)
+om_bytes om_field_bytes(om_message_reader *reader, om_bytes message, uint32_t field)
 {
     om_bytes found = {0};
     for (om_wire w = om_wire_open(message, &reader->fault); om_wire_next(&w);)
@@ -10,7 +10,7 @@ om_bytes om_field_bytes(om_reader *reader, om_bytes message, uint32_t field)
     return found;
 }
 
-int64_t om_field_int(om_reader *reader, om_bytes message, uint32_t field)
+int64_t om_field_int(om_message_reader *reader, om_bytes message, uint32_t field)
 {
     int64_t found = 0;
     for (om_wire w = om_wire_open(message, &reader->fault); om_wire_next(&w);)
@@ -19,7 +19,7 @@ int64_t om_field_int(om_reader *reader, om_bytes message, uint32_t field)
     return found;
 }
 
-int om_field_count(om_reader *reader, om_bytes message, uint32_t field)
+int om_field_count(om_message_reader *reader, om_bytes message, uint32_t field)
 {
     int count = 0;
     for (om_wire w = om_wire_open(message, &reader->fault); om_wire_next(&w);)
@@ -27,7 +27,7 @@ int om_field_count(om_reader *reader, om_bytes message, uint32_t field)
     return count;
 }
 
-const char *om_field_string(om_reader *reader, om_bytes message, uint32_t field)
+const char *om_field_string(om_message_reader *reader, om_bytes message, uint32_t field)
 {
     om_bytes bytes = om_field_bytes(reader, message, field);
     return bytes.size ? om_arena_string(reader->arena, (const char *)bytes.data, bytes.size) : "";

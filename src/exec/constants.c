@@ -34,7 +34,7 @@ static om_status convert(om_executable *e, om_graph *g, om_value value, om_dtype
     return status;
 }
 
-static om_status pack(om_executable *e, om_graph *g, om_value value, const om_layout *layout, om_prepared *out)
+static om_status pack(om_executable *e, om_graph *g, om_value value, const om_weight_layout *layout, om_prepared *out)
 {
     const om_weight *weight = weight_behind(value);
     void *computed = weight ? NULL : om_evaluate(g, value);
@@ -49,7 +49,7 @@ static om_status pack(om_executable *e, om_graph *g, om_value value, const om_la
 }
 
 /* `value` in `layout`, or if that is NULL, as a plain array of `dtype`. */
-static om_prepared share(om_executable *e, om_graph *g, om_value value, om_dtype dtype, const om_layout *layout)
+static om_prepared share(om_executable *e, om_graph *g, om_value value, om_dtype dtype, const om_weight_layout *layout)
 {
     om_digest key = layout ? om_digest_add(value->digest, layout, sizeof *layout)
                            : om_digest_add(value->digest, &dtype, sizeof dtype);
@@ -86,7 +86,7 @@ const void *om_exec_constant(om_executable *e, om_graph *g, om_value value, om_d
     return copy;
 }
 
-const om_packed *om_exec_packed(om_executable *e, om_graph *g, om_value weight, const om_layout *layout)
+const om_packed *om_exec_packed(om_executable *e, om_graph *g, om_value weight, const om_weight_layout *layout)
 {
     return share(e, g, weight, OM_NO_DTYPE, layout).packed;
 }

@@ -295,7 +295,7 @@ static const om_packed *pack_weight(emitter *em, om_value op, const om_kernel_ca
                     .n_in = op->n_in,
                     .out = {.type = planned->out},
                     .sgemm = em->e->sgemm};
-    om_layout layout;
+    om_weight_layout layout;
     if (!op->in[1]->known || om_count(op->in[1]) == 0 || !om_dense_layout(&call, &layout))
         return NULL;
     return om_exec_packed(em->e, em->g, op->in[1], &layout);

@@ -57,6 +57,6 @@ om_status om_exec_plan_memory(om_executable *e, om_error *error);
 /* The elements of a known value as `dtype`, for as long as the executable lives. NULL on failure, recorded in `g`. */
 const void *om_exec_constant(om_executable *e, om_graph *g, om_value value, om_dtype dtype);
 /* The same for a weight in a kernel's own layout. */
-const om_packed *om_exec_packed(om_executable *e, om_graph *g, om_value weight, const om_layout *layout);
+const om_packed *om_exec_packed(om_executable *e, om_graph *g, om_value weight, const om_weight_layout *layout);
 
 #endif

@@ -7,19 +7,20 @@
 
 /* How operand 1 is laid out for a kernel. It has no padding bytes, so (the weight's digest and dtype, these bytes) is a
  * key under which executables can share a packed weight. */
-typedef struct om_layout {
+typedef struct om_weight_layout {
     int32_t form, isa;
     int32_t groups, outputs, inputs;
-} om_layout;
+} om_weight_layout;
 
 /* Chooses the layout for a call whose operand 1 is a float constant; its data is not read.
  * False if that op or shape gains nothing from packing: pass the weight as it is. */
-bool om_dense_layout(const om_call *call, om_layout *out);
+bool om_dense_layout(const om_call *call, om_weight_layout *out);
 
 typedef struct om_packed om_packed;
 
 /* `weight` is float32 or float16, and may be unaligned. The result does not refer to it. */
-om_status om_pack(const om_layout *layout, const om_tensor *weight, om_pool *pool, om_packed **out, om_error *error);
+om_status om_pack(const om_weight_layout *layout, const om_tensor *weight, om_pool *pool, om_packed **out,
+                  om_error *error);
 void om_packed_destroy(om_packed *packed);
 
 /* The ops that can follow. OM_CAST stands for rounding to float16. */

@@ -8,7 +8,7 @@
 #include "lower/families.def"
 #undef OM_FAMILY
 
-const om_family om_families[] = {
+const om_op_family om_op_families[] = {
 #define OM_FAMILY(name, title, role) {title, role, om_##name##_ops},
 #include "lower/families.def"
 #undef OM_FAMILY
@@ -19,7 +19,7 @@ const om_family om_families[] = {
 
 bool om_index_operators(om_arena *arena, om_operator_index *index)
 {
-    for (const om_family *family = om_families; family->rows; family++) {
+    for (const om_op_family *family = om_op_families; family->rows; family++) {
         for (const om_onnx_op *row = family->rows; row->name; row++) {
             const char *key = om_arena_printf(arena, KEY_FORMAT, row->domain ? row->domain : "", row->name);
             if (!key || !om_map_put_name(arena, &index->positions, key, index->operators.count) ||

@@ -16,14 +16,14 @@ typedef enum {
     OM_ROLE_LAYER /* costly enough that one of them repays a call to Core ML */
 } om_role;
 
-typedef struct om_family {
+typedef struct om_op_family {
     const char *title;
     om_role role;
     const om_onnx_op *rows;
-} om_family;
+} om_op_family;
 
 /* Ends in {0}. */
-extern const om_family om_families[];
+extern const om_op_family om_op_families[];
 
 typedef struct om_operator {
     const om_onnx_op *row; /* NULL for an operator that the table lacks */

@@ -72,16 +72,16 @@ static void read_strings(om_reader *r, om_bytes message, om_onnx_attr *attr)
             strings[attr->count++] = om_reader_string(r, NULL, om_wire_bytes(&w));
 }
 
-static const om_onnx_graph *read_body(om_reader *r, const om_names *outer, om_bytes message)
+static const om_onnx_graph *read_body(om_reader *r, const om_name_scope *outer, om_bytes message)
 {
-    om_names names = {.outer = outer, .call = outer->call};
+    om_name_scope names = {.outer = outer, .call = outer->call};
     om_onnx_graph *body = OM_READER_NEW(r, om_onnx_graph, 1);
     if (body)
         om_read_graph(r, &names, message, body);
     return body;
 }
 
-static void read_value(om_reader *r, const om_names *names, om_bytes message, om_onnx_attr *attr)
+static void read_value(om_reader *r, const om_name_scope *names, om_bytes message, om_onnx_attr *attr)
 {
     int type = read_type(r, message);
     om_bytes unused;
@@ -117,12 +117,12 @@ static om_bytes find_attr(om_reader *r, om_bytes message, uint32_t field, om_byt
 
 /* The attribute that `message` stands for; empty if the call leaves it out and it has no default. `*names` becomes
  * those in which it was written. */
-static om_bytes follow_reference(om_reader *r, const om_names **names, om_bytes message)
+static om_bytes follow_reference(om_reader *r, const om_name_scope **names, om_bytes message)
 {
     om_bytes reference = om_reader_field(r, message, ATTR_REFERENCE);
     if (!reference.size)
         return message;
-    const om_names *here = *names;
+    const om_name_scope *here = *names;
     if (!here->call) {
         om_reader_fail(r, OM_INVALID, "an attribute refers to '%.*s' outside any function; export the model again",
                        OM_NAME(reference));
@@ -136,12 +136,12 @@ static om_bytes follow_reference(om_reader *r, const om_names **names, om_bytes 
     return find_attr(r, here->call->function->message, FUNCTION_DEFAULT, reference);
 }
 
-void om_read_attrs(om_reader *r, const om_names *names, om_bytes message, om_onnx_node *node)
+void om_read_attrs(om_reader *r, const om_name_scope *names, om_bytes message, om_onnx_node *node)
 {
     om_onnx_attr *attrs = OM_READER_NEW(r, om_onnx_attr, om_reader_count(r, message, NODE_ATTRIBUTE));
     node->attrs = attrs;
     for (om_wire w = om_reader_open(r, message); attrs && om_reader_seek(&w, NODE_ATTRIBUTE);) {
-        const om_names *home = names;
+        const om_name_scope *home = names;
         om_bytes value = follow_reference(r, &home, om_wire_bytes(&w));
         if (!value.size)
             continue;

@@ -8,7 +8,7 @@ enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 1
 enum { NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_NAME = 3, NODE_OP_TYPE = 4, NODE_DOMAIN = 7, NODE_OVERLOAD = 8 };
 enum { FUNCTION_INPUT = 4, FUNCTION_OUTPUT = 5, FUNCTION_NODE = 7, INFO_NAME = 1 };
 
-static void read_nodes(om_reader *r, const om_names *names, om_bytes message, uint32_t field, om_node_list *nodes);
+static void read_nodes(om_reader *r, const om_name_scope *names, om_bytes message, uint32_t field, om_node_list *nodes);
 
 /* Pair with `r->nesting--`. */
 static void nest(om_reader *r)
@@ -18,7 +18,8 @@ static void nest(om_reader *r)
                        OM_ONNX_MAX_NESTING);
 }
 
-static void define_outputs(om_reader *r, om_names *names, om_bytes message, uint32_t field, const om_names *results)
+static void define_outputs(om_reader *r, om_name_scope *names, om_bytes message, uint32_t field,
+                           const om_name_scope *results)
 {
     for (om_wire w = om_reader_open(r, message); om_reader_seek(&w, field);)
         for (om_wire node = om_wire_enter(&w); om_reader_seek(&node, NODE_OUTPUT);) {
@@ -31,7 +32,7 @@ static void define_outputs(om_reader *r, om_names *names, om_bytes message, uint
         }
 }
 
-static const int *resolve_names(om_reader *r, const om_names *names, om_bytes message, uint32_t field,
+static const int *resolve_names(om_reader *r, const om_name_scope *names, om_bytes message, uint32_t field,
                                 const om_onnx_node *node, int *count)
 {
     int *values = OM_READER_NEW(r, int, om_reader_count(r, message, field));
@@ -44,7 +45,7 @@ static const int *resolve_names(om_reader *r, const om_names *names, om_bytes me
     return values;
 }
 
-static void set_opset(om_reader *r, const om_names *names, om_bytes domain, om_onnx_node *node)
+static void set_opset(om_reader *r, const om_name_scope *names, om_bytes domain, om_onnx_node *node)
 {
     node->opset = names->call ? om_map_get(&names->call->function->opsets, domain.data, domain.size) : -1;
     if (node->opset < 0)
@@ -105,14 +106,14 @@ static void add_identity(om_reader *r, const om_onnx_node *call, int from, int t
 }
 
 /* Binds the function's inputs and outputs to the values of `node`, and defines the rest of its names. */
-static void bind_call(om_reader *r, om_names *names, const om_onnx_node *node, om_node_list *nodes)
+static void bind_call(om_reader *r, om_name_scope *names, const om_onnx_node *node, om_node_list *nodes)
 {
     om_bytes function = names->call->function->message;
     int n_in = 0, n_out = 0, value;
     for (om_wire w = om_reader_open(r, function); om_reader_seek(&w, FUNCTION_INPUT); n_in++)
         om_bind_name(r, names, om_wire_bytes(&w), n_in < node->n_in ? node->in[n_in] : OM_ONNX_ABSENT);
 
-    om_names results = {0};
+    om_name_scope results = {0};
     for (om_wire w = om_reader_open(r, function); om_reader_seek(&w, FUNCTION_OUTPUT); n_out++)
         if (n_out < node->n_out && node->out[n_out] != OM_ONNX_ABSENT &&
             !om_find_own_value(&results, om_wire_bytes(&w), &value))
@@ -130,7 +131,7 @@ static void bind_call(om_reader *r, om_names *names, const om_onnx_node *node, o
     }
 }
 
-static void inline_call(om_reader *r, om_onnx_function *function, om_call call, const om_onnx_node *node,
+static void inline_call(om_reader *r, om_onnx_function *function, om_function_call call, const om_onnx_node *node,
                         om_node_list *nodes)
 {
     if (function->running) {
@@ -141,7 +142,7 @@ static void inline_call(om_reader *r, om_onnx_function *function, om_call call, 
     /* The end of a long name tells more than its start. */
     size_t length = strlen(node->name);
     call.prefix = node->name + (length - OM_MIN(length, (size_t)OM_ONNX_SHOWN_NAME));
-    om_names names = {.call = &call};
+    om_name_scope names = {.call = &call};
     function->running = true;
     nest(r);
     om_reader_expand(r, function->message.size);
@@ -178,7 +179,7 @@ static node_header read_header(om_reader *r, om_bytes message)
     return header;
 }
 
-static void read_node(om_reader *r, const om_names *names, om_bytes message, om_node_list *nodes)
+static void read_node(om_reader *r, const om_name_scope *names, om_bytes message, om_node_list *nodes)
 {
     if (r->node_count++ == OM_ONNX_MAX_NODES)
         om_reader_fail(r, OM_UNSUPPORTED, "the model has more nodes than the limit of %d", OM_ONNX_MAX_NODES);
@@ -194,7 +195,8 @@ static void read_node(om_reader *r, const om_names *names, om_bytes message, om_
 
     om_onnx_function *function = om_reader_function(r, header.domain, header.op_type, header.overload);
     if (function) {
-        inline_call(r, function, (om_call){.function = function, .node = message, .caller = names}, &node, nodes);
+        inline_call(r, function, (om_function_call){.function = function, .node = message, .caller = names}, &node,
+                    nodes);
         return;
     }
     int first_inner = r->model->values.count;
@@ -209,13 +211,13 @@ static void read_node(om_reader *r, const om_names *names, om_bytes message, om_
         om_reader_got(r, OM_APPEND(&r->scratch, nodes, node));
 }
 
-static void read_nodes(om_reader *r, const om_names *names, om_bytes message, uint32_t field, om_node_list *nodes)
+static void read_nodes(om_reader *r, const om_name_scope *names, om_bytes message, uint32_t field, om_node_list *nodes)
 {
     for (om_wire w = om_reader_open(r, message); om_reader_seek(&w, field);)
         read_node(r, names, om_wire_bytes(&w), nodes);
 }
 
-static void read_initializers(om_reader *r, om_names *names, om_bytes message)
+static void read_initializers(om_reader *r, om_name_scope *names, om_bytes message)
 {
     for (om_wire w = om_reader_open(r, message); om_wire_next(&w);) {
         if (w.field != GRAPH_INITIALIZER && w.field != GRAPH_SPARSE)
@@ -231,7 +233,7 @@ static void read_initializers(om_reader *r, om_names *names, om_bytes message)
     }
 }
 
-static void read_inputs(om_reader *r, om_names *names, om_bytes message, om_onnx_graph *graph)
+static void read_inputs(om_reader *r, om_name_scope *names, om_bytes message, om_onnx_graph *graph)
 {
     int *inputs = OM_READER_NEW(r, int, om_reader_count(r, message, GRAPH_INPUT));
     graph->inputs = inputs;
@@ -246,7 +248,7 @@ static void read_inputs(om_reader *r, om_names *names, om_bytes message, om_onnx
     }
 }
 
-static void read_outputs(om_reader *r, const om_names *names, om_bytes message, om_onnx_graph *graph)
+static void read_outputs(om_reader *r, const om_name_scope *names, om_bytes message, om_onnx_graph *graph)
 {
     int *outputs = OM_READER_NEW(r, int, om_reader_count(r, message, GRAPH_OUTPUT));
     graph->outputs = outputs;
@@ -260,7 +262,7 @@ static void read_outputs(om_reader *r, const om_names *names, om_bytes message, 
     }
 }
 
-static void read_hints(om_reader *r, const om_names *names, om_bytes message)
+static void read_hints(om_reader *r, const om_name_scope *names, om_bytes message)
 {
     for (om_wire w = om_reader_open(r, message); om_reader_seek(&w, GRAPH_INFO);) {
         int value;
@@ -269,7 +271,7 @@ static void read_hints(om_reader *r, const om_names *names, om_bytes message)
     }
 }
 
-void om_read_graph(om_reader *r, om_names *names, om_bytes message, om_onnx_graph *out)
+void om_read_graph(om_reader *r, om_name_scope *names, om_bytes message, om_onnx_graph *out)
 {
     int first_value = r->model->values.count;
     om_node_list nodes = {0};

@@ -99,7 +99,7 @@ static void read_model(om_reader *r, om_bytes file)
     else if (!r->opsets.count)
         om_reader_got(r, om_map_put(&r->scratch, &r->opsets, "", 0, 1));
 
-    om_names names = {0};
+    om_name_scope names = {0};
     om_read_graph(r, &names, om_reader_field(r, file, MODEL_GRAPH), &model->graph);
     if (!model->graph.n_outputs)
         om_reader_fail(r, OM_INVALID, "the graph has no outputs; export the model again");

@@ -49,18 +49,18 @@ typedef struct om_reader {
 } om_reader;
 
 /* The names of one graph, or of one call of a function. */
-typedef struct om_names {
-    om_map values;                /* each plus one, since a function's input may be OM_ONNX_ABSENT */
-    const struct om_names *outer; /* NULL at the top and in a function, which captures nothing */
-    const struct om_call *call;   /* the innermost call that is being inlined, or NULL */
-} om_names;
+typedef struct om_name_scope {
+    om_map values;                       /* each plus one, since a function's input may be OM_ONNX_ABSENT */
+    const struct om_name_scope *outer;   /* NULL at the top and in a function, which captures nothing */
+    const struct om_function_call *call; /* the innermost call that is being inlined, or NULL */
+} om_name_scope;
 
-typedef struct om_call {
+typedef struct om_function_call {
     const om_onnx_function *function;
     om_bytes node;
-    const om_names *caller;
+    const om_name_scope *caller;
     const char *prefix; /* of the names of its nodes and values */
-} om_call;
+} om_function_call;
 
 typedef OM_LIST(om_onnx_node) om_node_list;
 
@@ -108,21 +108,21 @@ const om_onnx_tensor *om_make_tensor(om_reader *r, int elem_type, om_ints shape,
 /* value.c */
 
 /* Gives a name to `value`, which may be OM_ONNX_ABSENT. A name that `names` has already is an error. */
-void om_bind_name(om_reader *r, om_names *names, om_bytes name, int value);
+void om_bind_name(om_reader *r, om_name_scope *names, om_bytes name, int value);
 /* A new value of that name; OM_ONNX_ABSENT after an error. */
-int om_define_value(om_reader *r, om_names *names, om_bytes name);
+int om_define_value(om_reader *r, om_name_scope *names, om_bytes name);
 /* Looks in `names` alone. */
-bool om_find_own_value(const om_names *names, om_bytes name, int *value);
-bool om_find_value(const om_names *names, om_bytes name, int *value);
+bool om_find_own_value(const om_name_scope *names, om_bytes name, int *value);
+bool om_find_value(const om_name_scope *names, om_bytes name, int *value);
 void om_set_constant(om_reader *r, int value, const om_onnx_tensor *tensor);
 /* Takes the value's type from a ValueInfoProto. */
 void om_declare_value(om_reader *r, int value, om_bytes info);
 
 /* attribute.c. Fills the node's attributes; those that refer to a caller's are replaced by them, or left out. */
-void om_read_attrs(om_reader *r, const om_names *names, om_bytes message, om_onnx_node *node);
+void om_read_attrs(om_reader *r, const om_name_scope *names, om_bytes message, om_onnx_node *node);
 
 /* graph.c */
-void om_read_graph(om_reader *r, om_names *names, om_bytes message, om_onnx_graph *out);
+void om_read_graph(om_reader *r, om_name_scope *names, om_bytes message, om_onnx_graph *out);
 
 /* order.c */
 

@@ -4,14 +4,14 @@
 enum { INFO_TYPE = 2, TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, SEQUENCE_ELEMENT = 1 };
 enum { TENSOR_ELEM_TYPE = 1, TENSOR_SHAPE = 2, SHAPE_DIM = 1, DIM_VALUE = 1, DIM_NAME = 2 };
 
-bool om_find_own_value(const om_names *names, om_bytes name, int *value)
+bool om_find_own_value(const om_name_scope *names, om_bytes name, int *value)
 {
     int found = om_map_get(&names->values, om_reader_chars(name), name.size);
     *value = found < 0 ? OM_ONNX_ABSENT : found - 1;
     return found >= 0;
 }
 
-bool om_find_value(const om_names *names, om_bytes name, int *value)
+bool om_find_value(const om_name_scope *names, om_bytes name, int *value)
 {
     *value = OM_ONNX_ABSENT;
     for (; names; names = names->outer)
@@ -20,7 +20,7 @@ bool om_find_value(const om_names *names, om_bytes name, int *value)
     return false;
 }
 
-void om_bind_name(om_reader *r, om_names *names, om_bytes name, int value)
+void om_bind_name(om_reader *r, om_name_scope *names, om_bytes name, int value)
 {
     int earlier;
     if (!name.size)
@@ -32,7 +32,7 @@ void om_bind_name(om_reader *r, om_names *names, om_bytes name, int value)
         om_reader_got(r, om_map_put(&r->scratch, &names->values, name.data, name.size, value + 1));
 }
 
-int om_define_value(om_reader *r, om_names *names, om_bytes name)
+int om_define_value(om_reader *r, om_name_scope *names, om_bytes name)
 {
     om_onnx_model *model = r->model;
     if (model->values.count == OM_ONNX_MAX_VALUES)

@@ -66,10 +66,10 @@ static om_status load(om_ort_kernel *kernel, const OrtGraph *graph, const OrtNod
     om_bytes value;
     OM_TRY(read_attribute(api, node, "embed_mode", ORT_OP_ATTR_INT, scratch, &mode, error));
     OM_TRY(read_attribute(api, node, "ep_cache_context", ORT_OP_ATTR_STRING, scratch, &value, error));
-    om_blob payload = {.data = value.data, .size = value.size};
+    om_stored_bytes payload = {.data = value.data, .size = value.size};
     if (mode.size == sizeof(int64_t) && *(const int64_t *)mode.data == 0) {
         OM_TRY(map_side_file(kernel, graph, (const char *)value.data, error));
-        payload = (om_blob){.data = kernel->payload.data, .size = kernel->payload.size, .mapped = true};
+        payload = (om_stored_bytes){.data = kernel->payload.data, .size = kernel->payload.size, .mapped = true};
     } else {
         OM_TRY(om_store(kernel->provider->runtime, kernel->name, &payload, 1, &kernel->arena, &kernel->payload, error));
     }

@@ -237,11 +237,12 @@ static om_status import(om_importer *importer, const OrtGraph *graph, const OrtN
 static om_status keep_weights(om_importer *importer, om_runtime *runtime, const char *name, om_error *error)
 {
     om_onnx_model *model = importer->model;
-    om_blob *blobs = OM_NEW(&importer->scratch, om_blob, importer->loans.count);
+    om_stored_bytes *blobs = OM_NEW(&importer->scratch, om_stored_bytes, importer->loans.count);
     if (!blobs || !OM_APPEND(&model->arena, &model->mappings, (om_mapping){0}))
         return om_no_memory(error);
     for (int i = 0; i < importer->loans.count; i++)
-        blobs[i] = (om_blob){.data = importer->loans.at[i]->data, .size = om_type_bytes(&importer->loans.at[i]->type)};
+        blobs[i] =
+            (om_stored_bytes){.data = importer->loans.at[i]->data, .size = om_type_bytes(&importer->loans.at[i]->type)};
     OM_TRY(om_store(runtime, name, blobs, importer->loans.count, &model->arena, &model->mappings.at[0], error));
     for (int i = 0; i < importer->loans.count; i++) {
         om_weight *weight = importer->loans.at[i];

@@ -88,7 +88,7 @@ static om_digest of_transpose(om_fingerprints *f, om_value op)
     int length = 0;
     for (; length < LONGEST_CHAIN && om_is_layout(source); source = source->in[0])
         chain[length++] = source;
-    om_layout view;
+    om_strided_view view;
     if (!om_follow_layouts(chain, length, &view))
         return of_op(f, op);
     om_digest digest = om_fingerprint(f, source);

@@ -1,14 +1,14 @@
 #include "passes/view.h"
 
-void om_append_run(om_layout *v, int64_t size, int64_t step)
+void om_append_run(om_strided_view *v, int64_t size, int64_t step)
 {
     om_push(&v->sizes, size);
     om_push(&v->steps, step);
 }
 
-bool om_cut_runs(om_layout v, om_ints shape, om_layout *out, int *first)
+bool om_cut_runs(om_strided_view v, om_ints shape, om_strided_view *out, int *first)
 {
-    *out = (om_layout){0};
+    *out = (om_strided_view){0};
     for (int axis = 0, run = 0; axis < shape.count; axis++) {
         first[axis] = out->sizes.count;
         for (int64_t left = shape.at[axis]; left > 1;) {
@@ -25,13 +25,13 @@ bool om_cut_runs(om_layout v, om_ints shape, om_layout *out, int *first)
     return true;
 }
 
-static bool follow_transpose(om_layout *v, om_value transpose)
+static bool follow_transpose(om_strided_view *v, om_value transpose)
 {
-    om_layout pieces;
+    om_strided_view pieces;
     int first[OM_MAX_RANK + 1];
     if (!om_cut_runs(*v, om_shape(transpose->in[0]), &pieces, first))
         return false;
-    *v = (om_layout){0};
+    *v = (om_strided_view){0};
     for (int i = 0; i < om_rank(transpose); i++) {
         int64_t axis = transpose->attr->perm.at[i];
         for (int k = first[axis]; k < first[axis + 1]; k++) {
@@ -47,9 +47,9 @@ static bool follow_transpose(om_layout *v, om_value transpose)
     return true;
 }
 
-bool om_follow_layouts(const om_value *chain, int length, om_layout *out)
+bool om_follow_layouts(const om_value *chain, int length, om_strided_view *out)
 {
-    *out = (om_layout){0};
+    *out = (om_strided_view){0};
     om_append_run(out, om_count(chain[0]), 1);
     for (int i = length - 1; i >= 0; i--)
         if (chain[i]->kind == OM_TRANSPOSE && !follow_transpose(out, chain[i]))

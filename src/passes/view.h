@@ -6,19 +6,19 @@
 
 #include "passes/pass.h"
 
-typedef struct om_layout {
+typedef struct om_strided_view {
     om_ints sizes, steps;
-} om_layout;
+} om_strided_view;
 
 static inline bool om_is_layout(om_value value)
 {
     return om_is(value, OM_RESHAPE) || om_is(value, OM_TRANSPOSE);
 }
 
-void om_append_run(om_layout *v, int64_t size, int64_t step);
+void om_append_run(om_strided_view *v, int64_t size, int64_t step);
 /* Cuts `v` so that axis i of `shape` is the runs from first[i] up to first[i + 1]. */
-bool om_cut_runs(om_layout v, om_ints shape, om_layout *out, int *first);
+bool om_cut_runs(om_strided_view v, om_ints shape, om_strided_view *out, int *first);
 /* The view that `chain` gives, in the fewest runs. It lists its ops from the last to the first. */
-bool om_follow_layouts(const om_value *chain, int length, om_layout *out);
+bool om_follow_layouts(const om_value *chain, int length, om_strided_view *out);
 
 #endif

@@ -30,7 +30,7 @@ static void *work(void *context)
             pthread_cond_wait(&worker->changed, &worker->lock);
             continue;
         }
-        om_job job = *worker->queue;
+        om_work_item job = *worker->queue;
         worker->queue = job.next;
         worker->busy_for = job.owner;
         pthread_mutex_unlock(&worker->lock);
@@ -54,12 +54,12 @@ static bool start(om_worker *worker)
     return started;
 }
 
-bool om_worker_submit(om_worker *worker, om_job *job)
+bool om_worker_submit(om_worker *worker, om_work_item *job)
 {
     pthread_mutex_lock(&worker->lock);
     bool started = worker->started = worker->started || start(worker);
     if (started) {
-        om_job **end = &worker->queue;
+        om_work_item **end = &worker->queue;
         while (*end)
             end = &(*end)->next;
         job->next = NULL;
@@ -73,7 +73,7 @@ bool om_worker_submit(om_worker *worker, om_job *job)
 void om_worker_cancel(om_worker *worker, const void *owner)
 {
     pthread_mutex_lock(&worker->lock);
-    for (om_job **link = &worker->queue; *link;) {
+    for (om_work_item **link = &worker->queue; *link;) {
         if ((*link)->owner == owner)
             *link = (*link)->next;
         else

@@ -5,18 +5,18 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-typedef struct om_job {
+typedef struct om_work_item {
     void (*run)(void *owner, void *subject);
     void *owner, *subject;
-    struct om_job *next;
-} om_job;
+    struct om_work_item *next;
+} om_work_item;
 
 typedef struct om_worker {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     pthread_t thread;
     bool started, stopping;
-    om_job *queue;
+    om_work_item *queue;
     const void *busy_for; /* the owner of the running job */
 } om_worker;
 
@@ -25,7 +25,7 @@ void om_worker_init(om_worker *worker);
 void om_worker_free(om_worker *worker);
 
 /* The job is borrowed until it begins. False if no thread could be started. */
-bool om_worker_submit(om_worker *worker, om_job *job);
+bool om_worker_submit(om_worker *worker, om_work_item *job);
 /* Drops the owner's waiting jobs, and waits for its running one. */
 void om_worker_cancel(om_worker *worker, const void *owner);
 

@@ -138,7 +138,7 @@ static void whole_numbers_convolve_exactly(void **state)
     om_scratch scratch = {0};
     om_call call = {
         OM_CONV, &attr, in, 2, {om_type_make(OM_F32, OM_INTS(1, CHANNELS, 16, 16)), out}, .scratch = &scratch};
-    om_layout layout;
+    om_weight_layout layout;
     om_packed *packed;
     assert_true(om_dense_layout(&call, &layout));
     assert_int_equal(om_pack(&layout, &in[1], NULL, &packed, NULL), OM_OK);

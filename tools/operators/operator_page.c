@@ -8,7 +8,7 @@ enum { OLDEST_OPSET = 7, MASK_BITS = 32 };
 static int count_lowered(bool standard, bool neural_network)
 {
     int count = 0;
-    for (const om_family *family = om_families; family->rows; family++)
+    for (const om_op_family *family = om_op_families; family->rows; family++)
         for (const om_onnx_op *row = family->rows; row->name; row++)
             count += !row->unsupported && !row->domain == standard && !(neural_network && row->no_neural_network);
     return count;
@@ -95,7 +95,7 @@ static void print_unsupported(const om_onnx_op *row)
     printf(" %s | %s | %s |\n", row->lower ? "yes" : "no", row->unsupported->cause, row->unsupported->remedy);
 }
 
-static void print_family(const om_family *family)
+static void print_family(const om_op_family *family)
 {
     printf("\n## %s\n\n", family->title);
     if (family->rows[0].unsupported)
@@ -111,7 +111,7 @@ static void print_family(const om_family *family)
 int main(void)
 {
     print_introduction();
-    for (const om_family *family = om_families; family->rows; family++)
+    for (const om_op_family *family = om_op_families; family->rows; family++)
         print_family(family);
     return fflush(stdout) != 0 || ferror(stdout);
 }

@@ -64,7 +64,7 @@ static void measure(shape s, om_sgemm *sgemm)
     om_packed *packed[ROUNDS] = {0};
     float *plain[ROUNDS] = {0};
     for (int i = 0; i < copies; i++) {
-        om_layout layout;
+        om_weight_layout layout;
         in[1] = matrix(s.n, s.k);
         plain[i] = in[1].data;
         if (!om_dense_layout(&call, &layout) || om_pack(&layout, &in[1], NULL, &packed[i], NULL) != OM_OK)

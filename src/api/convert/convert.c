@@ -2,9 +2,9 @@
 #include <string.h>
 #include <strings.h>
 
+#include "api/convert/conversion.h"
 #include "api/convert/image.h"
 #include "api/convert/precision.h"
-#include "api/convert/product.h"
 #include "api/convert/swift.h"
 #include "api/explain/fallbacks.h"
 #include "api/format.h"
@@ -25,7 +25,7 @@ typedef struct conversion {
     bool fixes_values; /* some input is built in */
     om_coverage coverage;
     om_names open_inputs, failures;
-    om_product product;
+    om_conversion conversion;
     bool expands_blocks;
 } conversion;
 
@@ -305,14 +305,14 @@ static om_status compile(conversion *c, om_error *error)
     family.prepare = prepare_graph;
     family.context = c;
     OM_TRY(check_given_shapes(c, &family, error));
-    om_status status = om_product_compile(job, &family, &c->product, error);
-    if (status == OM_UNSUPPORTED && c->product.obstacle.status != OM_OK)
+    om_status status = om_conversion_compile(job, &family, &c->conversion, error);
+    if (status == OM_UNSUPPORTED && c->conversion.obstacle.status != OM_OK)
         note_failure(c, -1, error);
     OM_TRY(status);
     if (c->expands_blocks)
         om_warn(&job->config->log, "weights that are quantised in blocks are stored as floats, which take several "
                                    "times the room; an .mlpackage with --target ios18 keeps them compressed");
-    if (c->recipe.target.format == OM_NEURAL_NETWORK && om_has_wide_integers(c->product.graph))
+    if (c->recipe.target.format == OM_NEURAL_NETWORK && om_has_wide_integers(c->conversion.graph))
         om_warn(&job->config->log,
                 "the model may compute with integers above %d, which a NeuralNetwork gets wrong on the GPU and the "
                 "Neural Engine; load it with computeUnits = .cpuOnly, or convert to .mlpackage",
@@ -323,7 +323,7 @@ static om_status compile(conversion *c, om_error *error)
 static void report_choices(conversion *c)
 {
     om_text *text = &c->job->text, *json = &c->job->json;
-    const om_recipe *recipe = &c->product.family.recipe;
+    const om_recipe *recipe = &c->conversion.family.recipe;
     om_say(text, "Wrote ", c->output.text, ": ");
     om_emit_string(json, "output", c->output.text);
     om_report_recipe(text, json, recipe);
@@ -363,13 +363,13 @@ static om_status report(conversion *c, const char *written, om_error *error)
     OM_TRY(om_job_open_coreml(job, written, &file, error));
     OM_TRY(om_coreml_check(file, error));
     OM_TRY(om_coreml_violations(file, warn_once, &(cautions){.job = job}, error));
-    const char *function = c->product.functions.count ? c->product.functions.at[0].name : NULL;
+    const char *function = c->conversion.functions.count ? c->conversion.functions.at[0].name : NULL;
     if (function)
         OM_TRY(om_coreml_choose_function(file, function, error));
     OM_TRY(om_signature_of_file(&job->arena, file, &signature, error));
     om_emit_open(&job->json, NULL, '{');
     report_choices(c);
-    om_product_report(job, &c->product);
+    om_conversion_report(job, &c->conversion);
     om_print_swift_interface(&job->text, c->output.text, function, &signature);
     om_emit_signature(&job->json, &signature);
     om_emit_close(&job->json, '}');
@@ -382,7 +382,7 @@ static om_status publish(conversion *c, const om_write_options *options, om_erro
     om_stage stage;
     OM_TRY(om_job_progress(c->job, "writing", 0, 0, error));
     OM_TRY(om_stage_begin(&stage, c->output.text, error));
-    om_status status = om_product_write(&c->product, *options, stage.path.text, error);
+    om_status status = om_conversion_write(&c->conversion, *options, stage.path.text, error);
     if (status == OM_OK)
         status = report(c, stage.path.text, error);
     if (status == OM_OK)

@@ -54,16 +54,17 @@ static om_status agrees(const om_tracer *tracer, om_fed_graph fed, const om_tens
     return OM_OK;
 }
 
-static om_status examine_against_reference(om_trial *trial, const om_tracer *tracer, const om_attempt *attempt,
-                                           int output, finding *out, om_error *error)
+static om_status examine_against_reference(om_verification *verification, const om_tracer *tracer,
+                                           const om_attempt *attempt, int output, finding *out, om_error *error)
 {
-    if (!trial->reference && om_reference_load(trial->job, trial->onnx, false, &trial->reference, NULL) != OM_OK) {
+    if (!verification->reference &&
+        om_reference_load(verification->job, verification->onnx, false, &verification->reference, NULL) != OM_OK) {
         out->advice = "check that the stored outputs belong to these inputs; with ONNX Runtime installed, or --ort, "
                       "verify also names the node";
         return OM_OK;
     }
-    OM_TRY(om_trace_values(tracer, trial->subject->split, trial->reference, attempt->inputs, output, &out->divergence,
-                           error));
+    OM_TRY(om_trace_values(tracer, verification->subject->split, verification->reference, attempt->inputs, output,
+                           &out->divergence, error));
     out->advice = out->divergence.node
                       ? "onemil and ONNX Runtime compute this node differently, in full precision. Unless it only "
                         "magnifies rounding, so that --tolerance should be raised, please report it as a bug"
@@ -72,14 +73,15 @@ static om_status examine_against_reference(om_trial *trial, const om_tracer *tra
     return OM_OK;
 }
 
-static const char *advise(const om_trial *trial, const om_divergence *divergence, bool half)
+static const char *advise(const om_verification *verification, const om_divergence *divergence, bool half)
 {
-    if (!divergence->node && om_model_engine(trial->subject) == OM_ENGINE_COREML)
+    if (!divergence->node && om_model_engine(verification->subject) == OM_ENGINE_COREML)
         return "no node differs in simulation, so suspect the device: compare --engine simulator and "
                "--compute-units CPUOnly";
     if (!half)
-        return trial->job->other ? "check that the converted file was made from this model, or convert it again"
-                                 : "the fault came in with Core ML's limits; use --engine host, and please report it";
+        return verification->job->other
+                   ? "check that the converted file was made from this model, or convert it again"
+                   : "the fault came in with Core ML's limits; use --engine host, and please report it";
     if (divergence->node && !isfinite(divergence->difference.got))
         return "the node overflows fp16. Keep it and the nodes that read it in fp32 with --keep-fp32, or let "
                "`onemil convert --precision auto --data DIR` choose them";
@@ -87,15 +89,16 @@ static const char *advise(const om_trial *trial, const om_divergence *divergence
            "`onemil convert --precision auto --data DIR` choose them, or leave out any --weights int8";
 }
 
-static om_status examine(om_trial *trial, const om_attempt *attempt, int output, finding *out, om_error *error)
+static om_status examine(om_verification *verification, const om_attempt *attempt, int output, finding *out,
+                         om_error *error)
 {
-    om_job *job = trial->job;
+    om_job *job = verification->job;
     om_tracer tracer;
     om_fed_graph exact;
     bool right;
-    OM_TRY(om_tracer_init(job, trial->onnx, trial->tolerance, &tracer, error));
-    if (trial->subject->split) {
-        OM_TRY(examine_against_reference(trial, &tracer, attempt, output, out, error));
+    OM_TRY(om_tracer_init(job, verification->onnx, verification->tolerance, &tracer, error));
+    if (verification->subject->split) {
+        OM_TRY(examine_against_reference(verification, &tracer, attempt, output, out, error));
         if (out->divergence.node && job->config->options.half_precision)
             out->advice = "keep this node, and any that read an infinite result of it, in fp32 with --keep-fp32";
         return OM_OK;
@@ -104,7 +107,7 @@ static om_status examine(om_trial *trial, const om_attempt *attempt, int output,
     OM_TRY(om_job_own_graph(job, exact.graph, error));
     OM_TRY(agrees(&tracer, exact, attempt->want, output, &right, error));
     if (!right)
-        return examine_against_reference(trial, &tracer, attempt, output, out, error);
+        return examine_against_reference(verification, &tracer, attempt, output, out, error);
 
     const om_options *options = &job->config->options;
     om_fed_graph suspect = {0};
@@ -117,15 +120,16 @@ static om_status examine(om_trial *trial, const om_attempt *attempt, int output,
     }
     if (suspect.graph)
         OM_TRY(om_trace_graphs(&tracer, suspect, exact, output, &out->divergence, error));
-    out->advice = advise(trial, &out->divergence, suspect.graph && om_tolerance_of(suspect.graph) > OM_FP32_TOLERANCE);
+    out->advice =
+        advise(verification, &out->divergence, suspect.graph && om_tolerance_of(suspect.graph) > OM_FP32_TOLERANCE);
     return OM_OK;
 }
 
-om_status om_diagnose(om_trial *trial, const om_attempt *attempt, int output, om_error *error)
+om_status om_diagnose(om_verification *verification, const om_attempt *attempt, int output, om_error *error)
 {
-    om_job *job = trial->job;
+    om_job *job = verification->job;
     finding found = {0};
-    om_status status = examine(trial, attempt, output, &found, error);
+    om_status status = examine(verification, attempt, output, &found, error);
     if (status == OM_INTERRUPTED || status == OM_NO_MEMORY)
         return status;
     if (status != OM_OK) {

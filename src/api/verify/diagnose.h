@@ -7,14 +7,14 @@
 #include "api/reference.h"
 #include "api/run/sample.h"
 
-typedef struct om_trial {
+typedef struct om_verification {
     om_job *job;
     const om_onnx_model *onnx;
     om_signature signature; /* the ONNX model's */
     om_model *subject;      /* the same model on onemil, or the converted file */
     om_reference *reference;
     double tolerance;
-} om_trial;
+} om_verification;
 
 /* One sample on both sides. */
 typedef struct om_attempt {
@@ -28,6 +28,6 @@ om_status om_raise_converted(om_job *job, const om_tensor *subject_inputs, om_gr
                              om_error *error);
 
 /* Reports where output `output` goes wrong and what to try, in the text and as the member "divergence". */
-om_status om_diagnose(om_trial *trial, const om_attempt *attempt, int output, om_error *error);
+om_status om_diagnose(om_verification *verification, const om_attempt *attempt, int output, om_error *error);
 
 #endif

@@ -20,19 +20,20 @@ static double tolerance_of_model(const om_onnx_model *onnx)
     return OM_FP32_TOLERANCE;
 }
 
-static om_status choose_tolerance(om_trial *trial, const om_attempt *attempt, om_error *error)
+static om_status choose_tolerance(om_verification *verification, const om_attempt *attempt, om_error *error)
 {
-    const om_config *config = trial->job->config;
-    trial->tolerance = config->tolerance;
-    if (trial->tolerance > 0)
+    const om_config *config = verification->job->config;
+    verification->tolerance = config->tolerance;
+    if (verification->tolerance > 0)
         return OM_OK;
-    trial->tolerance = fmax(tolerance_of_model(trial->onnx), config->options.half_precision ? OM_FP16_TOLERANCE : 0);
+    verification->tolerance =
+        fmax(tolerance_of_model(verification->onnx), config->options.half_precision ? OM_FP16_TOLERANCE : 0);
     om_graph *converted = NULL;
     const om_tensor *features;
-    if (trial->job->other)
-        OM_TRY(om_raise_converted(trial->job, attempt->subject_inputs, &converted, &features, error));
+    if (verification->job->other)
+        OM_TRY(om_raise_converted(verification->job, attempt->subject_inputs, &converted, &features, error));
     if (converted)
-        trial->tolerance = fmax(trial->tolerance, om_tolerance_of(converted));
+        verification->tolerance = fmax(verification->tolerance, om_tolerance_of(converted));
     return OM_OK;
 }
 
@@ -62,10 +63,10 @@ static om_status make_pixels(const om_image_input *image, bool made_up, om_tenso
     return OM_OK;
 }
 
-static om_status feed_subject(om_trial *trial, om_sample *sample, om_attempt *attempt, om_error *error)
+static om_status feed_subject(om_verification *verification, om_sample *sample, om_attempt *attempt, om_error *error)
 {
-    om_job *job = trial->job;
-    om_slots ours = trial->signature.inputs, theirs = trial->subject->signature.inputs;
+    om_job *job = verification->job;
+    om_slots ours = verification->signature.inputs, theirs = verification->subject->signature.inputs;
     om_images images;
     om_tensor *pixels, *fed = OM_NEW(&job->arena, om_tensor, ours.count);
     if (!fed)
@@ -88,25 +89,25 @@ static om_status feed_subject(om_trial *trial, om_sample *sample, om_attempt *at
     return OM_OK;
 }
 
-static om_status ask_reference(om_trial *trial, om_attempt *attempt, om_error *error)
+static om_status ask_reference(om_verification *verification, om_attempt *attempt, om_error *error)
 {
     om_tensor *want;
-    if (!trial->reference) {
-        OM_TRY(om_reference_load(trial->job, trial->onnx, false, &trial->reference, error));
-        OM_TRY(om_reference_open(trial->reference, false, NULL, 0, error));
+    if (!verification->reference) {
+        OM_TRY(om_reference_load(verification->job, verification->onnx, false, &verification->reference, error));
+        OM_TRY(om_reference_open(verification->reference, false, NULL, 0, error));
     }
-    OM_TRY(om_job_tensors(trial->job, trial->signature.outputs.count, &want, error));
+    OM_TRY(om_job_tensors(verification->job, verification->signature.outputs.count, &want, error));
     attempt->want = want;
-    return om_reference_run(trial->reference, attempt->inputs, want, error);
+    return om_reference_run(verification->reference, attempt->inputs, want, error);
 }
 
-static bool report_output(om_trial *trial, const char *name, const om_tensor *got, const om_tensor *want)
+static bool report_output(om_verification *verification, const char *name, const om_tensor *got, const om_tensor *want)
 {
-    om_text *text = &trial->job->text, *json = &trial->job->json;
+    om_text *text = &verification->job->text, *json = &verification->job->json;
     om_difference difference = om_compare(got, want, false);
     /* Core ML has no scalars, and another converter's file does not say that it once had one. */
     bool shaped = om_same_shape(&got->type, &want->type) || (difference.comparable && !want->type.rank);
-    bool passed = shaped && difference.relative <= trial->tolerance;
+    bool passed = shaped && difference.relative <= verification->tolerance;
     om_text_printf(text, "  %-9s ", passed ? "ok" : "DIFFERENT");
     om_say(text, "", name, " ");
     om_text_printf(text, "%s: ", om_type_spell(&got->type).text);
@@ -129,24 +130,26 @@ static bool report_output(om_trial *trial, const char *name, const om_tensor *go
 }
 
 /* Gives the first output that differs, or -1. */
-static int report_sample(om_trial *trial, const om_sample *sample, const om_attempt *attempt, const om_tensor *got)
+static int report_sample(om_verification *verification, const om_sample *sample, const om_attempt *attempt,
+                         const om_tensor *got)
 {
-    om_job *job = trial->job;
-    const char *reference = attempt->want == sample->expected ? "stored outputs" : om_reference_name(trial->reference);
+    om_job *job = verification->job;
+    const char *reference =
+        attempt->want == sample->expected ? "stored outputs" : om_reference_name(verification->reference);
     const char *source = job->config->input_files.count ? "given" : "generated";
     om_emit_open(&job->json, NULL, '{');
     om_emit_string(&job->json, "data", sample->folder ? sample->folder : source);
     om_emit_string(&job->json, "reference", reference);
     om_say(&job->text, sample->folder ? "Inputs from " : "Inputs ", sample->folder ? sample->folder : source, "");
-    om_report_inputs(job, trial->signature.inputs, sample->inputs);
+    om_report_inputs(job, verification->signature.inputs, sample->inputs);
     om_text_printf(&job->text, ", against %s\n", reference);
 
     int wrong = -1;
-    om_slots ours = trial->signature.outputs;
+    om_slots ours = verification->signature.outputs;
     om_emit_open(&job->json, "outputs", '[');
     for (int i = 0; i < ours.count; i++) {
-        int at = counterpart(trial->subject->signature.outputs, &ours.at[i], i);
-        if (!report_output(trial, ours.at[i].name, &got[at], &attempt->want[i]) && wrong < 0)
+        int at = counterpart(verification->subject->signature.outputs, &ours.at[i], i);
+        if (!report_output(verification, ours.at[i].name, &got[at], &attempt->want[i]) && wrong < 0)
             wrong = i;
     }
     om_emit_close(&job->json, ']');
@@ -155,36 +158,36 @@ static int report_sample(om_trial *trial, const om_sample *sample, const om_atte
 }
 
 /* Without files, both the smallest and the largest of the sizes that Dims gives are tried. */
-static om_status gather_samples(om_trial *trial, om_samples *samples, om_error *error)
+static om_status gather_samples(om_verification *verification, om_samples *samples, om_error *error)
 {
-    om_job *job = trial->job;
-    om_slots inputs = trial->signature.inputs;
-    OM_TRY(om_read_samples(job, &trial->signature, !job->config->ort_library, samples, error));
+    om_job *job = verification->job;
+    om_slots inputs = verification->signature.inputs;
+    OM_TRY(om_read_samples(job, &verification->signature, !job->config->ort_library, samples, error));
     if (!job->config->data && !job->config->input_files.count && om_dims_combinations(&job->config->options.dims) > 1) {
         om_sample second = {0};
         OM_TRY(om_job_tensors(job, inputs.count, &second.inputs, error));
         if (!OM_APPEND(&job->arena, samples, second))
             return om_no_memory(error);
     }
-    om_sizing sizing = {.defaults = job->other ? trial->subject->signature.inputs : (om_slots){0}};
+    om_sizing sizing = {.defaults = job->other ? verification->subject->signature.inputs : (om_slots){0}};
     for (int i = 0; i < samples->count; i++) {
         sizing.largest = i > 0;
-        OM_TRY(om_generate_inputs(job, trial->onnx, inputs, sizing, samples->at[i].inputs, error));
+        OM_TRY(om_generate_inputs(job, verification->onnx, inputs, sizing, samples->at[i].inputs, error));
     }
     return OM_OK;
 }
 
-static om_status open_both(om_trial *trial, om_error *error)
+static om_status open_both(om_verification *verification, om_error *error)
 {
-    om_job *job = trial->job;
+    om_job *job = verification->job;
     if (job->other && !om_is_coreml_path(job->other))
         return om_error_set(error, OM_BAD_OPTION, "the converted model '%s' must be a .mlpackage or .mlmodel",
                             job->other);
-    OM_TRY(om_job_read_onnx(job, &trial->onnx, error));
-    OM_TRY(om_signature_of_onnx(&job->arena, trial->onnx, &trial->signature, error));
-    OM_TRY(om_job_open_model(job, job->other ? job->other : job->path, job->other ? NULL : trial->onnx, true,
-                             &trial->subject, error));
-    const om_signature *ours = &trial->signature, *theirs = &trial->subject->signature;
+    OM_TRY(om_job_read_onnx(job, &verification->onnx, error));
+    OM_TRY(om_signature_of_onnx(&job->arena, verification->onnx, &verification->signature, error));
+    OM_TRY(om_job_open_model(job, job->other ? job->other : job->path, job->other ? NULL : verification->onnx, true,
+                             &verification->subject, error));
+    const om_signature *ours = &verification->signature, *theirs = &verification->subject->signature;
     if (ours->inputs.count != theirs->inputs.count || ours->outputs.count != theirs->outputs.count)
         return om_error_set(error, OM_INVALID,
                             "the ONNX model has %d inputs and %d outputs, but the converted one has %d and %d; "
@@ -193,23 +196,23 @@ static om_status open_both(om_trial *trial, om_error *error)
     return OM_OK;
 }
 
-static void report_verdict(om_trial *trial, bool passed)
+static void report_verdict(om_verification *verification, bool passed)
 {
-    om_job *job = trial->job;
-    const char *engine = om_engine_name(om_model_engine(trial->subject));
+    om_job *job = verification->job;
+    const char *engine = om_engine_name(om_model_engine(verification->subject));
     om_text_printf(&job->text, "%s on engine %s, with a relative tolerance of %g\n", passed ? "Passed" : "Failed",
-                   engine, trial->tolerance);
+                   engine, verification->tolerance);
     om_emit_string(&job->json, "engine", engine);
-    om_emit_real(&job->json, "tolerance", trial->tolerance);
+    om_emit_real(&job->json, "tolerance", verification->tolerance);
     om_emit_bool(&job->json, "passed", passed);
 }
 
 static om_status verify(om_job *job, om_error *error)
 {
-    om_trial trial = {.job = job};
+    om_verification verification = {.job = job};
     om_samples samples;
-    OM_TRY(open_both(&trial, error));
-    OM_TRY(gather_samples(&trial, &samples, error));
+    OM_TRY(open_both(&verification, error));
+    OM_TRY(gather_samples(&verification, &samples, error));
 
     om_attempt failure = {0};
     int wrong = -1;
@@ -218,27 +221,27 @@ static om_status verify(om_job *job, om_error *error)
     for (int i = 0; i < samples.count; i++) {
         om_attempt attempt;
         om_tensor *got;
-        OM_TRY(feed_subject(&trial, &samples.at[i], &attempt, error));
+        OM_TRY(feed_subject(&verification, &samples.at[i], &attempt, error));
         if (!attempt.want)
-            OM_TRY(ask_reference(&trial, &attempt, error));
-        OM_TRY(om_job_run_model(job, trial.subject, attempt.subject_inputs, &got, error));
+            OM_TRY(ask_reference(&verification, &attempt, error));
+        OM_TRY(om_job_run_model(job, verification.subject, attempt.subject_inputs, &got, error));
         if (i == 0)
-            OM_TRY(choose_tolerance(&trial, &attempt, error));
-        int output = report_sample(&trial, &samples.at[i], &attempt, got);
+            OM_TRY(choose_tolerance(&verification, &attempt, error));
+        int output = report_sample(&verification, &samples.at[i], &attempt, got);
         if (wrong < 0) {
             wrong = output;
             failure = attempt;
         }
     }
     om_emit_close(&job->json, ']');
-    report_verdict(&trial, wrong < 0);
+    report_verdict(&verification, wrong < 0);
     if (wrong >= 0)
-        OM_TRY(om_diagnose(&trial, &failure, wrong, error));
+        OM_TRY(om_diagnose(&verification, &failure, wrong, error));
     om_emit_close(&job->json, '}');
     if (wrong < 0)
         return OM_OK;
     return om_error_set(error, OM_DIFFERENT, "output '%s' differs from the reference by more than the tolerance of %g",
-                        trial.signature.outputs.at[wrong].name, trial.tolerance);
+                        verification.signature.outputs.at[wrong].name, verification.tolerance);
 }
 
 om_status om_verify(const char *model, const char *converted, const om_config *config, om_result **out, om_error *error)

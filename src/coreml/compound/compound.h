@@ -87,17 +87,17 @@ typedef enum {
     OM_PADDING_GIVEN,
     OM_PADDING_SAME,      /* what makes the stride alone decide the size; an odd pixel goes after */
     OM_PADDING_SAME_LOWER /* or before */
-} om_padding;
+} om_padding_mode;
 
 /* The window has strides and dilations for each spatial axis, and two amounts of padding for each. */
-typedef struct om_sweep {
+typedef struct om_padded_window {
     om_window window;
-    om_padding padding;
-} om_sweep;
+    om_padding_mode padding;
+} om_padded_window;
 
-om_value om_ml_conv(om_graph *g, om_value x, om_value weight, om_value bias, om_sweep sweep, int64_t groups);
+om_value om_ml_conv(om_graph *g, om_value x, om_value weight, om_value bias, om_padded_window sweep, int64_t groups);
 /* `sizes` may ask for a size on each spatial axis: the result is cropped at its end, or extended with the bias. */
-om_value om_ml_deconv(om_graph *g, om_value x, om_value weight, om_value bias, om_sweep sweep, int64_t groups,
+om_value om_ml_deconv(om_graph *g, om_value x, om_value weight, om_value bias, om_padded_window sweep, int64_t groups,
                       om_ints sizes);
 
 /* What becomes of a last window that reaches past the padding. */
@@ -105,7 +105,7 @@ typedef enum { OM_LAST_DROPPED, OM_LAST_KEPT_IF_ON_IMAGE, OM_LAST_KEPT } om_last
 
 enum { OM_ML_L2_POOL = OM_KIND_COUNT };
 /* `kind` is that, OM_MAX_POOL or OM_AVG_POOL. */
-om_value om_ml_pool(om_graph *g, int kind, om_value x, om_ints kernel, om_sweep sweep, om_last_window last,
+om_value om_ml_pool(om_graph *g, int kind, om_value x, om_ints kernel, om_padded_window sweep, om_last_window last,
                     bool exclude_padding);
 
 typedef enum { OM_GRID_DEFAULT, OM_GRID_STRICT_CORNERS, OM_GRID_CORNERS, OM_GRID_OFFSET, OM_GRID_HALF_PIXEL } om_grid;

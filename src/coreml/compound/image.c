@@ -20,7 +20,7 @@ static om_ints kernel_of(om_value weight)
     return om_ints_part(om_shape(weight), 2, OM_MAX_RANK);
 }
 
-static void share_padding(om_sweep *sweep, int axis, int64_t total)
+static void share_padding(om_padded_window *sweep, int axis, int64_t total)
 {
     total = OM_MAX(total, 0);
     int64_t before = sweep->padding == OM_PADDING_SAME ? total / 2 : total - total / 2;
@@ -28,20 +28,20 @@ static void share_padding(om_sweep *sweep, int axis, int64_t total)
     sweep->window.pad.at[2 * axis + 1] = total - before;
 }
 
-static om_window forward_window(om_value x, om_ints extents, om_sweep sweep)
+static om_window forward_window(om_value x, om_ints extents, om_padded_window sweep)
 {
     for (int i = 0; i < extents.count && sweep.padding != OM_PADDING_GIVEN; i++)
         share_padding(&sweep, i, extents.at[i] - 1 - (om_dim(x, i + 2) - 1) % sweep.window.strides.at[i]);
     return sweep.window;
 }
 
-om_value om_ml_conv(om_graph *g, om_value x, om_value weight, om_value bias, om_sweep sweep, int64_t groups)
+om_value om_ml_conv(om_graph *g, om_value x, om_value weight, om_value bias, om_padded_window sweep, int64_t groups)
 {
     om_window window = forward_window(x, extents_of(g, x, kernel_of(weight), &sweep.window), sweep);
     return om_conv(g, OM_CONV, x, weight, bias, &window, groups);
 }
 
-om_value om_ml_deconv(om_graph *g, om_value x, om_value weight, om_value bias, om_sweep sweep, int64_t groups,
+om_value om_ml_deconv(om_graph *g, om_value x, om_value weight, om_value bias, om_padded_window sweep, int64_t groups,
                       om_ints sizes)
 {
     om_ints extents = extents_of(g, x, kernel_of(weight), &sweep.window);
@@ -80,7 +80,7 @@ static om_ints overhang(om_value x, om_ints extents, const om_window *window, om
     return extra;
 }
 
-om_value om_ml_pool(om_graph *g, int kind, om_value x, om_ints kernel, om_sweep sweep, om_last_window last,
+om_value om_ml_pool(om_graph *g, int kind, om_value x, om_ints kernel, om_padded_window sweep, om_last_window last,
                     bool exclude_padding)
 {
     om_ints extents = extents_of(g, x, kernel, &sweep.window);

@@ -334,7 +334,7 @@ static const struct {
 
 static void check_layer(subject s, const om_layer *layer)
 {
-    om_reader reader = {0};
+    om_message_reader reader = {0};
     s.layer = layer;
     s.params = om_params_of(&reader, layer);
     for (int i = 0; i < OM_COUNT(layer_rules); i++) {

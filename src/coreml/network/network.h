@@ -62,7 +62,7 @@ typedef struct om_network {
 } om_network;
 
 /* The layer's parameters. Damage to them is recorded in the reader. */
-static inline om_params om_params_of(om_reader *reader, const om_layer *layer)
+static inline om_params om_params_of(om_message_reader *reader, const om_layer *layer)
 {
     return (om_params){reader, layer->params};
 }

@@ -7,7 +7,7 @@
 #include "coreml/message.h"
 
 typedef struct om_params {
-    om_reader *reader;
+    om_message_reader *reader;
     om_bytes message;
 } om_params;
 

@@ -52,7 +52,7 @@ static int blob_number(om_arena *arena, om_network *network, om_bytes name)
 }
 
 /* The name stays NULL if memory ran out. */
-static void read_name(om_reader *r, om_bytes message, om_layer *layer)
+static void read_name(om_message_reader *r, om_bytes message, om_layer *layer)
 {
     om_bytes name = om_field_bytes(r, message, LAYER_NAME);
     size_t mark = strlen(INTEGER_MARK);
@@ -60,7 +60,7 @@ static void read_name(om_reader *r, om_bytes message, om_layer *layer)
     layer->name = om_arena_string(r->arena, (const char *)name.data, name.size - (layer->integers ? mark : 0));
 }
 
-static om_status parse_layer(om_reader *r, om_network *network, om_bytes message)
+static om_status parse_layer(om_message_reader *r, om_network *network, om_bytes message)
 {
     om_layer layer = {0};
     read_name(r, message, &layer);
@@ -85,7 +85,7 @@ static om_status parse_layer(om_reader *r, om_network *network, om_bytes message
 
 static om_status parse_labels(om_params p, om_interface *interface)
 {
-    om_reader *r = p.reader;
+    om_message_reader *r = p.reader;
     OM_LIST(const char *) labels = {0};
     uint32_t field = om_chosen_param(p, NETWORK_STRING_LABELS, NETWORK_INTEGER_LABELS);
     interface->string_labels = field == NETWORK_STRING_LABELS;
@@ -140,7 +140,7 @@ om_status om_network_parse(om_coreml_file *file, uint32_t field, om_bytes messag
         return om_no_memory(error);
     *network = (om_network){.message = message, .scores = -1};
     file->body = network;
-    om_reader r = {.arena = &file->arena, .error = error};
+    om_message_reader r = {.arena = &file->arena, .error = error};
     om_status status = parse_fields((om_params){&r, message}, network, field == MODEL_CLASSIFIER, &file->description);
     if (r.fault != OM_WIRE_SOUND)
         return om_error_set(error, OM_INVALID, "the network is damaged; copy or convert the model again");

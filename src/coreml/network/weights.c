@@ -50,7 +50,7 @@ static int norm_slots(om_params p, uint32_t first, om_ints shape, int count, om_
     return count;
 }
 
-int om_weight_slots(om_reader *reader, const om_layer *layer, om_weight_slot slots[OM_MAX_WEIGHT_SLOTS])
+int om_weight_slots(om_message_reader *reader, const om_layer *layer, om_weight_slot slots[OM_MAX_WEIGHT_SLOTS])
 {
     om_params p = om_params_of(reader, layer);
     switch (layer->kind->field) {

@@ -15,7 +15,7 @@ typedef struct om_weight_slot {
 enum { OM_MAX_WEIGHT_SLOTS = 4 };
 
 /* Lists a layer's weights in the order of their fields, and returns their number. */
-int om_weight_slots(om_reader *reader, const om_layer *layer, om_weight_slot slots[OM_MAX_WEIGHT_SLOTS]);
+int om_weight_slots(om_message_reader *reader, const om_layer *layer, om_weight_slot slots[OM_MAX_WEIGHT_SLOTS]);
 
 /* The field that holds the elements, such as WEIGHTS_FLOAT16; 0 unless there is exactly one. */
 uint32_t om_weight_storage(om_params weights);

@@ -12,7 +12,7 @@ typedef struct {
 } definition;
 
 typedef struct {
-    om_reader reader;
+    om_message_reader reader;
     om_coreml_file *file;
     om_mil_program *program;
     om_mil_function *function;
@@ -39,7 +39,7 @@ static const char *intern(parser *p, om_bytes text)
 
 static om_status define(parser *p, om_bytes declaration, om_mil_var **out)
 {
-    om_reader *r = &p->reader;
+    om_message_reader *r = &p->reader;
     om_map *names = &p->function->names;
     om_mil_type type = {0};
     OM_TRY(om_mil_parse_type(r, om_field_bytes(r, declaration, NAMED_TYPE), &type));
@@ -75,7 +75,7 @@ static om_status parse_literal(parser *p, om_bytes value, om_mil_var **out)
 /* An argument without bindings is dropped. */
 static om_status parse_arg(parser *p, om_bytes entry, bool attribute, om_mil_op *op)
 {
-    om_reader *r = &p->reader;
+    om_message_reader *r = &p->reader;
     om_bytes value = om_field_bytes(r, entry, MAP_VALUE);
     om_mil_arg *arg = &op->args[op->n_args];
     *arg = (om_mil_arg){.name = intern(p, om_field_bytes(r, entry, MAP_KEY)), .attribute = attribute};
@@ -97,7 +97,7 @@ static om_status parse_arg(parser *p, om_bytes entry, bool attribute, om_mil_op 
 }
 
 /* Empty if the op has no such attribute. */
-static om_bytes find_attribute(om_reader *r, om_bytes op, const char *name)
+static om_bytes find_attribute(om_message_reader *r, om_bytes op, const char *name)
 {
     for (om_wire w = om_wire_open(op, &r->fault); om_wire_next(&w);)
         if (w.field == OP_ATTRIBUTES && om_bytes_equal(om_field_bytes(r, om_wire_bytes(&w), MAP_KEY), name))
@@ -105,7 +105,7 @@ static om_bytes find_attribute(om_reader *r, om_bytes op, const char *name)
     return (om_bytes){0};
 }
 
-static const char *parse_op_name(om_reader *r, om_bytes op)
+static const char *parse_op_name(om_message_reader *r, om_bytes op)
 {
     om_bytes immediate = om_field_bytes(r, find_attribute(r, op, "name"), VALUE_IMMEDIATE);
     om_bytes tensor = om_field_bytes(r, immediate, IMMEDIATE_TENSOR);
@@ -131,7 +131,7 @@ static om_status parse_nested_block(parser *p, om_bytes message, om_mil_block *b
 /* Outputs are defined last, since neither the arguments nor the blocks of an op can see them. */
 static om_status parse_op_parts(parser *p, om_bytes message, om_mil_op *op)
 {
-    om_reader *r = &p->reader;
+    om_message_reader *r = &p->reader;
     bool has_operand_attributes = om_mil_is_constexpr(op);
     int n_args = om_field_count(r, message, OP_INPUTS);
     n_args += has_operand_attributes ? om_field_count(r, message, OP_ATTRIBUTES) : 0;
@@ -166,7 +166,7 @@ static om_status parse_op_parts(parser *p, om_bytes message, om_mil_op *op)
 
 static om_status parse_op(parser *p, om_bytes message, om_mil_block *block)
 {
-    om_reader *r = &p->reader;
+    om_message_reader *r = &p->reader;
     om_mil_op *op = OM_NEW(r->arena, om_mil_op, 1);
     if (!op || !OM_APPEND(r->arena, &block->ops, op))
         return om_no_memory(r->error);
@@ -195,7 +195,7 @@ static om_status parse_inputs(parser *p, om_bytes message, uint32_t field, om_mi
 
 static om_status parse_block(parser *p, om_bytes message, om_mil_block *block)
 {
-    om_reader *r = &p->reader;
+    om_message_reader *r = &p->reader;
     OM_TRY(parse_inputs(p, message, BLOCK_INPUTS, block));
     for (om_wire w = om_wire_open(message, &r->fault); om_wire_next(&w);)
         if (w.field == BLOCK_OPS)
@@ -224,7 +224,7 @@ static int opset_ios(const char *opset)
 
 static om_status parse_function(parser *p, om_bytes entry)
 {
-    om_reader *r = &p->reader;
+    om_message_reader *r = &p->reader;
     om_bytes message = om_field_bytes(r, entry, MAP_VALUE);
     const char *name = om_field_string(r, entry, MAP_KEY);
     const char *opset = om_field_string(r, message, FUNCTION_OPSET);

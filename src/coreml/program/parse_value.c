@@ -3,7 +3,7 @@
 
 #include "coreml/program/parser.h"
 
-static om_status parse_tensor_type(om_reader *r, om_bytes message, om_mil_type *out)
+static om_status parse_tensor_type(om_message_reader *r, om_bytes message, om_mil_type *out)
 {
     int64_t code = om_field_int(r, message, TENSOR_DTYPE);
     int64_t rank = om_field_int(r, message, TENSOR_RANK);
@@ -31,7 +31,7 @@ static om_status parse_tensor_type(om_reader *r, om_bytes message, om_mil_type *
     return OM_OK;
 }
 
-om_status om_mil_parse_type(om_reader *r, om_bytes message, om_mil_type *out)
+om_status om_mil_parse_type(om_message_reader *r, om_bytes message, om_mil_type *out)
 {
     om_bytes list = om_field_bytes(r, message, TYPE_LIST);
     om_bytes dictionary = om_field_bytes(r, message, TYPE_DICTIONARY);
@@ -45,13 +45,13 @@ om_status om_mil_parse_type(om_reader *r, om_bytes message, om_mil_type *out)
     return parse_tensor_type(r, tensor, out);
 }
 
-static om_status wrong_count(om_reader *r, const om_mil_type *type)
+static om_status wrong_count(om_message_reader *r, const om_mil_type *type)
 {
     return om_error_set(r->error, OM_INVALID, "a constant does not have the elements of its type, %s",
                         om_mil_spell(type).text);
 }
 
-static om_status parse_strings(om_reader *r, om_bytes message, om_mil_data *data)
+static om_status parse_strings(om_message_reader *r, om_bytes message, om_mil_data *data)
 {
     const char **strings = OM_NEW(r->arena, const char *, om_field_count(r, message, REPEATED_VALUES));
     if (!strings)
@@ -82,7 +82,8 @@ static void store_number(om_mil_storage storage, uint64_t number, om_dtype dtype
     om_convert_elements(dtype, out, from, &bits, 1);
 }
 
-static om_status parse_numbers(om_reader *r, om_bytes message, const om_mil_type *type, size_t count, om_mil_data *data)
+static om_status parse_numbers(om_message_reader *r, om_bytes message, const om_mil_type *type, size_t count,
+                               om_mil_data *data)
 {
     size_t size = (size_t)type->dtype->bits / 8;
     if (size == 0 || count > message.size) /* An element takes a byte at least, so a small file cannot ask for much. */
@@ -110,7 +111,7 @@ static size_t packed_size(const om_mil_type *type)
 }
 
 /* `message` is a TensorValue. */
-static om_status parse_elements(om_reader *r, om_bytes message, const om_mil_type *type, om_mil_data *data)
+static om_status parse_elements(om_message_reader *r, om_bytes message, const om_mil_type *type, om_mil_data *data)
 {
     om_bytes elements = {0};
     data->storage = type->dtype->immediate;
@@ -133,7 +134,7 @@ static om_status parse_elements(om_reader *r, om_bytes message, const om_mil_typ
 }
 
 /* `message` is a ListValue of scalars. */
-static om_status parse_labels(om_reader *r, om_bytes message, const om_mil_type *type, om_mil_data *data)
+static om_status parse_labels(om_message_reader *r, om_bytes message, const om_mil_type *type, om_mil_data *data)
 {
     const char **labels = OM_NEW(r->arena, const char *, om_field_count(r, message, REPEATED_VALUES));
     if (!labels)
@@ -159,7 +160,7 @@ static om_status parse_labels(om_reader *r, om_bytes message, const om_mil_type 
     return OM_OK;
 }
 
-static om_status parse_blob(om_reader *r, om_coreml_file *file, om_bytes message, const om_mil_type *type,
+static om_status parse_blob(om_message_reader *r, om_coreml_file *file, om_bytes message, const om_mil_type *type,
                             om_mil_data *data)
 {
     om_mapping weights;
@@ -171,7 +172,7 @@ static om_status parse_blob(om_reader *r, om_coreml_file *file, om_bytes message
     return data->digest ? OM_OK : om_no_memory(r->error);
 }
 
-om_status om_mil_parse_value(om_reader *r, om_coreml_file *file, om_bytes message, om_mil_var *var)
+om_status om_mil_parse_value(om_message_reader *r, om_coreml_file *file, om_bytes message, om_mil_var *var)
 {
     om_mil_data *data = OM_NEW(r->arena, om_mil_data, 1);
     if (!data)

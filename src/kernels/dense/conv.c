@@ -1,15 +1,15 @@
 /* Convolution. In general it is a product of the weight and the image, which is unfolded a block at a time. */
 #include "kernels/dense/methods.h"
 
-static om_window window_of(const om_call *call)
+static om_window_geometry window_of(const om_call *call)
 {
     return om_window_make(call->attr, &call->in[0].type, &call->out.type, &call->in[1].type);
 }
 
-bool om_conv_layout(const om_call *call, om_layout *out)
+bool om_conv_layout(const om_call *call, om_weight_layout *out)
 {
     const om_type *weight = &call->in[1].type;
-    const om_window window = window_of(call);
+    const om_window_geometry window = window_of(call);
     out->form = om_suits_winograd(call, &window) ? OM_WINOGRAD : OM_STRIPS;
     out->groups = call->attr->groups;
     out->outputs = (int32_t)(weight->dim[0] / out->groups);
@@ -38,7 +38,7 @@ static void locate(const void *context, int64_t index, om_product *p)
 om_status om_dense_conv(const om_call *call, const om_packed *packed, const om_epilogue *epilogue)
 {
     const om_type *weight = &call->in[1].type;
-    const om_window window = window_of(call);
+    const om_window_geometry window = window_of(call);
     if (packed && packed->layout.form == OM_WINOGRAD)
         return om_dense_winograd(call, &window, packed, epilogue);
     if (!packed && om_suits_depthwise(call, &window))

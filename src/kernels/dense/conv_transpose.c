@@ -6,12 +6,12 @@
 
 enum { BLOCK_ROWS = 192, BLOCK_PIXELS = 256 };
 
-static om_window window_of(const om_call *call)
+static om_window_geometry window_of(const om_call *call)
 {
     return om_window_make(call->attr, &call->out.type, &call->in[0].type, &call->in[1].type);
 }
 
-bool om_conv_transpose_layout(const om_call *call, om_layout *out)
+bool om_conv_transpose_layout(const om_call *call, om_weight_layout *out)
 {
     const om_type *weight = &call->in[1].type;
     out->form = OM_STRIPS_TRANSPOSED;
@@ -26,14 +26,14 @@ typedef struct folding {
     const om_packed *packed;
     const om_epilogue *epilogue;
     const om_inner *inner;
-    om_window window;
+    om_window_geometry window;
     int64_t inputs, outputs; /* channels in a group */
     int64_t unit, parts;     /* the outputs are cut into parts, at multiples of `unit` */
     float *work;
     int64_t work_pitch;
 } folding;
 
-static void fold(const om_window *w, const om_product *p, int64_t first_pixel, float *planes)
+static void fold(const om_window_geometry *w, const om_product *p, int64_t first_pixel, float *planes)
 {
     om_run runs[BLOCK_PIXELS];
     const int64_t stride = w->stride[2];
@@ -53,7 +53,7 @@ static void fold(const om_window *w, const om_product *p, int64_t first_pixel, f
 /* `image` counts the groups of all the items of the batch. */
 static void compute_channels(const folding *job, int64_t image, int64_t first, int64_t count, float *work)
 {
-    const om_window *w = &job->window;
+    const om_window_geometry *w = &job->window;
     const int64_t groups = job->call->attr->groups, group = image % groups, all_rows = job->outputs * w->taps;
     float *planes = (float *)job->call->out.data + (image * job->outputs + first) * w->in_count;
     memset(planes, 0, (size_t)(count * w->in_count) * sizeof *planes);

@@ -76,7 +76,7 @@ typedef struct om_stencil {
 
 /* Consecutive tiles of one image, and their terms: term t of each channel starts at terms + t * term_pitch. */
 typedef struct om_tiles {
-    const om_window *window;
+    const om_window_geometry *window;
     int64_t first, count;
     int64_t channels;
     float *terms;
@@ -93,8 +93,8 @@ typedef struct om_inner {
     void (*pack)(float *to, int64_t panel_pitch, om_matrix b, int64_t depth, int64_t columns);
     /* Packs rows [row, row + depth) and columns [column, column + columns) of the matrix that has a row for each
      * channel and tap, and a column for each position of the window. */
-    void (*unfold)(float *to, const om_window *window, const float *image, int64_t row, int64_t depth, int64_t column,
-                   int64_t columns);
+    void (*unfold)(float *to, const om_window_geometry *window, const float *image, int64_t row, int64_t depth,
+                   int64_t column, int64_t columns);
     /* Copies [rows, columns] of `from`, whose strides may both be above 1. */
     void (*gather)(float *to, int64_t to_row, om_matrix from, int64_t rows, int64_t columns);
     void (*widen)(float *to, const void *halves, int64_t count);

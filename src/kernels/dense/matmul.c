@@ -43,7 +43,7 @@ static bool has_one_y(const om_call *call, const om_product *p)
     return om_type_count(&call->in[1].type) == p->depth * p->columns;
 }
 
-bool om_matmul_layout(const om_call *call, om_layout *out)
+bool om_matmul_layout(const om_call *call, om_weight_layout *out)
 {
     om_product p = describe(call);
     /* Padding a narrow weight to a panel would multiply its size. */

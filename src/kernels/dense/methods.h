@@ -5,16 +5,16 @@
 #include "kernels/dense/product.h"
 
 /* For each group, a weight is an [outputs, inputs] matrix, or the transpose of one. */
-typedef enum om_form {
+typedef enum om_packing {
     OM_PANELS,            /* the B of a product, from [inputs, outputs] */
     OM_PANELS_TRANSPOSED, /* the same, from [outputs, inputs] */
     OM_STRIPS,            /* the A of a product, from [outputs, inputs] */
     OM_STRIPS_TRANSPOSED, /* the same, from [inputs, outputs] */
     OM_WINOGRAD           /* strips for each of the OM_TERMS, from [outputs, inputs, 3, 3] */
-} om_form;
+} om_packing;
 
 struct om_packed {
-    om_layout layout;
+    om_weight_layout layout;
     int64_t pitch; /* floats from one group or term to the next */
     float *data;
 };
@@ -25,16 +25,16 @@ typedef om_status om_method(const om_call *call, const om_packed *packed, const 
 om_method om_dense_matmul, om_dense_conv, om_dense_conv_transpose;
 om_status om_dense_integer_matmul(const om_call *call);
 
-bool om_matmul_layout(const om_call *call, om_layout *out);
-bool om_conv_layout(const om_call *call, om_layout *out);
-bool om_conv_transpose_layout(const om_call *call, om_layout *out);
+bool om_matmul_layout(const om_call *call, om_weight_layout *out);
+bool om_conv_layout(const om_call *call, om_weight_layout *out);
+bool om_conv_transpose_layout(const om_call *call, om_weight_layout *out);
 
-bool om_suits_winograd(const om_call *call, const om_window *window);
-om_status om_dense_winograd(const om_call *call, const om_window *window, const om_packed *packed,
+bool om_suits_winograd(const om_call *call, const om_window_geometry *window);
+om_status om_dense_winograd(const om_call *call, const om_window_geometry *window, const om_packed *packed,
                             const om_epilogue *epilogue);
 
-bool om_suits_depthwise(const om_call *call, const om_window *window);
-om_status om_dense_depthwise(const om_call *call, const om_window *window, const om_epilogue *epilogue);
+bool om_suits_depthwise(const om_call *call, const om_window_geometry *window);
+om_status om_dense_depthwise(const om_call *call, const om_window_geometry *window, const om_epilogue *epilogue);
 
 /* Which matrix of `operand` goes with matrix `index` of `out`, when the axes before their last two broadcast. */
 int64_t om_broadcast_matrix(const om_type *operand, const om_type *out, int64_t index);

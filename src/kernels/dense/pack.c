@@ -35,7 +35,7 @@ static void read_floats(const packing *job, float *to, int64_t first, int64_t co
 static om_matrix read_piece(const packing *job, float *piece, int64_t group, int64_t output, int64_t outputs,
                             int64_t input, int64_t inputs)
 {
-    const om_layout *layout = &job->packed->layout;
+    const om_weight_layout *layout = &job->packed->layout;
     const int64_t start = group * layout->outputs * layout->inputs;
     if (layout->form == OM_PANELS || layout->form == OM_STRIPS_TRANSPOSED) {
         for (int64_t i = 0; i < inputs; i++)
@@ -61,7 +61,7 @@ static void pack_strips(float *to, int64_t strip_pitch, om_matrix piece, int64_t
     }
 }
 
-static bool is_in_panels(const om_layout *layout)
+static bool is_in_panels(const om_weight_layout *layout)
 {
     return layout->form == OM_PANELS || layout->form == OM_PANELS_TRANSPOSED;
 }
@@ -70,7 +70,7 @@ static void pack_bands(void *context, int64_t begin, int64_t end, int thread)
 {
     (void)thread;
     const packing *job = context;
-    const om_layout *layout = &job->packed->layout;
+    const om_weight_layout *layout = &job->packed->layout;
     const int64_t band = piece_outputs[layout->form], span = PIECE / band;
     const int64_t bands = om_divide_up(layout->outputs, band), panel = job->inner->panel;
     float piece[PIECE];
@@ -126,7 +126,8 @@ static bool has_only_whole_numbers(const packing *job)
     return true;
 }
 
-om_status om_pack(const om_layout *layout, const om_tensor *weight, om_pool *pool, om_packed **out, om_error *error)
+om_status om_pack(const om_weight_layout *layout, const om_tensor *weight, om_pool *pool, om_packed **out,
+                  om_error *error)
 {
     om_packed *packed = *out = calloc(1, sizeof *packed);
     if (!packed)

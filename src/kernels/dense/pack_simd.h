@@ -77,8 +77,8 @@ static void pack(float *to, int64_t panel_pitch, om_matrix b, int64_t depth, int
     }
 }
 
-static void unfold(float *to, const om_window *w, const float *image, int64_t row, int64_t depth, int64_t column,
-                   int64_t columns)
+static void unfold(float *to, const om_window_geometry *w, const float *image, int64_t row, int64_t depth,
+                   int64_t column, int64_t columns)
 {
     om_run runs[OM_MAX_BLOCK_COLUMNS];
     float line[OM_MAX_BLOCK_COLUMNS];

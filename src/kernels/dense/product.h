@@ -10,8 +10,8 @@ typedef struct om_product {
     const om_inner *inner;
     int64_t rows, columns, depth;
     om_matrix a, b;
-    bool a_packed, b_packed; /* in strips or panels of the whole depth; the strides are then unused */
-    const om_window *window; /* if set, b.data is an image, to be unfolded */
+    bool a_packed, b_packed;          /* in strips or panels of the whole depth; the strides are then unused */
+    const om_window_geometry *window; /* if set, b.data is an image, to be unfolded */
     float *c;
     int64_t c_row;
     const om_epilogue *epilogue; /* may be NULL */

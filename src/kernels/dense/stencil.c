@@ -13,7 +13,7 @@ typedef struct padding {
 
 typedef struct sliding {
     const om_call *call;
-    const om_window *window;
+    const om_window_geometry *window;
     const om_epilogue *epilogue;
     const om_inner *inner;
     om_stencil stencil;
@@ -22,12 +22,12 @@ typedef struct sliding {
     int64_t plane_pitch;
 } sliding;
 
-static int64_t reach(const om_window *w, int axis)
+static int64_t reach(const om_window_geometry *w, int axis)
 {
     return (w->out[axis] - 1) * w->stride[axis] + (w->size[axis] - 1) * w->dilation[axis] + 1;
 }
 
-static padding measure(const om_window *w)
+static padding measure(const om_window_geometry *w)
 {
     padding p = {.depth = reach(w, 0), .height = reach(w, 1), .phase = om_divide_up(reach(w, 2), w->stride[2])};
     p.line = p.phase * w->stride[2];
@@ -37,7 +37,7 @@ static padding measure(const om_window *w)
 
 static void copy_plane(const sliding *job, const float *plane, float *padded)
 {
-    const om_window *w = job->window;
+    const om_window_geometry *w = job->window;
     const padding *p = &job->padded;
     const int64_t stride = w->stride[2], width = OM_MIN(w->in[2], p->line - w->pad[2]);
     const int64_t depth = OM_MIN(w->in[0], p->depth - w->pad[0]), height = OM_MIN(w->in[1], p->height - w->pad[1]);
@@ -56,7 +56,7 @@ static void slide_planes(void *context, int64_t begin, int64_t end, int thread)
 {
     const sliding *job = context;
     const om_call *call = job->call;
-    const om_window *w = job->window;
+    const om_window_geometry *w = job->window;
     const int64_t channels = call->out.type.dim[1], multiplier = channels / call->in[0].type.dim[1];
     const float filler = job->stencil.kind == OM_STENCIL_MAX ? -INFINITY : 0;
     float *padded = job->planes + thread * job->plane_pitch;
@@ -76,7 +76,7 @@ static void slide_planes(void *context, int64_t begin, int64_t end, int thread)
     }
 }
 
-static void list_taps(const om_window *w, const padding *p, int32_t *taps)
+static void list_taps(const om_window_geometry *w, const padding *p, int32_t *taps)
 {
     for (int64_t z = 0; z < w->size[0]; z++) {
         for (int64_t y = 0; y < w->size[1]; y++) {
@@ -87,7 +87,7 @@ static void list_taps(const om_window *w, const padding *p, int32_t *taps)
     }
 }
 
-static void list_spots(const om_window *w, const padding *p, int lanes, om_spot *spots)
+static void list_spots(const om_window_geometry *w, const padding *p, int lanes, om_spot *spots)
 {
     for (int64_t z = 0; z < w->out[0]; z++) {
         for (int64_t y = 0; y < w->out[1]; y++) {
@@ -102,7 +102,7 @@ static void list_spots(const om_window *w, const padding *p, int lanes, om_spot 
 }
 
 /* How many pixels of the image each position's window covers. */
-static void count_pixels(const om_window *w, float *counts)
+static void count_pixels(const om_window_geometry *w, float *counts)
 {
     for (int64_t position = 0; position < w->out_count; position++) {
         int64_t count = 1, rest = position;
@@ -115,7 +115,8 @@ static void count_pixels(const om_window *w, float *counts)
 }
 
 /* An average's divisors live in the scratch memory too, so its epilogue is made here. */
-static om_status slide(const om_call *call, const om_window *w, om_stencil_kind kind, const om_epilogue *epilogue)
+static om_status slide(const om_call *call, const om_window_geometry *w, om_stencil_kind kind,
+                       const om_epilogue *epilogue)
 {
     sliding job = {call, w, epilogue, om_inner_for(call->isa), .padded = measure(w)};
     if (job.padded.count > OM_MAX_ELEMENTS)
@@ -149,7 +150,7 @@ static om_status slide(const om_call *call, const om_window *w, om_stencil_kind 
     return OM_OK;
 }
 
-bool om_suits_depthwise(const om_call *call, const om_window *w)
+bool om_suits_depthwise(const om_call *call, const om_window_geometry *w)
 {
     const om_type *weight = &call->in[1].type;
     /* A window that is mostly holes, or an image that is mostly padding, is better unfolded. */
@@ -157,12 +158,12 @@ bool om_suits_depthwise(const om_call *call, const om_window *w)
            measure(w).count <= OM_MIN(16 * (w->in_count + w->out_count + w->taps), OM_MAX_ELEMENTS);
 }
 
-om_status om_dense_depthwise(const om_call *call, const om_window *window, const om_epilogue *epilogue)
+om_status om_dense_depthwise(const om_call *call, const om_window_geometry *window, const om_epilogue *epilogue)
 {
     return slide(call, window, OM_STENCIL_WEIGHTED, epilogue);
 }
 
-static bool covers_the_image(const om_window *w)
+static bool covers_the_image(const om_window_geometry *w)
 {
     for (int i = 0; i < 3; i++) {
         if (w->size[i] != w->in[i] || w->pad[i] != 0 || w->out[i] != 1)
@@ -174,7 +175,7 @@ static bool covers_the_image(const om_window *w)
 om_status om_run_pool(const om_call *call)
 {
     static const om_epilogue nothing;
-    const om_window window = om_window_make(call->attr, &call->in[0].type, &call->out.type, NULL);
+    const om_window_geometry window = om_window_make(call->attr, &call->in[0].type, &call->out.type, NULL);
     if (covers_the_image(&window)) {
         om_attrs attr = {.axes = om_ints_part(om_ints_iota(call->out.type.rank), 2, OM_MAX_RANK), .keep_dims = true};
         om_call reduction = *call;

@@ -1,9 +1,9 @@
 /* The geometry of a window that slides over an image. */
 #include "kernels/dense/window.h"
 
-om_window om_window_make(const om_attrs *attr, const om_type *in, const om_type *out, const om_type *weight)
+om_window_geometry om_window_make(const om_attrs *attr, const om_type *in, const om_type *out, const om_type *weight)
 {
-    om_window w = {.in_count = 1, .out_count = 1, .taps = 1};
+    om_window_geometry w = {.in_count = 1, .out_count = 1, .taps = 1};
     for (int i = 0; i < 3; i++) {
         int64_t axis = i - 3 + (in->rank - 2);
         if (axis < 0) {
@@ -24,7 +24,7 @@ om_window om_window_make(const om_attrs *attr, const om_type *in, const om_type 
     return w;
 }
 
-bool om_window_is_pointwise(const om_window *w)
+bool om_window_is_pointwise(const om_window_geometry *w)
 {
     for (int i = 0; i < 3; i++) {
         if (w->size[i] != 1 || w->stride[i] != 1 || w->pad[i] != 0 || w->in[i] != w->out[i])
@@ -34,12 +34,12 @@ bool om_window_is_pointwise(const om_window *w)
 }
 
 /* The first position along the last axis at which position * stride + shift reaches `pixel`. */
-static int64_t first_reaching(const om_window *w, int64_t shift, int64_t pixel)
+static int64_t first_reaching(const om_window_geometry *w, int64_t shift, int64_t pixel)
 {
     return pixel <= shift ? 0 : (pixel - shift + w->stride[2] - 1) / w->stride[2];
 }
 
-int om_window_runs(const om_window *w, int64_t tap, int64_t first, int64_t count, om_run *runs)
+int om_window_runs(const om_window_geometry *w, int64_t tap, int64_t first, int64_t count, om_run *runs)
 {
     int64_t shift[3], at[3];
     for (int i = 2; i >= 0; i--) {

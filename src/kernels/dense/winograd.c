@@ -4,12 +4,12 @@
  * Its rounding errors are shared across a tile, so an infinite or huge pixel spoils more results than its nine. */
 #include "kernels/dense/methods.h"
 
-static int64_t count_tiles(const om_window *w)
+static int64_t count_tiles(const om_window_geometry *w)
 {
     return om_divide_up(w->out[1], 4) * om_divide_up(w->out[2], 4);
 }
 
-bool om_suits_winograd(const om_call *call, const om_window *w)
+bool om_suits_winograd(const om_call *call, const om_window_geometry *w)
 {
     const int64_t outputs = call->in[1].type.dim[0], inputs = call->in[1].type.dim[1], tiles = count_tiles(w);
     if (call->in[0].type.rank != 4 || call->attr->groups != 1 || OM_MIN(inputs, outputs) < 16 || w->in_count == 0)
@@ -24,7 +24,7 @@ bool om_suits_winograd(const om_call *call, const om_window *w)
 
 typedef struct winograd {
     const om_call *call;
-    const om_window *window;
+    const om_window_geometry *window;
     const om_packed *packed;
     const om_epilogue *epilogue;
     const om_inner *inner;
@@ -36,7 +36,7 @@ typedef struct winograd {
 
 static void convolve_block(const winograd *job, int64_t image, int64_t block, int64_t part, float *work)
 {
-    const om_window *w = job->window;
+    const om_window_geometry *w = job->window;
     const int64_t panel = job->inner->panel, first = om_part_start(count_tiles(w), panel, job->blocks, block);
     const int64_t count = om_part_start(count_tiles(w), panel, job->blocks, block + 1) - first;
     const int64_t channel = om_part_start(job->outputs, OM_STRIP, job->parts, part);
@@ -76,7 +76,7 @@ static int64_t term_pitch(int64_t floats)
     return (om_divide_up(floats, 16) | 1) * 16;
 }
 
-om_status om_dense_winograd(const om_call *call, const om_window *window, const om_packed *packed,
+om_status om_dense_winograd(const om_call *call, const om_window_geometry *window, const om_packed *packed,
                             const om_epilogue *epilogue)
 {
     winograd job = {.call = call,

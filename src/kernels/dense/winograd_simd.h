@@ -102,7 +102,7 @@ OM_INLINE void stage_vector(float *to, const float *const line[6], int64_t x, in
 }
 
 /* May write zeros after the run's last pixel, so runs must be staged from left to right. */
-OM_INLINE void stage_run(float *to, const om_window *w, const tile_run *run, const float *plane)
+OM_INLINE void stage_run(float *to, const om_window_geometry *w, const tile_run *run, const float *plane)
 {
     static const float zeros[STAGE_PITCH];
     int64_t left = run->x - w->pad[2], begin = OM_MAX(left, 0);
@@ -147,7 +147,7 @@ OM_INLINE void transform_tiles(float *to, int64_t pitch, const float *from[4][QU
 
 static void image_to_terms(const om_tiles *tiles, const float *image)
 {
-    const om_window *w = tiles->window;
+    const om_window_geometry *w = tiles->window;
     const int64_t pitch = tiles->term_pitch, vectors = om_divide_up(tiles->count, OM_LANES);
     tile_run runs[OM_MAX_TILES];
     const int n_runs = find_tile_runs(tiles, runs);
@@ -201,7 +201,7 @@ OM_INLINE void untransform_tiles(float *to, const float *terms, int64_t pitch)
 static void terms_to_image(const om_tiles *tiles, float *image, const om_epilogue *epilogue, int64_t batch,
                            int64_t channel)
 {
-    const om_window *w = tiles->window;
+    const om_window_geometry *w = tiles->window;
     const int64_t row = om_round_up(tiles->count, PANEL);
     tile_run runs[OM_MAX_TILES];
     const int n_runs = find_tile_runs(tiles, runs);

@@ -5,7 +5,7 @@
 enum { LONGEST_CHAIN = 6 };
 
 /* Makes each run of `v` an axis of the source, in the order in which they lie there, and transposes those. */
-static om_value realise(om_graph *g, om_value source, om_layout v)
+static om_value realise(om_graph *g, om_value source, om_strided_view v)
 {
     om_ints shape = v.sizes;
     om_ints perm = v.sizes;
@@ -19,10 +19,10 @@ static om_value realise(om_graph *g, om_value source, om_layout v)
 }
 
 /* With one run for each axis of the result, no reshape need follow. Axes of size 1 go first in the source. */
-static om_value in_axes_of_result(om_graph *g, om_value source, om_layout v, om_value op)
+static om_value in_axes_of_result(om_graph *g, om_value source, om_strided_view v, om_value op)
 {
-    om_layout pieces;
-    om_layout axes = {0};
+    om_strided_view pieces;
+    om_strided_view axes = {0};
     int first[OM_MAX_RANK + 1];
     if (!om_cut_runs(v, om_shape(op), &pieces, first))
         return NULL;
@@ -35,7 +35,7 @@ static om_value in_axes_of_result(om_graph *g, om_value source, om_layout v, om_
 }
 
 /* With whole axes of the source in each run, no reshape need come first. */
-static om_value in_axes_of_source(om_graph *g, om_value source, const om_layout *v, om_value op)
+static om_value in_axes_of_source(om_graph *g, om_value source, const om_strided_view *v, om_value op)
 {
     om_ints order = {0};
     om_ints units = {0};
@@ -81,7 +81,7 @@ om_value om_merge_layouts(om_pass *p, om_value op)
         chain[length] = source;
         source = source->in[0];
     }
-    om_layout v;
+    om_strided_view v;
     if (length < 2 || om_count(op) == 1 || !om_follow_layouts(chain, length, &v))
         return NULL;
 

@@ -8,7 +8,7 @@
 enum { ALIGNMENT = 64, SMALLEST_FILE = 64 << 10 };
 
 typedef struct layout {
-    om_blob *blobs;
+    om_stored_bytes *blobs;
     int count;
     size_t *offsets;
     int *first; /* the first blob with the same contents */
@@ -19,7 +19,7 @@ typedef struct layout {
 static void digest_blobs(void *context, int64_t begin, int64_t end, int thread)
 {
     (void)thread;
-    om_blob *blobs = context;
+    om_stored_bytes *blobs = context;
     for (int64_t i = begin; i < end; i++)
         blobs[i].digest = om_digest_bytes(blobs[i].data, blobs[i].size);
 }
@@ -76,7 +76,7 @@ static bool map_from_cache(om_cache *cache, const char *label, layout *l, om_map
     return mapping->data != NULL;
 }
 
-om_status om_store(om_runtime *runtime, const char *label, om_blob *blobs, int count, om_arena *arena,
+om_status om_store(om_runtime *runtime, const char *label, om_stored_bytes *blobs, int count, om_arena *arena,
                    om_mapping *mapping, om_error *error)
 {
     *mapping = (om_mapping){0};
@@ -89,7 +89,7 @@ om_status om_store(om_runtime *runtime, const char *label, om_blob *blobs, int c
     om_status status = lay_out(&l, &scratch, error);
     bool mapped = status == OM_OK && l.size >= SMALLEST_FILE && map_from_cache(runtime->cache, label, &l, mapping);
     for (int i = 0; i < count && status == OM_OK; i++) {
-        om_blob *blob = &blobs[i];
+        om_stored_bytes *blob = &blobs[i];
         if (l.first[i] != i)
             blob->data = blobs[l.first[i]].data;
         else

@@ -63,16 +63,16 @@ void om_verdict_write(const om_cache *cache, om_digest key, const char *cause)
     om_text_free(&text);
 }
 
-void om_trial_begin(const om_cache *cache, om_digest key, om_trial *trial)
+void om_crash_marker_begin(const om_cache *cache, om_digest key, om_crash_marker *trial)
 {
     trial->lock = -1;
     if (marker_path(cache, key, &trial->marker) == OM_OK)
         trial->lock = open(trial->marker.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (trial->lock >= 0 && (flock(trial->lock, LOCK_SH) != 0 || write(trial->lock, "trial\n", 6) < 0))
-        om_trial_end(trial);
+        om_crash_marker_end(trial);
 }
 
-void om_trial_end(om_trial *trial)
+void om_crash_marker_end(om_crash_marker *trial)
 {
     if (trial->lock >= 0)
         unlink(trial->marker.text);

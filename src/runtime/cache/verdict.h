@@ -12,12 +12,12 @@ om_verdict om_verdict_read(const om_cache *cache, om_digest key, om_error *cause
 void om_verdict_write(const om_cache *cache, om_digest key, const char *cause);
 
 /* Brackets a call into Core ML that may abort the process: a marker on disk outlives it if it does. */
-typedef struct om_trial {
+typedef struct om_crash_marker {
     om_path marker;
     int lock;
-} om_trial;
+} om_crash_marker;
 
-void om_trial_begin(const om_cache *cache, om_digest key, om_trial *trial);
-void om_trial_end(om_trial *trial);
+void om_crash_marker_begin(const om_cache *cache, om_digest key, om_crash_marker *trial);
+void om_crash_marker_end(om_crash_marker *trial);
 
 #endif

@@ -40,10 +40,10 @@ typedef struct compilation {
 static om_status compile_file(const om_guard *guard, const char *file, const char *bundle, om_error *error)
 {
     om_runtime *runtime = guard->unit->runtime;
-    om_trial trial;
-    om_trial_begin(runtime->cache, guard->key, &trial);
+    om_crash_marker trial;
+    om_crash_marker_begin(runtime->cache, guard->key, &trial);
     om_status status = om_device_compile(runtime->device, file, bundle, error);
-    om_trial_end(&trial);
+    om_crash_marker_end(&trial);
     if (status == OM_DEVICE_ERROR)
         om_verdict_write(runtime->cache, guard->key, error->message);
     return status;
@@ -88,10 +88,10 @@ static om_status fetch_bundle(om_guard *guard, const om_package *package, bool a
 static om_status load_once(om_guard *guard, om_error *error)
 {
     om_runtime *runtime = guard->unit->runtime;
-    om_trial trial;
-    om_trial_begin(runtime->cache, verdict_key(guard), &trial);
+    om_crash_marker trial;
+    om_crash_marker_begin(runtime->cache, verdict_key(guard), &trial);
     om_status status = om_device_load(runtime->device, guard->bundle.text, &guard->options, &guard->model, error);
-    om_trial_end(&trial);
+    om_crash_marker_end(&trial);
     guard->has_run = false;
     return status;
 }
@@ -238,13 +238,13 @@ void om_guard_close(om_guard *guard)
 /* Core ML builds some GPU programs only at the first prediction, and has aborted there. */
 static om_status predict_once(om_guard *guard, const om_frame *frame, om_error *error)
 {
-    om_trial trial;
+    om_crash_marker trial;
     trial.lock = -1;
     if (!guard->has_run && !guard->trusted)
-        om_trial_begin(guard->unit->runtime->cache, verdict_key(guard), &trial);
+        om_crash_marker_begin(guard->unit->runtime->cache, verdict_key(guard), &trial);
     om_status status =
         om_predict_in_turn(guard->model, frame->inputs, frame->n_inputs, frame->outputs, frame->n_outputs, error);
-    om_trial_end(&trial);
+    om_crash_marker_end(&trial);
     guard->has_run = true;
     return status;
 }

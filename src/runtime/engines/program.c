@@ -227,7 +227,7 @@ typedef struct call {
     const om_tensor *inputs;
     void *const *outputs;
     om_frame frame;
-    om_reference reference;
+    om_host_oracle reference;
     om_tensor *wanted; /* once solved */
 } call;
 
@@ -260,7 +260,7 @@ static om_status compare(void *context, om_error *error)
     return status;
 }
 
-om_status om_program_run(om_program *program, const om_tensor *inputs, void *const *outputs, om_reference reference,
+om_status om_program_run(om_program *program, const om_tensor *inputs, void *const *outputs, om_host_oracle reference,
                          om_error *error)
 {
     om_workspace *workspace = &program->unit->runtime->workspace;

@@ -22,13 +22,13 @@ void om_program_destroy(om_program *program);
 const om_boundary *om_program_boundary(const om_program *program);
 
 /* Gives the host's answers to the same call, for the device's to be compared with. */
-typedef struct om_reference {
+typedef struct om_host_oracle {
     om_status (*run)(void *context, const om_tensor *inputs, om_outputs outputs, om_error *error);
     void *context;
-} om_reference;
+} om_host_oracle;
 
 /* The inputs have passed om_boundary_check. Threads may call it at once. */
-om_status om_program_run(om_program *program, const om_tensor *inputs, void *const *outputs, om_reference reference,
+om_status om_program_run(om_program *program, const om_tensor *inputs, void *const *outputs, om_host_oracle reference,
                          om_error *error);
 
 /* Whether the device has given it up for good. */

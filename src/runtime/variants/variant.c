@@ -189,7 +189,7 @@ static om_status call_program(call *c, om_program *program, bool *on_host, om_er
     om_error cause;
     om_status status = om_boundary_check(boundary, c->inputs, &cause);
     if (status == OM_OK)
-        status = om_program_run(program, c->inputs, c->data, (om_reference){run_reference, variant}, &cause);
+        status = om_program_run(program, c->inputs, c->data, (om_host_oracle){run_reference, variant}, &cause);
     *on_host = status != OM_OK;
     if (status == OM_OK)
         return OM_OK;

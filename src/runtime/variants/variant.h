@@ -32,7 +32,7 @@ typedef struct om_variant {
     int64_t calls_since_load;
     int64_t last_used;            /* on the clock of its set */
     int64_t streak, streak_start; /* sightings while cold, and when the first of them was */
-    om_job job;
+    om_work_item job;
 
     _Atomic int64_t checked_padding; /* the most padding that has been shown to leave its answers alone */
 } om_variant;

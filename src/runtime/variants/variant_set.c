@@ -314,7 +314,7 @@ static void compile_in_background(void *set, void *variant)
 static om_status load(om_variant_set *set, om_variant *variant, bool in_background, om_error *error)
 {
     variant->state = OM_VARIANT_LOADING;
-    variant->job = (om_job){compile_in_background, set, variant, NULL};
+    variant->job = (om_work_item){compile_in_background, set, variant, NULL};
     if (in_background && om_worker_submit(&set->unit->runtime->worker, &variant->job)) {
         variant->users++;
         return OM_OK;

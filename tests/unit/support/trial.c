@@ -109,7 +109,7 @@ static void random_epilogue(trial *t, const om_call *call, om_epilogue *epilogue
 /* Packs operand 1 from an odd address, as float32 or float16. NULL if it is not to be packed. */
 static om_packed *pack_weight(trial *t, const om_call *call)
 {
-    om_layout layout;
+    om_weight_layout layout;
     if (!om_dense_layout(call, &layout))
         return NULL;
     om_tensor weight = t->in[1];

@@ -38,7 +38,7 @@ typedef struct {
     om_graph *g;
     const om_network *network;
     om_value *blobs;
-    om_reader reader;
+    om_message_reader reader;
     bool ours, needs_values;
 } walk;
 

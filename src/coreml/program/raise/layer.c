@@ -71,15 +71,15 @@ static om_value raise_attention(om_raiser *r)
     return om_attention(g, query, key, value, mask ? om_cast(g, mask, om_dtype_of(query)) : NULL);
 }
 
-static om_sweep read_sweep(om_raiser *r, om_value x)
+static om_padded_window read_sweep(om_raiser *r, om_value x)
 {
     enum { VALID, CUSTOM, SAME, SAME_LOWER };
     static const char *const pad_types[] = {"valid", "custom", "same", "same_lower", NULL};
     int n = om_need_rank(r, x, 3, 5) ? om_rank(x) - 2 : 0;
     int type = om_param_choice(r, "pad_type", pad_types, VALID);
-    om_sweep sweep = {.padding = type == SAME         ? OM_PADDING_SAME
-                                 : type == SAME_LOWER ? OM_PADDING_SAME_LOWER
-                                                      : OM_PADDING_GIVEN};
+    om_padded_window sweep = {.padding = type == SAME         ? OM_PADDING_SAME
+                                         : type == SAME_LOWER ? OM_PADDING_SAME_LOWER
+                                                              : OM_PADDING_GIVEN};
     sweep.window.strides = om_param_each(r, "strides", n, 1);
     sweep.window.dilations = om_param_each(r, "dilations", n, 1);
     sweep.window.pad = type == CUSTOM ? om_param_each(r, "pad", 2 * n, 0) : om_ints_fill(2 * n, 0);
@@ -92,7 +92,7 @@ static om_value raise_conv(om_raiser *r)
     om_value weight = om_operand_like(r, "weight", x);
     om_value bias = om_optional_like(r, "bias", x);
     int64_t groups = om_param_int(r, "groups", 1);
-    om_sweep sweep = read_sweep(r, x);
+    om_padded_window sweep = read_sweep(r, x);
     if (r->row->variant == OM_CONV)
         return om_ml_conv(r->g, x, weight, bias, sweep, groups);
     om_ints shape = om_param_each(r, "output_shape", om_rank(x), 0);

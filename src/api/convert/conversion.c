@@ -1,4 +1,4 @@
-#include "api/convert/product.h"
+#include "api/convert/conversion.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -38,7 +38,7 @@ static const char *function_name(om_job *job, const om_family *f, om_ints sizes)
     return name;
 }
 
-static om_status compile_functions(om_job *job, om_product *p, om_error *error)
+static om_status compile_functions(om_job *job, om_conversion *p, om_error *error)
 {
     om_family *f = &p->family;
     f->recipe.target.ios = OM_MAX(f->recipe.target.ios, FIRST_IOS_WITH_FUNCTIONS);
@@ -62,7 +62,7 @@ static om_status refuse(const om_family *f, const char *cause, const char *remed
     return OM_UNSUPPORTED;
 }
 
-static om_status refuse_range(const om_product *p, om_error *error)
+static om_status refuse_range(const om_conversion *p, om_error *error)
 {
     const om_family *f = &p->family;
     om_text remedy = {0};
@@ -78,7 +78,7 @@ static om_status refuse_range(const om_product *p, om_error *error)
 }
 
 /* The target rises to ios18 for lists that need it, unless the user has chosen one. */
-static om_status compile_several(om_job *job, om_product *p, om_error *error)
+static om_status compile_several(om_job *job, om_conversion *p, om_error *error)
 {
     om_family *f = &p->family;
     om_target *target = &f->recipe.target;
@@ -107,21 +107,22 @@ static om_status compile_several(om_job *job, om_product *p, om_error *error)
     return compile_functions(job, p, error);
 }
 
-om_status om_product_compile(om_job *job, const om_family *family, om_product *out, om_error *error)
+om_status om_conversion_compile(om_job *job, const om_family *family, om_conversion *out, om_error *error)
 {
-    *out = (om_product){.family = *family};
+    *out = (om_conversion){.family = *family};
     OM_TRY(om_job_progress(job, "compiling", 0, 0, error));
     return family->n_dims ? compile_several(job, out, error)
                           : compile_member(job, family, (om_ints){0}, &out->graph, error);
 }
 
-om_status om_product_write(const om_product *product, om_write_options options, const char *path, om_error *error)
+om_status om_conversion_write(const om_conversion *conversion, om_write_options options, const char *path,
+                              om_error *error)
 {
-    options.target = product->family.recipe.target;
-    options.flexible = product->merge ? &product->merge->flexible : NULL;
-    if (product->functions.count)
-        return om_coreml_write_functions(product->functions.at, product->functions.count, &options, path, error);
-    return om_coreml_write(product->graph, &options, path, error);
+    options.target = conversion->family.recipe.target;
+    options.flexible = conversion->merge ? &conversion->merge->flexible : NULL;
+    if (conversion->functions.count)
+        return om_coreml_write_functions(conversion->functions.at, conversion->functions.count, &options, path, error);
+    return om_coreml_write(conversion->graph, &options, path, error);
 }
 
 static void say_sizes(om_job *job, const char *before, const om_family *f)
@@ -155,7 +156,7 @@ static void report_merge(om_job *job, const om_merge *merge)
                 merge->rejected, merge->rejection.message);
 }
 
-static void report_functions(om_job *job, const om_product *p)
+static void report_functions(om_job *job, const om_conversion *p)
 {
     om_emit_string(&job->json, "kind", "functions");
     om_emit_string(&job->json, "cause", p->obstacle.message);
@@ -169,14 +170,14 @@ static void report_functions(om_job *job, const om_product *p)
     om_emit_close(&job->json, ']');
 }
 
-void om_product_report(om_job *job, const om_product *product)
+void om_conversion_report(om_job *job, const om_conversion *conversion)
 {
-    const om_family *f = &product->family;
+    const om_family *f = &conversion->family;
     om_emit_open(&job->json, "shapes", '{');
-    if (product->merge)
-        report_merge(job, product->merge);
-    else if (product->functions.count)
-        report_functions(job, product);
+    if (conversion->merge)
+        report_merge(job, conversion->merge);
+    else if (conversion->functions.count)
+        report_functions(job, conversion);
     else
         om_emit_string(&job->json, "kind", "static");
     om_emit_close(&job->json, '}');
