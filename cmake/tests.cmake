@@ -10,7 +10,8 @@ endif()
 add_library(onemil_unit INTERFACE)
 target_include_directories(onemil_unit INTERFACE ${PROJECT_SOURCE_DIR}/tests/unit)
 target_include_directories(onemil_unit SYSTEM INTERFACE ${ONEMIL_CMOCKA_INCLUDE_DIR})
-target_compile_definitions(onemil_unit INTERFACE CMOCKA_DISABLE_DEPRECATION_WARNINGS) # 1.1 and 2 must both serve.
+# cmocka 1.1 and 2 must both serve. Its 2.0.1 misspells the switch.
+target_compile_definitions(onemil_unit INTERFACE CMOCKA_DISABLE_DEPRECATION_WARNINGS CMOCKA_DISABLE_DEPRECTATION_WARNINGS)
 target_link_libraries(onemil_unit INTERFACE onemil_static onemil_flags ${ONEMIL_CMOCKA_LIBRARY})
 
 file(GLOB support_sources CONFIGURE_DEPENDS tests/unit/support/*.c)
