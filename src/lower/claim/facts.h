@@ -23,6 +23,9 @@ om_status om_infer_facts(const om_onnx_model *model, om_arena *arena, om_facts *
 /* The node as its row's hooks see it, with no scope. `row` may be NULL. */
 om_node om_view_node(const om_facts *facts, const om_onnx_node *node, const om_onnx_op *row);
 
+/* Fills `large`. */
+om_status om_find_large(om_facts *facts, om_arena *arena, om_error *error);
+
 /* Fills `large` and `needed`. With `folding`, the results of the nodes that must fold count as needed too. */
 om_status om_find_needs(om_facts *facts, om_arena *arena, bool folding, om_error *error);
 
