@@ -1,6 +1,5 @@
 #include "api/format.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -54,60 +53,6 @@ om_spelling om_spell_open_type(const om_type *type, const char *const *dim_names
     }
     extend(&out, "]");
     return out;
-}
-
-static void begin_item(om_text *out, const char *key)
-{
-    if (out->size && !strchr("{[", out->data[out->size - 1]))
-        om_text_puts(out, ", ");
-    if (key)
-        om_text_printf(out, "\"%s\": ", key);
-}
-
-void om_emit_open(om_text *out, const char *key, char bracket)
-{
-    begin_item(out, key);
-    om_text_append(out, &bracket, 1);
-}
-
-void om_emit_close(om_text *out, char bracket)
-{
-    om_text_append(out, &bracket, 1);
-}
-
-static void emit_word(om_text *out, const char *key, const char *word)
-{
-    begin_item(out, key);
-    om_text_puts(out, word);
-}
-
-void om_emit_string(om_text *out, const char *key, const char *value)
-{
-    emit_word(out, key, value ? "" : "null");
-    if (value)
-        om_text_json(out, value);
-}
-
-void om_emit_real(om_text *out, const char *key, double value)
-{
-    om_spelling number = {""};
-    extend(&number, "%.6g", value);
-    char *comma = strchr(number.text, ','); /* the decimal mark of the host program's locale */
-    if (comma)
-        *comma = '.';
-    emit_word(out, key, isfinite(value) ? number.text : "null");
-}
-
-void om_emit_count(om_text *out, const char *key, int64_t value)
-{
-    om_spelling number = {""};
-    extend(&number, "%lld", (long long)value);
-    emit_word(out, key, value < 0 ? "null" : number.text);
-}
-
-void om_emit_bool(om_text *out, const char *key, bool value)
-{
-    emit_word(out, key, value ? "true" : "false");
 }
 
 void om_emit_type(om_text *out, const om_type *type)

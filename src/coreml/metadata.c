@@ -38,40 +38,40 @@ static void put_property(om_text *out, const char *key, const char *value)
     om_end_message(out, entry);
 }
 
-static void record_ports(om_text *json, const om_source_port *ports, int count, const om_feature *features)
+static void record_ports(om_text *json, const char *key, const om_source_port *ports, int count,
+                         const om_feature *features)
 {
-    om_text_puts(json, "[");
+    om_emit_open(json, key, '[');
     for (int i = 0; i < count; i++) {
-        om_text_puts(json, i ? ",{\"name\":" : "{\"name\":");
-        om_text_json(json, ports[i].name);
-        om_text_printf(json, ",\"dtype\":\"%s\",\"shape\":%s", om_dtype_name(ports[i].type.dtype),
-                       om_ints_spell(om_type_shape(&ports[i].type)).text);
+        om_emit_open(json, NULL, '{');
+        om_emit_string(json, "name", ports[i].name);
+        om_emit_string(json, "dtype", om_dtype_name(ports[i].type.dtype));
+        om_emit_json(json, "shape", om_ints_spell(om_type_shape(&ports[i].type)).text);
         if (ports[i].varying)
-            om_text_printf(json, ",\"varying\":%s", om_ints_spell(om_list_axes(ports[i].varying)).text);
-        if (ports[i].feature >= 0) {
-            om_text_puts(json, ",\"feature\":");
-            om_text_json(json, features[ports[i].feature].name);
-        }
-        om_text_puts(json, "}");
+            om_emit_json(json, "varying", om_ints_spell(om_list_axes(ports[i].varying)).text);
+        if (ports[i].feature >= 0)
+            om_emit_string(json, "feature", features[ports[i].feature].name);
+        om_emit_close(json, '}');
     }
-    om_text_puts(json, "]");
+    om_emit_close(json, ']');
 }
 
 static void put_record(om_text *out, const om_description *description)
 {
     om_text json = {0};
-    om_text_printf(&json, "{\"version\":%d,\"functions\":{", RECORD_VERSION);
+    om_emit_open(&json, NULL, '{');
+    om_emit_count(&json, "version", RECORD_VERSION);
+    om_emit_open(&json, "functions", '{');
     for (int i = 0; i < description->n_functions; i++) {
         const om_interface *f = &description->functions[i];
-        om_text_puts(&json, i ? "," : "");
-        om_text_json(&json, f->function);
-        om_text_puts(&json, ":{\"inputs\":");
-        record_ports(&json, f->source_inputs, f->n_source_inputs, f->inputs);
-        om_text_puts(&json, ",\"outputs\":");
-        record_ports(&json, f->source_outputs, f->n_source_outputs, f->outputs);
-        om_text_puts(&json, "}");
+        om_emit_open(&json, f->function, '{');
+        record_ports(&json, "inputs", f->source_inputs, f->n_source_inputs, f->inputs);
+        record_ports(&json, "outputs", f->source_outputs, f->n_source_outputs, f->outputs);
+        om_emit_close(&json, '}');
     }
-    om_text_puts(&json, "}}");
+    om_emit_close(&json, '}');
+    om_emit_close(&json, '}');
+    om_compact_json(&json);
     put_property(out, RECORD_KEY, om_text_string(&json));
     out->failed |= json.failed;
     om_text_free(&json);

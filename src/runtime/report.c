@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "base/json.h"
 #include "runtime/cache/disk.h"
 
 enum { CALLS_WRITTEN_AT_ONCE = 1000 };
@@ -13,14 +14,17 @@ void om_report_init(om_report *report)
 
 static void print(const om_report *report, om_text *out)
 {
-    om_text_printf(out, "{\"version\": \"" ONEMIL_VERSION "\", \"engine\": \"%s\", \"partitions\": [", report->engine);
+    om_emit_open(out, NULL, '{');
+    om_emit_string(out, "version", ONEMIL_VERSION);
+    om_emit_string(out, "engine", report->engine);
+    om_emit_open(out, "partitions", '[');
     for (int i = 0; i < report->sections.count; i++) {
         const om_report_section *section = &report->sections.at[i];
-        om_text_puts(out, i ? ",\n" : "\n");
+        om_emit_line(out, 1);
         if (section->describe)
             section->describe(section->context, out);
         else
-            om_text_puts(out, om_text_string(&section->last_words));
+            om_emit_json(out, NULL, om_text_string(&section->last_words));
         out->failed |= section->last_words.failed;
     }
     om_text_puts(out, "\n]}\n");

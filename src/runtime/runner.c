@@ -1,7 +1,9 @@
 #include "runtime/runner.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "runtime/variants/padding.h"
 
 struct om_runner {
@@ -14,21 +16,21 @@ static void describe(void *context, om_text *out)
 {
     om_runner *runner = context;
     om_unit *unit = &runner->unit;
-    om_text_puts(out, " {\"name\": ");
-    om_text_json(out, unit->name);
-    om_text_printf(out, ", \"nodes\": %d, \"format\": \"%s\", \"precision\": \"%s\", ", unit->model->graph.n_nodes,
-                   om_format_name(unit->recipe.target.format), unit->recipe.half_precision ? "fp16" : "fp32");
+    om_emit_open(out, NULL, '{');
+    om_emit_string(out, "name", unit->name);
+    om_emit_count(out, "nodes", unit->model->graph.n_nodes);
+    om_emit_string(out, "format", om_format_name(unit->recipe.target.format));
+    om_emit_string(out, "precision", unit->recipe.half_precision ? "fp16" : "fp32");
+    char target[16];
+    (void)snprintf(target, sizeof target, "ios%d", unit->recipe.target.ios);
     if (unit->recipe.target.format == OM_ML_PROGRAM)
-        om_text_printf(out, "\"target\": \"ios%d\", ", unit->recipe.target.ios);
+        om_emit_string(out, "target", target);
     pthread_mutex_lock(&unit->lock);
-    if (runner->padding.notes.retreat) {
-        om_text_puts(out, "\"retreat\": ");
-        om_text_json(out, runner->padding.notes.retreat);
-        om_text_puts(out, ", ");
-    }
+    if (runner->padding.notes.retreat)
+        om_emit_string(out, "retreat", runner->padding.notes.retreat);
     om_variants_describe(runner->variants, out);
     pthread_mutex_unlock(&unit->lock);
-    om_text_puts(out, "}");
+    om_emit_close(out, '}');
 }
 
 /* False if the combination leaves something open. */

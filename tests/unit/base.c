@@ -97,6 +97,26 @@ static void json_reads_back_what_is_escaped(void **state)
     om_text_free(&text);
 }
 
+static void json_is_written_with_its_commas(void **state)
+{
+    (void)state;
+    om_text text = {0};
+    om_emit_open(&text, NULL, '{');
+    om_emit_string(&text, "a \"key", "b \\");
+    om_emit_open(&text, "list", '[');
+    for (int i = -1; i < 1; i++) {
+        om_emit_line(&text, 1);
+        om_emit_count(&text, NULL, i);
+    }
+    om_emit_real(&text, NULL, 0.5);
+    om_emit_close(&text, ']');
+    om_emit_close(&text, '}');
+    assert_string_equal(text.data, "{\"a \\\"key\": \"b \\\\\", \"list\": [\n null,\n 0, 0.5]}");
+    om_compact_json(&text);
+    assert_string_equal(text.data, "{\"a \\\"key\":\"b \\\\\",\"list\":[null,0,0.5]}");
+    om_text_free(&text);
+}
+
 static void a_terminal_gets_no_control_bytes(void **state)
 {
     (void)state;
@@ -169,6 +189,7 @@ int main(void)
         cmocka_unit_test(an_empty_tensor_cannot_hide_an_overflow),
         cmocka_unit_test(a_long_nested_message_reads_back_and_a_cut_one_does_not),
         cmocka_unit_test(json_reads_back_what_is_escaped),
+        cmocka_unit_test(json_is_written_with_its_commas),
         cmocka_unit_test(a_terminal_gets_no_control_bytes),
         cmocka_unit_test(a_stage_replaces_only_when_told_and_leaves_nothing),
         cmocka_unit_test(a_parallel_loop_visits_each_item_once),

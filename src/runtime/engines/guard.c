@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "runtime/cache/verdict.h"
 
 #define BUNDLE_NAME "model.mlmodelc"
@@ -150,13 +151,12 @@ static void add_to_plan(void *context, const om_planned_op *op)
     plan *p = context;
     om_warn(&p->unit->runtime->log, "%s: %s '%s' runs on the %s, %.2f%% of the estimated cost", p->unit->name, op->op,
             op->output, op->device, 100 * op->cost);
-    om_text_puts(&p->json, p->json.size > 1 ? ", {\"op\": " : "{\"op\": ");
-    om_text_json(&p->json, op->op);
-    om_text_puts(&p->json, ", \"output\": ");
-    om_text_json(&p->json, op->output);
-    /* In millionths, since printf's decimal mark depends on the application's locale. */
-    int cost = op->cost > 0 ? (int)(OM_MIN(op->cost, 1) * 1e6 + 0.5) : 0;
-    om_text_printf(&p->json, ", \"device\": \"%s\", \"cost\": %d.%06d}", op->device, cost / 1000000, cost % 1000000);
+    om_emit_open(&p->json, NULL, '{');
+    om_emit_string(&p->json, "op", op->op);
+    om_emit_string(&p->json, "output", op->output);
+    om_emit_string(&p->json, "device", op->device);
+    om_emit_real(&p->json, "cost", op->cost > 0 ? OM_MIN(op->cost, 1) : 0);
+    om_emit_close(&p->json, '}');
 }
 
 /* JSON from malloc, or NULL. */
@@ -165,9 +165,9 @@ static char *profile(const om_guard *guard)
     om_runtime *runtime = guard->unit->runtime;
     plan p = {guard->unit, {0}};
     om_error error = {0};
-    om_text_puts(&p.json, "[");
+    om_emit_open(&p.json, NULL, '[');
     om_status status = om_device_plan(runtime->device, guard->bundle.text, &guard->options, add_to_plan, &p, &error);
-    om_text_puts(&p.json, "]");
+    om_emit_close(&p.json, ']');
     if (status != OM_OK)
         om_warn(&runtime->log, "%s: there is no compute plan: %s", guard->unit->name, error.message);
     if (status != OM_OK || p.json.failed)

@@ -1,9 +1,9 @@
 #include "runtime/variants/variant.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "lower/lower.h"
 
 enum { MOST_SPELLED_VALUES = 8 };
@@ -222,27 +222,27 @@ om_status om_variant_run_on_host(om_variant *variant, const om_tensor *inputs, o
     return om_variant_run(variant, NULL, inputs, outputs, &on_host, error);
 }
 
-void om_variant_describe(const om_variant *variant, om_text *out)
+void om_variant_describe(const om_variant *variant, const char *key, om_text *out)
 {
     static const char *const states[] = {"cold", "loading", "loaded", "refused"};
     const om_notes *notes = &variant->notes;
     bool on_engine = variant->state == OM_VARIANT_LOADED ||
                      (variant->state != OM_VARIANT_REFUSED && variant->calls > variant->host_calls);
-    om_text_puts(out, "{\"inputs\": ");
-    om_text_json(out, variant->label);
-    om_text_printf(out, ", \"engine\": \"%s\", \"state\": \"%s\", \"calls\": %" PRId64 ", \"host_calls\": %" PRId64,
-                   om_engine_name(on_engine ? variant->unit->runtime->engine : OM_ENGINE_HOST), states[variant->state],
-                   variant->calls, variant->host_calls);
+    om_emit_open(out, key, '{');
+    om_emit_string(out, "inputs", variant->label);
+    om_emit_string(out, "engine", om_engine_name(on_engine ? variant->unit->runtime->engine : OM_ENGINE_HOST));
+    om_emit_string(out, "state", states[variant->state]);
+    om_emit_count(out, "calls", variant->calls);
+    om_emit_count(out, "host_calls", variant->host_calls);
     if (variant->bound)
-        om_text_puts(out, ", \"flexible\": true");
-    if (on_engine && notes->compute_units)
-        om_text_printf(out, ", \"compute_units\": \"%s\", \"cached\": %s", notes->compute_units,
-                       notes->cached ? "true" : "false");
-    if (notes->retreat) {
-        om_text_puts(out, ", \"retreat\": ");
-        om_text_json(out, notes->retreat);
+        om_emit_bool(out, "flexible", true);
+    if (on_engine && notes->compute_units) {
+        om_emit_string(out, "compute_units", notes->compute_units);
+        om_emit_bool(out, "cached", notes->cached);
     }
+    if (notes->retreat)
+        om_emit_string(out, "retreat", notes->retreat);
     if (on_engine && notes->plan)
-        om_text_printf(out, ", \"plan\": %s", notes->plan);
-    om_text_puts(out, "}");
+        om_emit_json(out, "plan", notes->plan);
+    om_emit_close(out, '}');
 }

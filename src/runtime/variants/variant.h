@@ -58,6 +58,6 @@ om_status om_variant_run_on_host(om_variant *variant, const om_tensor *inputs, o
 om_status om_variant_refuse(om_variant *variant, const om_error *cause, om_error *error);
 
 /* Appends its JSON. The caller holds the unit's lock. */
-void om_variant_describe(const om_variant *variant, om_text *out);
+void om_variant_describe(const om_variant *variant, const char *key, om_text *out);
 
 #endif

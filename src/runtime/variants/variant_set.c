@@ -6,8 +6,9 @@
  * at its first sighting, which compiles nothing and takes none of the eight places. */
 #include "runtime/variants/variant_set.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
+
+#include "base/json.h"
 
 enum {
     MOST_LOADED = 8,            /* programs, and as many host executables */
@@ -498,20 +499,18 @@ om_engine om_variants_last_engine(om_variant_set *set)
 
 void om_variants_describe(const om_variant_set *set, om_text *out)
 {
-    om_text_printf(out, "\"calls\": %" PRId64 ", \"host_calls\": %" PRId64 ", \"compiles\": %" PRId64, set->calls,
-                   set->host_calls, set->compiles);
-    if (set->flexible) {
-        om_text_puts(out, ", \"flexible\": ");
-        om_variant_describe(set->flexible, out);
-    }
-    om_text_puts(out, ", \"variants\": [");
-    int listed = 0;
+    om_emit_count(out, "calls", set->calls);
+    om_emit_count(out, "host_calls", set->host_calls);
+    om_emit_count(out, "compiles", set->compiles);
+    if (set->flexible)
+        om_variant_describe(set->flexible, "flexible", out);
+    om_emit_open(out, "variants", '[');
     for (int i = 0; i < set->slots.count; i++) {
         const om_variant *variant = set->slots.at[i].variant;
         if (!variant->calls && variant->state == OM_VARIANT_COLD && !variant->notes.compute_units)
             continue; /* it has only told the shapes of a padded call's outputs */
-        om_text_puts(out, listed++ ? ",\n  " : "\n  ");
-        om_variant_describe(variant, out);
+        om_emit_line(out, 2);
+        om_variant_describe(variant, NULL, out);
     }
-    om_text_puts(out, "]");
+    om_emit_close(out, ']');
 }
