@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/compare.h"
 #include "base/json.h"
 #include "runtime/cache/disk.h"
-#include "runtime/compare.h"
 #include "runtime/runner.h"
 #include "support/samples.h"
 
@@ -225,7 +225,7 @@ static void a_runner_may_end_before_its_background_work(void **state)
     }
 }
 
-static om_status compare(float got, float want, int count, om_leeway leeway)
+static om_status compare(float got, float want, int count, om_tolerance tolerance)
 {
     float wanted[100];
     float gotten[100];
@@ -234,19 +234,19 @@ static om_status compare(float got, float want, int count, om_leeway leeway)
     wanted[0] = want;
     gotten[0] = got;
     om_type type = om_type_make(OM_F32, OM_INTS(count));
-    return om_compare_result("y", &(om_tensor){type, gotten}, &(om_tensor){type, wanted}, leeway, NULL);
+    return om_compare_result("y", &(om_tensor){type, gotten}, &(om_tensor){type, wanted}, tolerance, NULL);
 }
 
 static void results_may_differ_by_rounding_only(void **state)
 {
     (void)state;
-    om_leeway leeway = {.error = 0.01, .outliers = 0.02};
-    assert_int_equal(compare(1.01F, 1, 10, leeway), OM_OK);
-    assert_int_equal(compare(1.1F, 1, 10, leeway), OM_DEVICE_ERROR);
-    assert_int_equal(compare(1.1F, 1, 100, leeway), OM_OK);
-    assert_int_equal(compare(__builtin_nanf(""), 1, 100, leeway), OM_DEVICE_ERROR);
-    assert_int_equal(compare(-65504, -3e38F, 10, leeway), OM_OK);
-    assert_int_equal(compare(0, -3e38F, 10, leeway), OM_DEVICE_ERROR);
+    om_tolerance tolerance = {.relative = 0.01, .outliers = 0.02};
+    assert_int_equal(compare(1.01F, 1, 10, tolerance), OM_OK);
+    assert_int_equal(compare(1.1F, 1, 10, tolerance), OM_DEVICE_ERROR);
+    assert_int_equal(compare(1.1F, 1, 100, tolerance), OM_OK);
+    assert_int_equal(compare(__builtin_nanf(""), 1, 100, tolerance), OM_DEVICE_ERROR);
+    assert_int_equal(compare(-65504, -3e38F, 10, tolerance), OM_OK);
+    assert_int_equal(compare(0, -3e38F, 10, tolerance), OM_DEVICE_ERROR);
 }
 
 #ifdef WRAPS_ALLOCATION

@@ -43,7 +43,8 @@ static om_status judge(search *s, int sample, om_fed_graph half, bool *passed, o
         return om_no_memory(error);
     om_status status = om_trace_run(&s->tracer, half, outputs, error);
     for (int i = 0; i < count; i++) {
-        if (status == OM_OK && om_compare(&outputs[i], &s->expected[sample][i], false).relative > s->tracer.tolerance)
+        if (status == OM_OK &&
+            om_compare(&outputs[i], &s->expected[sample][i], OM_COMPARE_OUTPUTS).relative > s->tracer.tolerance)
             wrong = i;
         om_tensor_free(&outputs[i]);
     }

@@ -50,7 +50,7 @@ static om_status agrees(const om_tracer *tracer, om_fed_graph fed, const om_tens
     OM_TRY(om_job_tensors(tracer->job, fed.graph->outputs.count, &outputs, error));
     OM_TRY(om_trace_run(tracer, fed, outputs, error));
     *out = om_same_shape(&outputs[output].type, &want[output].type) &&
-           om_compare(&outputs[output], &want[output], false).relative <= tracer->tolerance;
+           om_compare(&outputs[output], &want[output], OM_COMPARE_OUTPUTS).relative <= tracer->tolerance;
     return OM_OK;
 }
 

@@ -128,7 +128,8 @@ static om_status measure_batch(trace *t, const probe *probes, int count, om_erro
         status = t->reference ? run_reference(t, t->reference, probes, count, want, error)
                               : run_tapped(t, true, probes, count, want, error);
     for (int i = 0; status == OM_OK && i < count; i++) {
-        om_difference difference = om_compare(&got[i], &want[i], true), *worst = &t->differences[probes[i].node];
+        om_difference difference = om_compare(&got[i], &want[i], OM_COMPARE_INTERMEDIATES),
+                      *worst = &t->differences[probes[i].node];
         if (difference.relative >= worst->relative)
             *worst = difference;
         worst->comparable = true;

@@ -3,7 +3,8 @@
 #define OM_API_VERIFY_TRACE_H
 
 #include "api/reference.h"
-#include "api/verify/compare.h"
+#include "api/verify/tolerance.h"
+#include "base/compare.h"
 #include "exec/exec.h"
 
 /* A graph and a tensor for each of its inputs. */

@@ -3,8 +3,9 @@
 #include <string.h>
 
 #include "api/format.h"
-#include "api/verify/compare.h"
 #include "api/verify/diagnose.h"
+#include "api/verify/tolerance.h"
+#include "base/compare.h"
 
 /* A quantised activation jumps a whole step where the two sides round differently. */
 static double tolerance_of_model(const om_onnx_model *onnx)
@@ -104,7 +105,7 @@ static om_status ask_reference(om_verification *verification, om_attempt *attemp
 static bool report_output(om_verification *verification, const char *name, const om_tensor *got, const om_tensor *want)
 {
     om_text *text = &verification->job->text, *json = &verification->job->json;
-    om_difference difference = om_compare(got, want, false);
+    om_difference difference = om_compare(got, want, OM_COMPARE_OUTPUTS);
     /* Core ML has no scalars, and another converter's file does not say that it once had one. */
     bool shaped = om_same_shape(&got->type, &want->type) || (difference.comparable && !want->type.rank);
     bool passed = shaped && difference.relative <= verification->tolerance;

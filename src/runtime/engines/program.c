@@ -3,14 +3,14 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/compare.h"
 #include "compile/merge.h"
 #include "ir/build.h"
-#include "runtime/compare.h"
 #include "runtime/engines/guard.h"
 
 /* Wide enough for another order of summation or for half precision. The device's known faults are far coarser. */
-static const om_leeway single_leeway = {.error = 0.01, .outliers = 0.001};
-static const om_leeway half_leeway = {.error = 0.1, .outliers = 0.02};
+static const om_tolerance single_tolerance = {.relative = 0.01, .outliers = 0.001};
+static const om_tolerance half_tolerance = {.relative = 0.1, .outliers = 0.02};
 
 /* A flexible program may be right at its default shape only, so the first result of this many shapes is compared. */
 enum { DOUBTED_SHAPES = 3 };
@@ -20,7 +20,7 @@ struct om_program {
     om_unit *unit;
     om_boundary boundary;
     om_guard *guard;
-    om_leeway leeway;
+    om_tolerance tolerance;
     om_coreml_file *file;
     om_executable *executable;
     om_merge *merge; /* a flexible program has this, and no executable */
@@ -135,7 +135,7 @@ static om_status load(om_program *program, om_graph *g, const char *label, om_no
     om_package package = om_package_of(unit, g, program->merge ? &program->merge->flexible : NULL, label);
     if (!unit->runtime->device)
         return load_on_simulator(program, &package, notes, error);
-    program->leeway = computes_in_half(unit, g, units) ? half_leeway : single_leeway;
+    program->tolerance = computes_in_half(unit, g, units) ? half_tolerance : single_tolerance;
     return om_guard_open(unit, &package, units, notes, &program->guard, error);
 }
 
@@ -192,7 +192,7 @@ om_status om_program_bind(om_program *flexible, om_graph *g, om_program **out, o
     program->bound = true;
     program->doubted = flexible->bindings < DOUBTED_SHAPES && flexible->bindings++ < DOUBTED_SHAPES;
     program->guard = flexible->guard;
-    program->leeway = flexible->leeway;
+    program->tolerance = flexible->tolerance;
     program->file = flexible->file;
     program->shipped = flexible->shipped;
     om_status status = om_boundary_init(&program->boundary, g, error);
@@ -253,7 +253,7 @@ static om_status compare(void *context, om_error *error)
     om_status status = OM_OK;
     for (int i = 0; i < boundary->n_outputs && status == OM_OK; i++) {
         om_tensor got = {boundary->outputs[i].type, c->outputs[i]};
-        status = om_compare_result(boundary->outputs[i].name, &got, &c->wanted[i], c->program->leeway, error);
+        status = om_compare_result(boundary->outputs[i].name, &got, &c->wanted[i], c->program->tolerance, error);
     }
     if (status != OM_OK)
         om_error_prefix(error, "Core ML's first result is not the host's");

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/compare.h"
+#include "base/compare.h"
 
 /* Both answers come from the host, so they differ only by the order of summation. */
-static const om_leeway single_leeway = {.error = 2e-4};
-static const om_leeway half_leeway = {.error = 1e-2};
+static const om_tolerance single_tolerance = {.relative = 2e-4};
+static const om_tolerance half_tolerance = {.relative = 1e-2};
 
 typedef struct padded_call {
     om_padding *padding;
@@ -148,7 +148,7 @@ static om_status compare_answers(padded_call *c, om_error *objection, om_error *
     bool agree = status == OM_OK && run_padded(c, true, om_outputs_into(got), objection) == OM_OK;
     for (int i = 0; i < unit->n_outputs && agree; i++)
         agree = om_compare_result(om_unit_output_name(unit, i), &got[i], &want[i],
-                                  want[i].type.dtype == OM_F16 ? half_leeway : single_leeway, objection) == OM_OK;
+                                  want[i].type.dtype == OM_F16 ? half_tolerance : single_tolerance, objection) == OM_OK;
     om_tensors_free(want, 2 * unit->n_outputs);
     return status;
 }
