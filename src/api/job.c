@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "api/model.h"
 #include "compile/compile.h"
+#include "coreml/package.h"
 
 struct om_cleanup {
     void (*release)(void *thing);

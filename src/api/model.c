@@ -2,22 +2,8 @@
 
 #include <stdlib.h>
 
-#include "api/explain/fallbacks.h"
+#include "api/fallbacks.h"
 #include "api/format.h"
-
-bool om_is_package(const char *path)
-{
-    om_path manifest;
-    om_path data;
-    return om_path_format(&manifest, NULL, "%s/Manifest.json", path) == OM_OK && om_exists(manifest.text) &&
-           om_path_format(&data, NULL, "%s/Data", path) == OM_OK && om_is_folder(data.text);
-}
-
-bool om_is_coreml_path(const char *path)
-{
-    return om_path_has_suffix(path, ".mlpackage") || om_path_has_suffix(path, ".mlmodel") ||
-           om_path_has_suffix(path, ".mlmodelc") || om_is_package(path);
-}
 
 static om_status start_runtime(om_model *model, const om_config *config, bool strict, om_error *error)
 {

@@ -4,6 +4,7 @@
 
 #include "api/reference.h"
 #include "api/slot.h"
+#include "coreml/package.h"
 #include "runtime/engines/file_runner.h"
 #include "runtime/runner.h"
 
@@ -18,10 +19,6 @@ struct om_model {
     om_text json;
     om_arena arena;
 };
-
-/* By its extension, or because it is a package under another name. */
-bool om_is_coreml_path(const char *path);
-bool om_is_package(const char *path);
 
 /* Opens `onnx`, or the Core ML file at `path` if that is NULL, until the job ends. With `strict`, no call retreats
  * from the chosen engine. A model that splits runs in ONNX Runtime, with the plugin. */

@@ -104,3 +104,17 @@ om_status om_package_find_model(const char *path, om_path *model, om_error *erro
     om_unmap(&mapping);
     return status;
 }
+
+bool om_is_package(const char *path)
+{
+    om_path manifest;
+    om_path data;
+    return om_path_format(&manifest, NULL, "%s/" MANIFEST, path) == OM_OK && om_exists(manifest.text) &&
+           om_path_format(&data, NULL, "%s/Data", path) == OM_OK && om_is_folder(data.text);
+}
+
+bool om_is_coreml_path(const char *path)
+{
+    return om_path_has_suffix(path, ".mlpackage") || om_path_has_suffix(path, ".mlmodel") ||
+           om_path_has_suffix(path, ".mlmodelc") || om_is_package(path);
+}

@@ -1,7 +1,7 @@
 /* An ONNX model, through reading, claiming, lowering, optimisation, legalisation, writing, reading back and execution.
  * The bits of its model_version choose the options, so that every input is also a plain model for the command. */
 #include "api/config.h"
-#include "api/explain/fallbacks.h"
+#include "api/fallbacks.h"
 #include "compile/compile.h"
 #include "harness.h"
 #include "passes/passes.h"

@@ -3,11 +3,11 @@
 #include <strings.h>
 
 #include "api/convert/conversion.h"
-#include "api/convert/image.h"
 #include "api/convert/precision.h"
 #include "api/convert/swift.h"
-#include "api/explain/fallbacks.h"
+#include "api/fallbacks.h"
 #include "api/format.h"
+#include "api/image.h"
 #include "api/model.h"
 #include "base/map.h"
 #include "base/stage.h"

@@ -2,7 +2,7 @@
 #ifndef OM_API_EXPLAIN_SURVEY_H
 #define OM_API_EXPLAIN_SURVEY_H
 
-#include "api/explain/fallbacks.h"
+#include "api/fallbacks.h"
 #include "api/slot.h"
 #include "compile/compile.h"
 

@@ -2,7 +2,7 @@
 #ifndef OM_API_VERIFY_DIAGNOSE_H
 #define OM_API_VERIFY_DIAGNOSE_H
 
-#include "api/convert/image.h"
+#include "api/image.h"
 #include "api/model.h"
 #include "api/reference.h"
 #include "api/run/sample.h"

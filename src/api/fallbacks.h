@@ -1,6 +1,6 @@
 /* The nodes that keep a model from being whole, grouped by cause. */
-#ifndef OM_API_EXPLAIN_FALLBACKS_H
-#define OM_API_EXPLAIN_FALLBACKS_H
+#ifndef OM_API_FALLBACKS_H
+#define OM_API_FALLBACKS_H
 
 #include "api/job.h"
 #include "lower/lower.h"

@@ -1,6 +1,6 @@
 /* The Image option: INPUT[:rgb|bgr|grey][:scale=S][:bias=B or R,G,B]. */
-#ifndef OM_API_CONVERT_IMAGE_H
-#define OM_API_CONVERT_IMAGE_H
+#ifndef OM_API_IMAGE_H
+#define OM_API_IMAGE_H
 
 #include "api/job.h"
 #include "api/slot.h"

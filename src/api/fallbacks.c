@@ -1,4 +1,4 @@
-#include "api/explain/fallbacks.h"
+#include "api/fallbacks.h"
 
 #include "api/format.h"
 #include "base/map.h"

@@ -1,4 +1,4 @@
-#include "api/convert/image.h"
+#include "api/image.h"
 
 #include <string.h>
 #include <strings.h>
