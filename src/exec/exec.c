@@ -40,7 +40,7 @@ typedef struct frame {
     const om_executable *e;
     const void *const *inputs;
     void *const *outputs;
-    om_workspace *workspace;
+    void *workspace;
     om_error *error;
 } frame;
 
@@ -49,7 +49,7 @@ static void *address(const frame *f, int number)
     const om_buffer *buffer = &f->e->buffers.at[number];
     switch (buffer->place) {
     case OM_PLACE_WORKSPACE:
-        return (char *)f->workspace->memory.data + buffer->at;
+        return (char *)f->workspace + buffer->at;
     case OM_PLACE_INPUT:
         return (void *)f->inputs[buffer->at];
     case OM_PLACE_OUTPUT:
@@ -84,7 +84,7 @@ static om_status run_dense(const frame *f, const om_instruction *instruction, co
 static om_status run_kernel(const frame *f, const om_instruction *instruction)
 {
     const om_kernel_call *planned = instruction->call;
-    om_tensor *in = f->workspace->memory.data;
+    om_tensor *in = f->workspace;
     for (int i = 0; i < planned->n_in; i++)
         in[i] = (om_tensor){planned->in[i], address(f, instruction->in[i])};
     om_call call = {.kind = planned->kind,
@@ -93,7 +93,7 @@ static om_status run_kernel(const frame *f, const om_instruction *instruction)
                     .n_in = planned->n_in,
                     .out = {planned->out, address(f, instruction->out)},
                     .pool = f->e->pool,
-                    .scratch = &f->workspace->scratch,
+                    .scratch = om_workspace_scratch(f->workspace),
                     .error = f->error,
                     .sgemm = f->e->sgemm};
     return planned->epilogue ? run_dense(f, instruction, &call) : planned->kernel(&call);
@@ -137,7 +137,8 @@ static om_status run_instruction(const frame *f, const om_instruction *instructi
 
 om_status om_executable_run(om_executable *executable, const void *const *inputs, void *const *outputs, om_error *error)
 {
-    frame f = {executable, inputs, outputs, om_workspace_borrow(executable->store, executable->workspace_size), error};
+    om_workspace_pool *workspaces = om_exec_store_workspaces(executable->store);
+    frame f = {executable, inputs, outputs, om_workspace_take(workspaces, executable->workspace_size), error};
     if (!f.workspace)
         return om_no_memory(error);
     om_status status = OM_OK;
@@ -147,6 +148,6 @@ om_status om_executable_run(om_executable *executable, const void *const *inputs
         if (status != OM_OK && instruction->origin)
             om_error_prefix(error, "%s", instruction->origin);
     }
-    om_workspace_return(executable->store, f.workspace);
+    om_workspace_give(workspaces, f.workspace);
     return status;
 }

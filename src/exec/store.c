@@ -1,4 +1,4 @@
-/* A counted hash table of constants, and a stack of idle workspaces, under one lock that is never held for long. */
+/* A counted hash table of constants, under one lock that is never held for long. */
 #include "exec/store.h"
 
 #include <pthread.h>
@@ -17,7 +17,7 @@ struct om_exec_store {
     pthread_mutex_t lock;
     entry **buckets;
     size_t n_buckets, n_entries;
-    om_workspace *idle;
+    om_workspace_pool workspaces;
     om_sgemm *sgemm;
 };
 
@@ -33,6 +33,7 @@ om_status om_exec_store_create(om_exec_store **out, om_error *error)
     }
     store->buckets = buckets;
     store->n_buckets = FIRST_BUCKETS;
+    om_workspace_pool_init(&store->workspaces);
     store->sgemm = om_system_sgemm();
     *out = store;
     return OM_OK;
@@ -42,13 +43,7 @@ void om_exec_store_destroy(om_exec_store *store)
 {
     if (!store)
         return;
-    while (store->idle) {
-        om_workspace *workspace = store->idle;
-        store->idle = workspace->next;
-        om_scratch_free(&workspace->memory);
-        om_scratch_free(&workspace->scratch);
-        free(workspace);
-    }
+    om_workspace_pool_free(&store->workspaces);
     pthread_mutex_destroy(&store->lock);
     free(store->buckets);
     free(store);
@@ -57,6 +52,11 @@ void om_exec_store_destroy(om_exec_store *store)
 om_sgemm *om_exec_store_sgemm(const om_exec_store *store)
 {
     return store->sgemm;
+}
+
+om_workspace_pool *om_exec_store_workspaces(om_exec_store *store)
+{
+    return &store->workspaces;
 }
 
 static void discard(om_prepared prepared)
@@ -149,31 +149,4 @@ void om_exec_store_release(om_exec_store *store, om_digest key)
         discard(found->prepared);
         free(found);
     }
-}
-
-om_workspace *om_workspace_borrow(om_exec_store *store, size_t size)
-{
-    pthread_mutex_lock(&store->lock);
-    om_workspace *workspace = store->idle;
-    if (workspace)
-        store->idle = workspace->next;
-    pthread_mutex_unlock(&store->lock);
-
-    if (!workspace)
-        workspace = calloc(1, sizeof *workspace);
-    if (!workspace || size <= workspace->memory.size)
-        return workspace;
-    /* Room to spare, so that a length that grows by one each call seldom moves it. Untouched pages cost nothing. */
-    if (om_scratch_get(&workspace->memory, size + size / 2) || om_scratch_get(&workspace->memory, size))
-        return workspace;
-    om_workspace_return(store, workspace);
-    return NULL;
-}
-
-void om_workspace_return(om_exec_store *store, om_workspace *workspace)
-{
-    pthread_mutex_lock(&store->lock);
-    workspace->next = store->idle;
-    store->idle = workspace;
-    pthread_mutex_unlock(&store->lock);
 }

@@ -3,6 +3,7 @@
 #define OM_EXEC_STORE_H
 
 #include "exec/exec.h"
+#include "exec/workspace.h"
 #include "kernels/dense.h"
 
 /* One of the two is set. */
@@ -21,14 +22,7 @@ void om_exec_store_release(om_exec_store *store, om_digest key);
 /* om_system_sgemm(), looked up once. */
 om_sgemm *om_exec_store_sgemm(const om_exec_store *store);
 
-typedef struct om_workspace {
-    om_scratch memory;  /* for the memory plan */
-    om_scratch scratch; /* for the kernel that is running */
-    struct om_workspace *next;
-} om_workspace;
-
-/* A workspace with at least `size` bytes of memory, or NULL. There are as many as there have been runs at once. */
-om_workspace *om_workspace_borrow(om_exec_store *store, size_t size);
-void om_workspace_return(om_exec_store *store, om_workspace *workspace);
+/* For the memory plans of runs. */
+om_workspace_pool *om_exec_store_workspaces(om_exec_store *store);
 
 #endif

@@ -67,7 +67,7 @@ static OrtStatus *compute(OrtNodeComputeInfo *self, void *state, OrtKernelContex
 {
     (void)state;
     call c = {(om_ort_kernel *)self, context};
-    om_workspace *workspace = &c.kernel->provider->runtime->workspace;
+    om_workspace_pool *workspace = &c.kernel->provider->runtime->workspaces;
     om_error error;
     om_tensor *inputs = om_workspace_take(workspace, (size_t)c.kernel->model->graph.n_inputs * sizeof *inputs);
     om_status status = inputs ? run(&c, inputs, &error) : om_no_memory(&error);

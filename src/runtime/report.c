@@ -24,8 +24,8 @@ static void print(const om_report *report, om_text *out)
         if (section->describe)
             section->describe(section->context, out);
         else
-            om_emit_json(out, NULL, om_text_string(&section->last_words));
-        out->failed |= section->last_words.failed;
+            om_emit_json(out, NULL, om_text_string(&section->final_text));
+        out->failed |= section->final_text.failed;
     }
     om_text_puts(out, "\n]}\n");
 }
@@ -45,7 +45,7 @@ void om_report_free(om_report *report)
 {
     om_report_changed(report);
     for (int i = 0; i < report->sections.count; i++)
-        om_text_free(&report->sections.at[i].last_words);
+        om_text_free(&report->sections.at[i].final_text);
     om_arena_free(&report->arena);
     pthread_mutex_destroy(&report->lock);
 }
@@ -79,7 +79,7 @@ void om_report_leave(om_report *report, const void *context)
     for (int i = 0; i < report->sections.count; i++) {
         om_report_section *section = &report->sections.at[i];
         if (section->describe && section->context == context) {
-            section->describe(section->context, &section->last_words);
+            section->describe(section->context, &section->final_text);
             section->describe = NULL;
         }
     }

@@ -14,7 +14,7 @@ typedef void om_describer(void *context, om_text *out);
 typedef struct om_report_section {
     om_describer *describe; /* NULL once the partition has left */
     void *context;
-    om_text last_words;
+    om_text final_text;
 } om_report_section;
 
 typedef struct om_report {

@@ -26,8 +26,8 @@ static void describe(void *context, om_text *out)
     if (unit->recipe.target.format == OM_ML_PROGRAM)
         om_emit_string(out, "target", target);
     pthread_mutex_lock(&unit->lock);
-    if (runner->padding.notes.retreat)
-        om_emit_string(out, "retreat", runner->padding.notes.retreat);
+    if (runner->padding.notes.fallback)
+        om_emit_string(out, "retreat", runner->padding.notes.fallback);
     om_variants_describe(runner->variants, out);
     pthread_mutex_unlock(&unit->lock);
     om_emit_close(out, '}');
@@ -114,7 +114,7 @@ void om_runner_destroy(om_runner *runner)
         om_variants_stop(runner->variants);
     om_report_leave(&runner->unit.runtime->report, runner);
     om_variants_destroy(runner->variants);
-    free(runner->padding.notes.retreat);
+    free(runner->padding.notes.fallback);
     om_unit_free(&runner->unit);
     free(runner);
 }

@@ -52,7 +52,7 @@ om_status om_runtime_create(const om_options *options, om_log log, om_runtime **
         return om_no_memory(error);
     runtime->log = log;
     om_options_init(&runtime->options);
-    om_workspace_init(&runtime->workspace);
+    om_workspace_pool_init(&runtime->workspaces);
     om_worker_init(&runtime->worker);
     om_report_init(&runtime->report);
     om_status status = start(runtime, options, error);
@@ -69,7 +69,7 @@ void om_runtime_destroy(om_runtime *runtime)
         return;
     om_worker_free(&runtime->worker);
     om_report_free(&runtime->report);
-    om_workspace_free(&runtime->workspace);
+    om_workspace_pool_free(&runtime->workspaces);
     om_cache_close(runtime->cache);
     if (runtime->exec_store)
         om_exec_store_destroy(runtime->exec_store);

@@ -3,12 +3,12 @@
 #define OM_RUNTIME_SERVICES_H
 
 #include "exec/exec.h"
+#include "exec/workspace.h"
 #include "runtime/cache/cache.h"
 #include "runtime/device.h"
 #include "runtime/report.h"
 #include "runtime/runtime.h"
 #include "runtime/worker.h"
-#include "runtime/workspace.h"
 
 struct om_runtime {
     om_options options;
@@ -18,7 +18,7 @@ struct om_runtime {
     om_pool *pool;
     om_exec_store *exec_store;
     om_cache *cache;
-    om_workspace workspace;
+    om_workspace_pool workspaces;
     om_worker worker;
     om_report report;
 };

@@ -43,15 +43,15 @@ void om_unit_free(om_unit *unit)
     pthread_mutex_destroy(&unit->lock);
 }
 
-void om_unit_retreat(om_unit *unit, om_notes *notes, om_retreat_kind kind, const char *cause, const char *outcome)
+void om_unit_fall_back(om_unit *unit, om_notes *notes, om_fallback_kind kind, const char *cause, const char *outcome)
 {
     om_text text = {0};
     om_text_printf(&text, "%s; %s", cause, outcome);
     pthread_mutex_lock(&unit->lock);
     bool first = !(unit->warned & 1U << kind);
     unit->warned |= 1U << kind;
-    free(notes->retreat);
-    notes->retreat = text.data;
+    free(notes->fallback);
+    notes->fallback = text.data;
     pthread_mutex_unlock(&unit->lock);
     if (first)
         om_warn(&unit->runtime->log, "%s: %s; %s", unit->name, cause, outcome);

@@ -8,19 +8,19 @@
 
 /* Each kind is warned of once. */
 typedef enum {
-    OM_RETREAT_ENGINE,
-    OM_RETREAT_INPUT,
-    OM_RETREAT_HALF_INTEGERS,
-    OM_RETREAT_PADDING,
-    OM_RETREAT_FLEXIBLE
-} om_retreat_kind;
+    OM_FALLBACK_ENGINE,
+    OM_FALLBACK_INPUT,
+    OM_FALLBACK_HALF_INTEGERS,
+    OM_FALLBACK_PADDING,
+    OM_FALLBACK_FLEXIBLE
+} om_fallback_kind;
 
 /* What the report says of a variant's program. */
 typedef struct om_notes {
     const char *compute_units; /* NULL where Core ML plays no part */
     bool cached;
-    char *retreat; /* from malloc, or NULL */
-    char *plan;    /* a JSON array from malloc, or NULL */
+    char *fallback; /* from malloc, or NULL */
+    char *plan;     /* a JSON array from malloc, or NULL */
 } om_notes;
 
 typedef struct om_unit {
@@ -57,7 +57,7 @@ static inline const char *om_unit_output_name(const om_unit *unit, int index)
 }
 
 /* Notes why the model does not run as asked, and what happens instead. The caller does not hold the lock. */
-void om_unit_retreat(om_unit *unit, om_notes *notes, om_retreat_kind kind, const char *cause, const char *outcome);
+void om_unit_fall_back(om_unit *unit, om_notes *notes, om_fallback_kind kind, const char *cause, const char *outcome);
 
 /* Nothing shows that a shipped program computes what its key says, so a model that ships any has keys of its own. */
 om_digest om_unit_cache_key(const om_unit *unit, om_digest key);

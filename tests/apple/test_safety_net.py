@@ -28,7 +28,7 @@ def outcome(run):
     return "host" if variant["host_calls"] == variant["calls"] else variant["compute_units"]
 
 
-def assert_retreats(standin, watch, settings, words, end, **options):
+def assert_falls_back(standin, watch, settings, words, end, **options):
     standin.pose(**settings)
     run = watch(LAYER.model, **options).check(*FEEDS)
     (warning,) = watch.warnings()
@@ -49,25 +49,25 @@ def assert_retreats(standin, watch, settings, words, end, **options):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_steps_down(standin, watch, fault, on, end):
     settings, words = FAULTS[fault]
-    assert_retreats(standin, watch, settings | {"on": on}, words, end)
+    assert_falls_back(standin, watch, settings | {"on": on}, words, end)
 
 
 def test_the_neural_engine_steps_down_to_the_cpu(standin, watch):
     settings = {"output": "wrong", "on": "CPUAndNeuralEngine"}
-    assert_retreats(standin, watch, settings, "not the host's", "CPUOnly", MLComputeUnits="CPUAndNeuralEngine")
+    assert_falls_back(standin, watch, settings, "not the host's", "CPUOnly", MLComputeUnits="CPUAndNeuralEngine")
 
 
 def test_a_refusal_to_compile_goes_to_the_host(standin, watch, temporary_folder):
-    assert_retreats(standin, watch, {"refuse": "compile"}, "told to refuse to compile", "host")
+    assert_falls_back(standin, watch, {"refuse": "compile"}, "told to refuse to compile", "host")
     assert not list(temporary_folder.iterdir())
 
 
 def test_an_array_is_not_read_beyond_its_end(standin, watch):
-    assert_retreats(standin, watch, {"output": "overrun"}, "strides that leave its memory", "host")
+    assert_falls_back(standin, watch, {"output": "overrun"}, "strides that leave its memory", "host")
 
 
 def test_a_target_that_is_too_new_goes_to_the_host(standin, watch):
-    assert_retreats(standin, watch, {"macos": "13.0", "build": "A15.0"}, "too new", "host", Target="ios18")
+    assert_falls_back(standin, watch, {"macos": "13.0", "build": "A15.0"}, "too new", "host", Target="ios18")
 
 
 def test_a_fault_after_good_calls_steps_down_too(standin, watch):

@@ -63,7 +63,7 @@ def test_wrong_model_or_option(tmp_path):
         onemil.Model(case("reports/nms_with_no_detections") / "model.onnx")
 
 
-def test_retreat_is_a_python_warning(tmp_path):
+def test_fallback_is_a_python_warning(tmp_path):
     model = onemil.Model(save(MODEL, tmp_path / "model.onnx"))
     with pytest.warns(RuntimeWarning, match="host"):
         assert model.predict({"x": X, "n": 2**40})["big"]

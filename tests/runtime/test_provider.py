@@ -1,4 +1,4 @@
-"""The plugin inside ONNX Runtime: its boundary, bodies, retreats, report, threads and lifetime."""
+"""The plugin inside ONNX Runtime: its boundary, bodies, fallbacks, report, threads and lifetime."""
 
 import gc
 import os
@@ -98,7 +98,7 @@ def test_a_call_with_an_inexact_integer_result_runs_on_the_host(watch):
     assert len(watch.warnings()) == 1
 
 
-def test_a_bad_index_is_the_callers_error_and_no_retreat(watch):
+def test_a_bad_index_is_the_callers_error_and_no_fallback(watch):
     model, feed = graph("y = Gather(table, ids)", table=const(random(4, 2)), ids=np.array([1, 2]))
     run = watch(model, Engine="simulator")
     with pytest.raises(Exception, match=r"onemil: .*9"):

@@ -26,7 +26,7 @@ def serve(run, feeds):
     return run
 
 
-def test_a_shape_is_compiled_at_its_second_sighting(watch):
+def test_a_shape_is_compiled_at_its_second_call(watch):
     run = serve(watch(ROWS), rows(1, 2, 3))
     assert (run.partition["compiles"], run.partition["host_calls"]) == (0, 3)
     serve(run, rows(2))
@@ -96,7 +96,7 @@ def test_dims_compiles_every_combination_ahead(watch):
     assert run.check({"x": random(1, 2, 5)}).partition["host_calls"] == 0
 
 
-def test_sizes_in_dims_need_no_second_sighting(watch):
+def test_sizes_in_dims_need_no_second_call(watch):
     run = watch(IMAGE, Dims="h=4")
     assert serve(run, [{"x": random(2, 3, 3)}]).partition["compiles"] == 0
     assert serve(run, [{"x": random(2, 4, 3)}]).partition["compiles"] == 1

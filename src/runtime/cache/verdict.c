@@ -17,7 +17,7 @@ static om_status marker_path(const om_cache *cache, om_digest key, om_path *out)
 }
 
 /* A marker is written once it is locked, and removed before it is unlocked, unless its process dies. */
-static void judge_dead_trial(const om_cache *cache, om_digest key)
+static void record_crash(const om_cache *cache, om_digest key)
 {
     om_path marker;
     int lock = marker_path(cache, key, &marker) == OM_OK ? om_lock_exclusive(marker.text) : -1;
@@ -36,7 +36,7 @@ static bool starts_with(const om_mapping *file, const char *word)
 
 om_verdict om_verdict_read(const om_cache *cache, om_digest key, om_error *cause)
 {
-    judge_dead_trial(cache, key);
+    record_crash(cache, key);
     om_path path;
     om_mapping file;
     if (om_cache_path(cache, OM_CACHE_VERDICTS, key, &path, NULL) != OM_OK ||
@@ -63,18 +63,18 @@ void om_verdict_write(const om_cache *cache, om_digest key, const char *cause)
     om_text_free(&text);
 }
 
-void om_crash_marker_begin(const om_cache *cache, om_digest key, om_crash_marker *trial)
+void om_crash_marker_begin(const om_cache *cache, om_digest key, om_crash_marker *marker)
 {
-    trial->lock = -1;
-    if (marker_path(cache, key, &trial->marker) == OM_OK)
-        trial->lock = open(trial->marker.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (trial->lock >= 0 && (flock(trial->lock, LOCK_SH) != 0 || write(trial->lock, "trial\n", 6) < 0))
-        om_crash_marker_end(trial);
+    marker->lock = -1;
+    if (marker_path(cache, key, &marker->path) == OM_OK)
+        marker->lock = open(marker->path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (marker->lock >= 0 && (flock(marker->lock, LOCK_SH) != 0 || write(marker->lock, "trial\n", 6) < 0))
+        om_crash_marker_end(marker);
 }
 
-void om_crash_marker_end(om_crash_marker *trial)
+void om_crash_marker_end(om_crash_marker *marker)
 {
-    if (trial->lock >= 0)
-        unlink(trial->marker.text);
-    om_unlock(&trial->lock);
+    if (marker->lock >= 0)
+        unlink(marker->path.text);
+    om_unlock(&marker->lock);
 }

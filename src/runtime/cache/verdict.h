@@ -6,18 +6,18 @@
 
 typedef enum { OM_UNTRIED, OM_TRUSTED, OM_REFUSED } om_verdict;
 
-/* Fills `cause` for OM_REFUSED, which is also the verdict on a trial that its process did not survive. */
+/* Fills `cause` for OM_REFUSED, which is also the verdict on a call into Core ML that its process did not survive. */
 om_verdict om_verdict_read(const om_cache *cache, om_digest key, om_error *cause);
 /* `cause` is NULL for OM_TRUSTED. */
 void om_verdict_write(const om_cache *cache, om_digest key, const char *cause);
 
 /* Brackets a call into Core ML that may abort the process: a marker on disk outlives it if it does. */
 typedef struct om_crash_marker {
-    om_path marker;
+    om_path path;
     int lock;
 } om_crash_marker;
 
-void om_crash_marker_begin(const om_cache *cache, om_digest key, om_crash_marker *trial);
-void om_crash_marker_end(om_crash_marker *trial);
+void om_crash_marker_begin(const om_cache *cache, om_digest key, om_crash_marker *marker);
+void om_crash_marker_end(om_crash_marker *marker);
 
 #endif

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "exec/workspace.h"
 #include "ir/constant.h"
 #include "ir/target.h"
-#include "runtime/workspace.h"
 
 static bool is_converted(const om_crossing *c)
 {

@@ -136,8 +136,8 @@ static om_status check_croppable(const padded_call *c, om_error *error)
     return OM_OK;
 }
 
-/* Fails if the call itself is at fault. If the padding is, says so in `objection`. */
-static om_status compare_answers(padded_call *c, om_error *objection, om_error *error)
+/* Fails if the call itself is at fault. If the padding is, says so in `mismatch`. */
+static om_status compare_answers(padded_call *c, om_error *mismatch, om_error *error)
 {
     const om_unit *unit = c->padding->unit;
     om_tensor *want = calloc(2 * (size_t)unit->n_outputs + 1, sizeof *want);
@@ -145,10 +145,10 @@ static om_status compare_answers(padded_call *c, om_error *objection, om_error *
         return om_no_memory(error);
     om_tensor *got = want + unit->n_outputs;
     om_status status = om_variant_run_on_host(c->exact, c->inputs, om_outputs_into(want), error);
-    bool agree = status == OM_OK && run_padded(c, true, om_outputs_into(got), objection) == OM_OK;
+    bool agree = status == OM_OK && run_padded(c, true, om_outputs_into(got), mismatch) == OM_OK;
     for (int i = 0; i < unit->n_outputs && agree; i++)
         agree = om_compare_result(om_unit_output_name(unit, i), &got[i], &want[i],
-                                  want[i].type.dtype == OM_F16 ? half_tolerance : single_tolerance, objection) == OM_OK;
+                                  want[i].type.dtype == OM_F16 ? half_tolerance : single_tolerance, mismatch) == OM_OK;
     om_tensors_free(want, 2 * unit->n_outputs);
     return status;
 }
@@ -167,12 +167,12 @@ static bool is_blank(const padded_call *c)
 }
 
 /* A little padding may hide in the rounding, so the check is repeated whenever there is over twice as much. */
-static om_status check_and_run(padded_call *c, om_outputs outputs, om_error *objection, om_error *error)
+static om_status check_and_run(padded_call *c, om_outputs outputs, om_error *mismatch, om_error *error)
 {
     pad_inputs(c);
     if (c->added > 2 * c->large->checked_padding) {
-        OM_TRY(compare_answers(c, objection, error));
-        if (objection->status != OM_OK)
+        OM_TRY(compare_answers(c, mismatch, error));
+        if (mismatch->status != OM_OK)
             return OM_OK;
         if (!is_blank(c))
             c->large->checked_padding = c->added;
@@ -180,23 +180,23 @@ static om_status check_and_run(padded_call *c, om_outputs outputs, om_error *obj
     return run_padded(c, false, outputs, error);
 }
 
-/* Makes the call, unless it sets `objection`. */
-static om_status try_padded(padded_call *c, om_outputs outputs, om_error *objection, om_error *error)
+/* Makes the call, unless it sets `mismatch`. */
+static om_status try_padded(padded_call *c, om_outputs outputs, om_error *mismatch, om_error *error)
 {
     om_unit *unit = c->padding->unit;
     OM_TRY(om_variants_acquire(c->padding->variants, c->inputs, &c->exact, error));
     OM_TRY(om_variants_acquire(c->padding->variants, c->padded, &c->large, error));
     OM_TRY(om_variant_infer(c->exact, error));
-    if (om_variant_infer(c->large, objection) != OM_OK || check_croppable(c, objection) != OM_OK)
+    if (om_variant_infer(c->large, mismatch) != OM_OK || check_croppable(c, mismatch) != OM_OK)
         return OM_OK;
     size_t size = 0;
     for (int i = 0; i < unit->n_inputs; i++)
         size += room_for(&c->inputs[i].type, &c->padded[i].type);
     for (int i = 0; i < unit->n_outputs; i++)
         size += room_for(&c->exact->outputs[i], &c->large->outputs[i]);
-    char *memory = c->room = om_workspace_take(&unit->runtime->workspace, size);
-    om_status status = memory ? check_and_run(c, outputs, objection, error) : om_no_memory(error);
-    om_workspace_give(&unit->runtime->workspace, memory);
+    char *memory = c->room = om_workspace_take(&unit->runtime->workspaces, size);
+    om_status status = memory ? check_and_run(c, outputs, mismatch, error) : om_no_memory(error);
+    om_workspace_give(&unit->runtime->workspaces, memory);
     return status;
 }
 
@@ -207,25 +207,25 @@ om_status om_padding_run(om_padding *padding, const om_tensor *inputs, om_output
         return om_variants_run(padding->variants, inputs, outputs, error);
     size_t ports = (size_t)unit->n_inputs + (size_t)unit->n_outputs;
     padded_call c = {.padding = padding, .inputs = inputs};
-    c.padded = om_workspace_take(&unit->runtime->workspace, ports * (sizeof(om_tensor) + sizeof(void *)));
+    c.padded = om_workspace_take(&unit->runtime->workspaces, ports * (sizeof(om_tensor) + sizeof(void *)));
     if (!c.padded)
         return om_no_memory(error);
     c.cropped = c.padded + unit->n_inputs;
     c.staged = (void **)(c.padded + ports);
 
-    om_error objection;
-    objection.status = OM_OK;
+    om_error mismatch;
+    mismatch.status = OM_OK;
     bool padded = plan_padding(&c);
-    om_status status = padded ? try_padded(&c, outputs, &objection, error) : OM_OK;
-    if (objection.status != OM_OK) {
+    om_status status = padded ? try_padded(&c, outputs, &mismatch, error) : OM_OK;
+    if (mismatch.status != OM_OK) {
         padding->off = true;
-        om_error_prefix(&objection, "padding changes the model's answers");
-        om_unit_retreat(unit, &padding->notes, OM_RETREAT_PADDING, objection.message, "PadDims is switched off");
+        om_error_prefix(&mismatch, "padding changes the model's answers");
+        om_unit_fall_back(unit, &padding->notes, OM_FALLBACK_PADDING, mismatch.message, "PadDims is switched off");
     }
-    if (!padded || objection.status != OM_OK)
+    if (!padded || mismatch.status != OM_OK)
         status = om_variants_run(padding->variants, inputs, outputs, error);
     om_variants_release(padding->variants, c.large);
     om_variants_release(padding->variants, c.exact);
-    om_workspace_give(&unit->runtime->workspace, c.padded);
+    om_workspace_give(&unit->runtime->workspaces, c.padded);
     return status;
 }

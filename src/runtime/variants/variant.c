@@ -68,7 +68,7 @@ void om_variant_destroy(om_variant *variant)
 {
     om_program_destroy(variant->program);
     om_variant_drop_host(variant);
-    free(variant->notes.retreat);
+    free(variant->notes.fallback);
     free(variant->notes.plan);
     om_arena_free(&variant->arena);
     pthread_mutex_destroy(&variant->building);
@@ -172,12 +172,30 @@ static om_status fail_strictly(const om_error *cause, om_error *error)
                         host_might_serve ? "; without Strict=1 the host engine would take over" : "");
 }
 
-om_status om_variant_refuse(om_variant *variant, const om_error *cause, om_error *error)
+/* Under Strict, fails with `cause`. Else notes it, and that the host serves the variant from now on. */
+static om_status refuse(om_variant *variant, const om_error *cause, om_error *error)
 {
     if (variant->unit->options->strict)
         return fail_strictly(cause, error);
-    om_unit_retreat(variant->unit, &variant->notes, OM_RETREAT_ENGINE, cause->message, "running on the host instead");
+    om_unit_fall_back(variant->unit, &variant->notes, OM_FALLBACK_ENGINE, cause->message,
+                      "running on the host instead");
     return OM_OK;
+}
+
+static om_status build_own_program(void *context, om_variant *variant, om_program **out, om_error *error)
+{
+    (void)context;
+    om_graph *g = NULL;
+    om_error cause = {0};
+    OM_TRY(om_compile_graph(variant->unit->model, variant->inputs, &g, error));
+    om_status status = om_program_create(variant->unit, g, variant->label, &variant->notes, out, &cause);
+    om_graph_destroy(g);
+    return status == OM_OK ? OM_OK : refuse(variant, &cause, error);
+}
+
+om_program_builder om_own_program_builder(void)
+{
+    return (om_program_builder){build_own_program, NULL};
 }
 
 static om_status call_program(call *c, om_program *program, bool *on_host, om_error *error)
@@ -189,16 +207,16 @@ static om_status call_program(call *c, om_program *program, bool *on_host, om_er
     om_error cause;
     om_status status = om_boundary_check(boundary, c->inputs, &cause);
     if (status == OM_OK)
-        status = om_program_run(program, c->inputs, c->data, (om_host_oracle){run_reference, variant}, &cause);
+        status = om_program_run(program, c->inputs, c->data, (om_host_reference){run_reference, variant}, &cause);
     *on_host = status != OM_OK;
     if (status == OM_OK)
         return OM_OK;
     if (variant->unit->options->strict)
         return fail_strictly(&cause, error);
     OM_TRY(call_host(c, error)); /* if the host fails too, the call was at fault, and there is nothing to warn of */
-    if (om_program_is_lost(program))
-        return om_variant_refuse(variant, &cause, error);
-    om_unit_retreat(variant->unit, &variant->notes, OM_RETREAT_INPUT, cause.message, "such calls run on the host");
+    if (om_program_has_failed(program))
+        return refuse(variant, &cause, error);
+    om_unit_fall_back(variant->unit, &variant->notes, OM_FALLBACK_INPUT, cause.message, "such calls run on the host");
     return OM_OK;
 }
 
@@ -208,11 +226,11 @@ om_status om_variant_run(om_variant *variant, om_program *program, const om_tens
     om_unit *unit = variant->unit;
     *on_host = true;
     size_t ports = (size_t)unit->n_inputs + (size_t)unit->n_outputs;
-    call c = {variant, inputs, outputs, om_workspace_take(&unit->runtime->workspace, ports * sizeof(void *)), 0};
+    call c = {variant, inputs, outputs, om_workspace_take(&unit->runtime->workspaces, ports * sizeof(void *)), 0};
     if (!c.data)
         return om_no_memory(error);
     om_status status = program ? call_program(&c, program, on_host, error) : call_host(&c, error);
-    om_workspace_give(&unit->runtime->workspace, c.data);
+    om_workspace_give(&unit->runtime->workspaces, c.data);
     return status;
 }
 
@@ -234,14 +252,14 @@ void om_variant_describe(const om_variant *variant, const char *key, om_text *ou
     om_emit_string(out, "state", states[variant->state]);
     om_emit_count(out, "calls", variant->calls);
     om_emit_count(out, "host_calls", variant->host_calls);
-    if (variant->bound)
+    if (variant->binding == OM_BOUND)
         om_emit_bool(out, "flexible", true);
     if (on_engine && notes->compute_units) {
         om_emit_string(out, "compute_units", notes->compute_units);
         om_emit_bool(out, "cached", notes->cached);
     }
-    if (notes->retreat)
-        om_emit_string(out, "retreat", notes->retreat);
+    if (notes->fallback)
+        om_emit_string(out, "retreat", notes->fallback);
     if (on_engine && notes->plan)
         om_emit_json(out, "plan", notes->plan);
     om_emit_close(out, '}');

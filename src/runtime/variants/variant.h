@@ -8,12 +8,27 @@
 
 typedef enum { OM_VARIANT_COLD, OM_VARIANT_LOADING, OM_VARIANT_LOADED, OM_VARIANT_REFUSED } om_variant_state;
 
-typedef struct om_variant {
+/* Whether a program that other variants share serves it. */
+typedef enum {
+    OM_UNBOUND,
+    OM_BOUND,            /* or it was, when it was last loaded */
+    OM_NEEDS_OWN_PROGRAM /* binding has been tried and refused */
+} om_variant_binding;
+
+typedef struct om_variant om_variant;
+
+/* Makes a variant's program, without the unit's lock. If there can be none, it notes why and leaves `*out` NULL. It
+ * fails if the model does not lower for these inputs, which the host could not mend either, and under Strict. */
+typedef struct om_program_builder {
+    om_status (*build)(void *context, om_variant *variant, om_program **out, om_error *error);
+    void *context;
+} om_program_builder;
+
+struct om_variant {
     om_unit *unit;
     om_arena arena;
-    om_tensor *inputs;       /* as om_lower takes them */
-    const char *label;       /* the inputs, for people */
-    const om_family *family; /* only the flexible program has one: its shapes */
+    om_tensor *inputs; /* as om_lower takes them */
+    const char *label; /* the inputs, for people */
 
     pthread_mutex_t building; /* held to set the next three. Only a variant without users loses its host */
     bool typed;
@@ -25,17 +40,28 @@ typedef struct om_variant {
     om_program *program; /* stays while the variant has users */
     om_notes notes;
     int users;
-    bool bound;                /* the flexible program serves it, or did when it was last loaded */
-    bool misfit;               /* that program has been found not to */
+    om_variant_binding binding;
+    om_variant *bound_to;      /* with OM_BOUND, the variant that owns the program */
     bool needs_host;           /* the program has passed a call on to the host */
     int64_t calls, host_calls; /* finished ones */
     int64_t calls_since_load;
-    int64_t last_used;            /* on the clock of its set */
-    int64_t streak, streak_start; /* sightings while cold, and when the first of them was */
+    int64_t last_used;          /* on the clock of its table */
+    int64_t misses, first_miss; /* calls while cold, and when the first of them was */
+    om_program_builder builder; /* while it is loading */
     om_work_item job;
 
     _Atomic int64_t checked_padding; /* the most padding that has been shown to leave its answers alone */
-} om_variant;
+};
+
+static inline bool om_variant_has_program(const om_variant *variant)
+{
+    return variant->state == OM_VARIANT_LOADING || variant->state == OM_VARIANT_LOADED;
+}
+
+static inline bool om_variant_has_host(const om_variant *variant)
+{
+    return variant->host != NULL;
+}
 
 om_digest om_variant_key(const om_unit *unit, const om_tensor *inputs);
 
@@ -54,8 +80,8 @@ om_status om_variant_run(om_variant *variant, om_program *program, const om_tens
                          bool *on_host, om_error *error);
 om_status om_variant_run_on_host(om_variant *variant, const om_tensor *inputs, om_outputs outputs, om_error *error);
 
-/* Under Strict, fails with `cause`. Else notes it, and that the host serves the variant from now on. */
-om_status om_variant_refuse(om_variant *variant, const om_error *cause, om_error *error);
+/* Compiles a static program for the variant alone. */
+om_program_builder om_own_program_builder(void);
 
 /* Appends its JSON. The caller holds the unit's lock. */
 void om_variant_describe(const om_variant *variant, const char *key, om_text *out);

@@ -1,4 +1,4 @@
-/* The variants of one model, and the policy that decides which of them are compiled and stay loaded. */
+/* The variants of one model: finds the one for each call, and the program or host executable that serves it. */
 #ifndef OM_RUNTIME_VARIANTS_VARIANT_SET_H
 #define OM_RUNTIME_VARIANTS_VARIANT_SET_H
 
@@ -12,7 +12,7 @@ void om_variants_destroy(om_variant_set *set);
 /* Ends the work in the background. */
 void om_variants_stop(om_variant_set *set);
 
-/* Finds or makes the variant for these inputs, and keeps it until it is released. That is no sighting. */
+/* Finds or makes the variant for these inputs, and keeps it until it is released. That counts as no call. */
 om_status om_variants_acquire(om_variant_set *set, const om_tensor *inputs, om_variant **out, om_error *error);
 /* Takes NULL. */
 void om_variants_release(om_variant_set *set, om_variant *variant);

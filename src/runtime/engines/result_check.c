@@ -1,0 +1,44 @@
+#include "runtime/engines/result_check.h"
+
+#include <stdlib.h>
+
+#include "base/compare.h"
+#include "runtime/services.h"
+
+/* Wide enough for another order of summation or for half precision. The device's known faults are far coarser. */
+static const om_tolerance single_tolerance = {.relative = 0.01, .outliers = 0.001};
+static const om_tolerance half_tolerance = {.relative = 0.1, .outliers = 0.02};
+
+om_status om_result_check_prepare(om_result_check *check, om_error *error)
+{
+    const om_boundary *boundary = check->boundary;
+    if (check->expected)
+        return OM_OK;
+    check->expected = calloc((size_t)boundary->n_outputs, sizeof *check->expected);
+    if (!check->expected)
+        return om_no_memory(error);
+    OM_TRY(check->reference.run(check->reference.context, check->inputs, om_outputs_into(check->expected), error));
+    for (int i = 0; i < boundary->n_outputs; i++)
+        OM_TRY(om_boundary_check_output(&boundary->outputs[i], check->expected[i].data, error));
+    return OM_OK;
+}
+
+om_status om_result_check_compare(const om_result_check *check, const om_frame *frame, om_error *error)
+{
+    const om_boundary *boundary = check->boundary;
+    om_boundary_leave(boundary, frame, check->inputs, check->outputs);
+    om_status status = OM_OK;
+    for (int i = 0; i < boundary->n_outputs && status == OM_OK; i++) {
+        om_tensor got = {boundary->outputs[i].type, check->outputs[i]};
+        status = om_compare_result(boundary->outputs[i].name, &got, &check->expected[i],
+                                   check->half_precision ? half_tolerance : single_tolerance, error);
+    }
+    if (status != OM_OK)
+        om_error_prefix(error, "Core ML's first result is not the host's");
+    return status;
+}
+
+void om_result_check_free(om_result_check *check)
+{
+    om_tensors_free(check->expected, check->boundary->n_outputs);
+}

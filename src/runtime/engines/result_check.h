@@ -1,0 +1,32 @@
+/* Compares one call's result on the device with the host's. */
+#ifndef OM_RUNTIME_ENGINES_RESULT_CHECK_H
+#define OM_RUNTIME_ENGINES_RESULT_CHECK_H
+
+#include "runtime/engines/boundary.h"
+#include "runtime/runtime.h"
+
+/* Gives the host's answers to a call. */
+typedef struct om_host_reference {
+    om_status (*run)(void *context, const om_tensor *inputs, om_outputs outputs, om_error *error);
+    void *context;
+} om_host_reference;
+
+typedef enum { OM_CHECK_UNLESS_TRUSTED, OM_CHECK_ALWAYS } om_check_policy;
+
+typedef struct om_result_check {
+    const om_boundary *boundary;
+    const om_tensor *inputs;
+    void *const *outputs;
+    om_host_reference reference;
+    om_check_policy policy;
+    bool half_precision; /* the device computes some of it in float16 */
+    om_tensor *expected; /* starts as NULL */
+} om_result_check;
+
+/* Computes the expected result, once. A failure means that the call is at fault, not the device. */
+om_status om_result_check_prepare(om_result_check *check, om_error *error);
+/* After that: OM_DEVICE_ERROR if the frame's outputs are wrong. */
+om_status om_result_check_compare(const om_result_check *check, const om_frame *frame, om_error *error);
+void om_result_check_free(om_result_check *check);
+
+#endif
