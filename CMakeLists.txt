@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.21)
 project(onemil VERSION 0.1.0 LANGUAGES C DESCRIPTION "Runs ONNX models on Core ML, whole")
 
 option(ONEMIL_TESTS "Build the unit tests, test helpers and examples" OFF)
+option(ONEMIL_PINNED "Build with the pinned dependencies, whatever the system has" OFF)
 option(ONEMIL_WERROR "Make warnings errors" OFF)
 set(ONEMIL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

@@ -1,4 +1,4 @@
-# Finds what the build needs on the system, and fetches what is missing with fetch.py.
+# Finds what the build needs on the system, unless ONEMIL_PINNED is on, and fetches the rest with fetch.py.
 
 # Sets `result` to the folder of the unpacked package `name`.
 function(onemil_fetch name result)
@@ -8,8 +8,8 @@ function(onemil_fetch name result)
                         OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE status)
     endif()
     if(NOT status EQUAL 0)
-        message(FATAL_ERROR "${name} is not installed and could not be fetched, which takes Python 3.10 and a "
-                            "network. Install it, or add its location to CMAKE_PREFIX_PATH.")
+        message(FATAL_ERROR "${name} could not be fetched, which takes Python 3.10 or later and a network. To use an "
+                            "installed one, run CMake with ONEMIL_PINNED off and its location in CMAKE_PREFIX_PATH.")
     endif()
     set(${result} ${folder} PARENT_SCOPE)
 endfunction()
@@ -17,9 +17,11 @@ endfunction()
 # Sets the cache entry `variable` to the folder that holds `header`. The header must match the regular expression
 # `wanted`, which tells a recent enough version. `subfolder` is where the package keeps it.
 function(onemil_find_header variable header wanted package subfolder)
-    find_path(${variable} ${header} PATH_SUFFIXES onnxruntime ${subfolder})
-    if(EXISTS "${${variable}}/${header}")
-        file(STRINGS ${${variable}}/${header} found REGEX "${wanted}")
+    if(NOT ONEMIL_PINNED)
+        find_path(${variable} ${header} PATH_SUFFIXES onnxruntime ${subfolder})
+        if(EXISTS "${${variable}}/${header}")
+            file(STRINGS ${${variable}}/${header} found REGEX "${wanted}")
+        endif()
     endif()
     if(NOT found)
         onemil_fetch(${package} folder)

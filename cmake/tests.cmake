@@ -1,10 +1,15 @@
 # The unit tests and examples, and the targets that folders under tests/ and tools/ declare for themselves.
-find_path(ONEMIL_CMOCKA_INCLUDE_DIR cmocka.h)
-find_library(ONEMIL_CMOCKA_LIBRARY cmocka)
-if(NOT ONEMIL_CMOCKA_INCLUDE_DIR OR NOT ONEMIL_CMOCKA_LIBRARY)
+if(NOT ONEMIL_PINNED)
+    find_path(ONEMIL_CMOCKA_INCLUDE_DIR cmocka.h)
+    find_library(ONEMIL_CMOCKA_LIBRARY cmocka)
+endif()
+if(ONEMIL_PINNED OR NOT ONEMIL_CMOCKA_INCLUDE_DIR OR NOT ONEMIL_CMOCKA_LIBRARY)
     onemil_fetch(cmocka folder)
     set(ONEMIL_CMOCKA_INCLUDE_DIR ${folder}/include)
     set(ONEMIL_CMOCKA_LIBRARY ${folder}/lib/libcmocka${CMAKE_SHARED_LIBRARY_SUFFIX})
+    if(APPLE AND NOT CMAKE_HOST_APPLE) # The fetched library is the host's, so its symbols are left unbound.
+        set(ONEMIL_CMOCKA_LIBRARY -Wl,-undefined,dynamic_lookup)
+    endif()
 endif()
 
 add_library(onemil_unit INTERFACE)

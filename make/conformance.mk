@@ -2,5 +2,5 @@
 .PHONY: conformance
 CONFORMANCE ?= build/conformance
 
-conformance: all $(call needs,zoo)
+conformance: $(call needs,zoo) all
 	$(PY) -m conformance $(CONFORMANCE) $(if $(UPDATE),--update)

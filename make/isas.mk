@@ -10,19 +10,21 @@ ISA_SOURCES := $(addprefix src/base/,arena.c dtype.c error.c pool.c tensor.c) \
 	$(wildcard src/kernels/*.c src/kernels/*/*.c) tests/unit/support/samples.c tests/unit/support/trial.c
 ISA_HEADERS := $(wildcard src/base/*.h src/kernels/*.h src/kernels/*/*.h tests/unit/support/*.h)
 ISA_FLAGS := -std=c11 -O2 -Wall -Wextra -Wno-psabi -D_GNU_SOURCE -fno-math-errno -ffp-contract=fast \
-	-Iinclude -Isrc -Itests/unit -idirafter /usr/include
+	-Iinclude -Isrc -Itests/unit
+CMOCKA = $(shell $(VENV)/bin/python cmake/fetch.py cmocka)
 
-# $(call isa_rules,NAME,COMPILER,RUNNER)
+# $(call isa_rules,NAME,COMPILER,RUNNER,LINK_FLAGS)
 define isa_rules
-build/$(1)/%.o: %.c $$(ISA_HEADERS)
+build/$(1)/%.o: %.c $$(ISA_HEADERS) | $(call needs,build)
 	@mkdir -p $$(@D) && $(2) $$(ISA_FLAGS) -c $$< -o $$@
 
 $$(ISA_TESTS:%=build/$(1)/%): build/$(1)/%: build/$(1)/tests/unit/%.o $$(ISA_SOURCES:%.c=build/$(1)/%.o)
-	@$(2) $$^ -o $$@ -lcmocka -lm -lpthread -ldl
+	@$(2) $$^ -o $$@ $(4) -lcmocka -lm -lpthread -ldl
 
 test-$(1): $$(ISA_TESTS:%=build/$(1)/%)
 	@for test in $$^; do $(3) $$$$test || exit; done
 endef
 
-$(eval $(call isa_rules,neon,aarch64-linux-gnu-gcc,qemu-aarch64))
-$(eval $(call isa_rules,wide,$(CC) -mavx2 -mfma -mf16c -DOM_ASSUME_ISA=OM_ISA_AVX512))
+$(eval $(call isa_rules,neon,aarch64-linux-gnu-gcc -idirafter /usr/include,qemu-aarch64))
+$(eval $(call isa_rules,wide,$(CC) -mavx2 -mfma -mf16c -DOM_ASSUME_ISA=OM_ISA_AVX512 -isystem $$(CMOCKA)/include,,\
+	-L$$(CMOCKA)/lib -Xlinker -rpath=$$(CMOCKA)/lib))

@@ -1,5 +1,5 @@
 # Changing shapes on a pretrained model. It downloads the model, so it is not part of CI.
 .PHONY: lengths
 
-lengths: all $(call needs,zoo)
+lengths: $(call needs,zoo) all
 	$(PY) -m zoo.lengths

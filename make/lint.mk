@@ -5,7 +5,7 @@ CHECK_NEEDS += lint
 
 C_FILES = $(shell find $(wildcard include src tests tools examples) -name '*.[chm]')
 
-lint: configure $(call needs,lint)
+lint: $(call needs,lint) configure
 	@echo clang-format && $(VENV)/bin/clang-format --dry-run --Werror $(C_FILES)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .

@@ -6,8 +6,8 @@ operators: configure
 	$(CMAKE) --build $(BUILD) --target operator_page
 	$(BUILD)/operator_page > docs/operators.md
 
-whole-cases: all $(call needs,test)
+whole-cases: $(call needs,test) all
 	$(PY) tools/node_suite.py
 
-differential: all $(call needs,test)
+differential: $(call needs,test) all
 	$(PY) -m differential --count $(GRAPHS)

@@ -4,13 +4,13 @@ CHECKS += test test-sanitized test-threads
 CHECK_NEEDS += test
 
 PYTEST = -m pytest -q -n auto --dist worksteal -p no:cacheprovider $(PYTEST_OPTIONS)
-SANITIZED = -DONEMIL_TESTS=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-O1 -g1"
+SANITIZED = -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-O1 -g1"
 THREAD_TESTS := $(basename $(notdir $(shell grep -lE 'pthread_create|om_pool_' /dev/null $(wildcard tests/unit/*.c))))
 
 test-programs: all
 	$(CMAKE) --build $(BUILD)
 
-test: test-programs $(call needs,test)
+test: $(call needs,test) test-programs
 	$(PY) $(PYTEST)
 
 test-coreml:

@@ -2,14 +2,14 @@
 .PHONY: zoo half bench zoo-fixtures
 ZOO ?= build/zoo
 
-zoo: all $(call needs,zoo)
+zoo: $(call needs,zoo) all
 	$(PY) -m zoo.check --zoo $(ZOO) $(MODELS)
 
-half: all $(call needs,zoo)
+half: $(call needs,zoo) all
 	$(PY) -m zoo.half
 
-bench: all $(call needs,bench)
+bench: $(call needs,bench) all
 	$(PY) -m bench --zoo $(ZOO) $(addprefix --row ,$(ROWS)) $(MODELS)
 
-zoo-fixtures: all $(call needs,demo)
+zoo-fixtures: $(call needs,demo) all
 	$(PY) -m zoo.fixtures $(MODELS)

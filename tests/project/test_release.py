@@ -95,16 +95,10 @@ def test_every_version_is_the_same(prefix, libraries):
 
 
 def test_header_is_valid_cpp(prefix):
-    run_native(
-        COMPILER,
-        "-xc++",
-        "-std=c++11",
-        *FLAGS[1:],
-        "-fsyntax-only",
-        f"-I{prefix}/include",
-        "-",
-        input="#include <onemil.h>",
-    )
+    command = COMPILER, "-xc++", "-std=c++11", *FLAGS[1:], "-fsyntax-only", f"-I{prefix}/include", "-"
+    if run_native(*command, input="", status=None).returncode:
+        pytest.skip("no C++ compiler is installed")
+    run_native(*command, input="#include <onemil.h>")
 
 
 def test_find_package(prefix, tmp_path):
