@@ -11,6 +11,7 @@ import numpy as np
 from coremltools.proto import FeatureTypes_pb2, MIL_pb2, Model_pb2
 
 import onemil
+from harness.compare import apple_difference, apple_layer_difference
 
 ARRAY = FeatureTypes_pb2.ArrayFeatureType
 DTYPES = {ARRAY.FLOAT16: "float16", ARRAY.FLOAT32: "float32", ARRAY.DOUBLE: "float64", ARRAY.INT32: "int32"}
@@ -21,7 +22,6 @@ DTYPES = {ARRAY.FLOAT16: "float16", ARRAY.FLOAT32: "float32", ARRAY.DOUBLE: "flo
 HALF_TOLERANCE = 4e-3
 # These expect 7.899 where bilinear sampling gives exactly 7.9, so they get the same.
 MISPRINTED = ("TestCropResize.test_builder_to_backend_ios16", "TestCropResize.test_builder_to_backend_ios17")
-LEAST_PEAK_SNR = 40
 
 
 @dataclass
@@ -67,39 +67,6 @@ def ops_in(spec: Any) -> set[str]:
     return {op.type for op in program_ops(spec)} - {"const"}
 
 
-def layer_difference(got: np.ndarray, want: np.ndarray, how: dict[str, Any], name: str) -> str:
-    """The same as `difference`, for the tests of single NeuralNetwork layers."""
-    shape = tuple(how["shape_overrides"].get(name) or want.shape)
-    if how["shapes"] == "squeezed":
-        got, shape = got.squeeze(), want.squeeze().shape
-    if got.shape != shape and (got.size or want.size):
-        return f"shape {got.shape} for {shape}"
-    if how["metric"] == "shape_only":
-        return ""
-    want = want.ravel().astype(float)
-    noise = got.ravel() - want
-    if how["metric"] == "SNR":
-        noise_power = np.mean(noise**2) + 1e-7
-        mean, peak = (10 * np.log10(power / noise_power) for power in (np.mean(want**2), np.max(want**2)))
-        return "" if mean >= how["snr"] and peak >= LEAST_PEAK_SNR else f"{mean:.1f} dB, and {peak:.1f} at the peak"
-    error = np.max(np.abs(noise) / np.maximum(np.abs(want), 1), initial=0)
-    return "" if error <= how["delta"] else f"a relative error of {error}"
-
-
-def difference(got: np.ndarray, want: np.ndarray, how: dict[str, Any]) -> str:
-    """Why Apple's test would fail, or ""."""
-    if how["shapes"] == "exact" and got.shape != want.shape:
-        return f"shape {got.shape} for {want.shape}"
-    try:
-        got, want = np.broadcast_arrays(got.astype(float), want.astype(float))
-    except ValueError:
-        return f"shape {got.shape} for {want.shape}"
-    bad = ~np.isclose(got, want, how["rtol"], how["atol"], equal_nan=True)
-    if bad.sum() > how["mismatch_ratio"] * bad.size:
-        return f"{bad.sum()} of {bad.size} differ, first {got[bad][0]} for {want[bad][0]}"
-    return ""
-
-
 def predict(folder: Path, how: dict[str, Any], spec: Any) -> dict[str, np.ndarray]:
     dtypes = {feature.name: DTYPES.get(feature.type.multiArrayType.dataType) for feature in spec.description.input}
     inputs = {
@@ -130,6 +97,7 @@ def run_case(folder: Path) -> Result:
         return result
     for i, name in enumerate(how["outputs"]):
         got, want = np.atleast_1d(outputs[name]), np.load(folder / f"output_{i}.npy")
-        if why := difference(got, want, how) if how["metric"] == "allclose" else layer_difference(got, want, how, name):
+        is_op_test = how["metric"] == "allclose"
+        if why := apple_difference(got, want, how) if is_op_test else apple_layer_difference(got, want, how, name):
             result.verdict, result.reason = "wrong", f"{name}: {why}"
     return result

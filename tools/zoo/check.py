@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
-from harness.compare import TOLERANCE, first_difference
+from harness.compare import TOLERANCE, first_difference, relative_error
 from harness.grading import Grade
 from harness.sessions import Model, cpu_session, place, quiet_settings
 from harness.worker import Worker
@@ -27,10 +27,6 @@ EXPORTS = {
     "unet": ("torchscript",),
 }
 TIMEOUT = 3600
-
-
-def relative_error(got: np.ndarray, want: np.ndarray) -> float:
-    return float(np.linalg.norm(got - want) / np.linalg.norm(want)) if got.shape == want.shape else np.inf
 
 
 def reference_for(model: Model) -> ort.InferenceSession:

@@ -23,6 +23,7 @@ import torch
 import transformers as hf
 from torch import Tensor, nn
 
+from harness.compare import peak_error
 from harness.folders import save_tensors
 from zoo import images, language
 from zoo.model import Dims, Model, Positional, Tensors
@@ -131,7 +132,7 @@ def runtime_error(path: Path, sets: list[tuple[Tensors, Tensors]]) -> float:
         for got, (name, want) in zip(results, outputs.items()):
             if got.shape != want.shape:
                 raise ValueError(f"{name} has shape {got.shape}, expected {tuple(want.shape)}")
-            errors.append(np.abs(got - want.numpy()).max() / rms(want))
+            errors.append(peak_error(got, want.numpy()))
     return float(np.max(errors))
 
 
