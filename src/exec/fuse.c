@@ -8,7 +8,7 @@
 #include "ir/constant.h"
 #include "ir/table.h"
 
-_Static_assert(OM_MAX_SOURCES <= OM_MAX_STEPS, "a group has room for a chain's sources");
+_Static_assert(OM_MAX_SOURCES <= OM_MAX_EPILOGUE_STEPS, "a group has room for a chain's sources");
 
 bool om_is_checked(const om_fusion *fusion, om_value op)
 {

@@ -17,8 +17,8 @@ typedef enum { OM_GROUP_CHAIN, OM_GROUP_DENSE, OM_GROUP_ATTENTION, OM_GROUP_TOP 
 typedef struct om_group {
     om_group_form form;
     int n_ops, n_in;
-    om_value ops[OM_MAX_LINKS]; /* each after its operands */
-    om_use in[OM_MAX_STEPS];    /* a chain's sources, an epilogue's operands, or query, key, value and mask */
+    om_value ops[OM_MAX_LINKS];       /* each after its operands */
+    om_use in[OM_MAX_EPILOGUE_STEPS]; /* a chain's sources, an epilogue's operands, or query, key, value and mask */
     om_epilogue *epilogue;
     double scale; /* of attention scores */
 } om_group;

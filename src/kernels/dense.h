@@ -36,12 +36,12 @@ typedef struct om_step {
     int64_t stride[3];    /* of the operand, over the result seen as [batch, row, column] */
 } om_step;
 
-#define OM_MAX_STEPS 12
+#define OM_MAX_EPILOGUE_STEPS 12
 
 /* Starts as {0}. The op's own bias comes before the steps. */
 typedef struct om_epilogue {
     int count;
-    om_step step[OM_MAX_STEPS + 1]; /* with room for the bias */
+    om_step step[OM_MAX_EPILOGUE_STEPS + 1]; /* with room for the bias */
 } om_epilogue;
 
 /* Appends `kind(result, operand)`, or `kind(result)` if `operand` is NULL, to the epilogue of `call`, of which only

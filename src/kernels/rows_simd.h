@@ -246,7 +246,7 @@ static bool cast(om_dtype dtype, void *out, om_row x, int64_t count)
     return true;
 }
 
-static void widen(float *out, const uint16_t *x, int64_t count)
+static void widen_row(float *out, const uint16_t *x, int64_t count)
 {
     EACH_VECTOR(count, {
         om_hvec halves = {0};
@@ -304,7 +304,7 @@ static double fold(om_kind kind, const float *x, int64_t count)
     return kind == OM_MAXIMUM ? largest(x, count, 1) : -largest(x, count, -1);
 }
 
-static void softmax(float *out, const float *x, int64_t count)
+static void softmax_row(float *out, const float *x, int64_t count)
 {
     float top = largest(x, count, 1);
     EACH_VECTOR(count, store(out + i, om_vec_exp(keep(load(x + i, n) - top, n, 0)), n));
@@ -369,11 +369,11 @@ const om_float_rows OM_PER_ISA(om_float_rows) = {
     .zip_int32 = zip_int32,
     .cast = cast,
     .select = select_lanes,
-    .widen = widen,
+    .widen = widen_row,
     .narrow = narrow,
     .round_half = round_half,
     .fold = fold,
-    .softmax = softmax,
+    .softmax = softmax_row,
     .softmax_columns = softmax_columns,
     .moments = moments,
     .normalise = normalise,

@@ -70,7 +70,7 @@ static uint64_t digest_output(void)
 {
     om_error error;
     uint64_t sum = 0;
-    fuzz_require(om_walk("out", add_file, &sum, &error), &error);
+    fuzz_require(om_walk_files("out", add_file, &sum, &error), &error);
     return sum;
 }
 
@@ -89,7 +89,7 @@ static om_status mark_file(void *context, const char *path, const char *relative
 static uint64_t mark_output(void)
 {
     om_error error;
-    fuzz_require(om_walk("out", mark_file, NULL, &error), &error);
+    fuzz_require(om_walk_files("out", mark_file, NULL, &error), &error);
     return digest_output();
 }
 

@@ -127,7 +127,7 @@ static void an_epilogue_can_round_to_half(void **state)
     om_call call = {OM_MATMUL, &(om_attrs){0}, in, 2, {in[1].type, out}, .scratch = &scratch};
     om_epilogue epilogue = {0};
     assert_false(om_epilogue_append(&epilogue, &call, OM_SIN, NULL, NULL));
-    while (epilogue.count < OM_MAX_STEPS)
+    while (epilogue.count < OM_MAX_EPILOGUE_STEPS)
         assert_true(om_epilogue_append(&epilogue, &call, OM_CAST, NULL, NULL));
     assert_false(om_epilogue_append(&epilogue, &call, OM_CAST, NULL, NULL));
     assert_int_equal(om_run_dense(&call, NULL, &epilogue), OM_OK);

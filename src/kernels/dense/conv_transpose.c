@@ -35,12 +35,12 @@ typedef struct folding {
 
 static void fold(const om_window_geometry *w, const om_product *p, int64_t first_pixel, float *planes)
 {
-    om_run runs[BLOCK_PIXELS];
+    om_pixel_run runs[BLOCK_PIXELS];
     const int64_t stride = w->stride[2];
     for (int64_t tap = 0; tap < w->taps; tap++) {
         int n_runs = om_window_runs(w, tap, first_pixel, p->columns, runs);
         for (int64_t row = tap, channel = 0; row < p->rows; row += w->taps, channel++) {
-            for (const om_run *run = runs; run < runs + n_runs; run++) {
+            for (const om_pixel_run *run = runs; run < runs + n_runs; run++) {
                 const float *restrict from = p->c + row * p->c_row + run->position;
                 float *restrict to = planes + channel * w->in_count + run->pixel;
                 for (int64_t i = 0; i < run->count; i++)

@@ -58,7 +58,8 @@ bool om_epilogue_append(om_epilogue *epilogue, const om_call *call, om_kind kind
                         const om_type *operand)
 {
     om_step step = {.kind = kind};
-    if (epilogue->count == OM_MAX_STEPS || !is_step(kind) || (operand && !find_strides(call, operand, step.stride)))
+    if (epilogue->count == OM_MAX_EPILOGUE_STEPS || !is_step(kind) ||
+        (operand && !find_strides(call, operand, step.stride)))
         return false;
     if (attr) {
         step.mode = attr->mode;

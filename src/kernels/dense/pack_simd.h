@@ -80,7 +80,7 @@ static void pack(float *to, int64_t panel_pitch, om_matrix b, int64_t depth, int
 static void unfold(float *to, const om_window_geometry *w, const float *image, int64_t row, int64_t depth,
                    int64_t column, int64_t columns)
 {
-    om_run runs[OM_MAX_BLOCK_COLUMNS];
+    om_pixel_run runs[OM_MAX_BLOCK_COLUMNS];
     float line[OM_MAX_BLOCK_COLUMNS];
     /* Tap by tap, since a tap reads the same runs of every channel, and leaves the same zeros between them. */
     for (int64_t first = 0; first < OM_MIN(w->taps, depth); first++) {

@@ -39,7 +39,7 @@ static int64_t first_reaching(const om_window_geometry *w, int64_t shift, int64_
     return pixel <= shift ? 0 : (pixel - shift + w->stride[2] - 1) / w->stride[2];
 }
 
-int om_window_runs(const om_window_geometry *w, int64_t tap, int64_t first, int64_t count, om_run *runs)
+int om_window_runs(const om_window_geometry *w, int64_t tap, int64_t first, int64_t count, om_pixel_run *runs)
 {
     int64_t shift[3], at[3];
     for (int i = 2; i >= 0; i--) {
@@ -57,7 +57,7 @@ int om_window_runs(const om_window_geometry *w, int64_t tap, int64_t first, int6
         int64_t z = at[0] * w->stride[0] + shift[0], y = at[1] * w->stride[1] + shift[1];
         if (begin < end && z >= 0 && z < w->in[0] && y >= 0 && y < w->in[1]) {
             int64_t pixel = (z * w->in[1] + y) * w->in[2] + begin * w->stride[2] + shift[2];
-            runs[n_runs++] = (om_run){(int32_t)(done + begin - at[2]), (int32_t)pixel, (int32_t)(end - begin)};
+            runs[n_runs++] = (om_pixel_run){(int32_t)(done + begin - at[2]), (int32_t)pixel, (int32_t)(end - begin)};
         }
         done += width;
         at[2] = 0;

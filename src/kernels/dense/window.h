@@ -16,12 +16,12 @@ om_window_geometry om_window_make(const om_attrs *attr, const om_type *in, const
 bool om_window_is_pointwise(const om_window_geometry *window);
 
 /* Positions side by side, at which a tap reads pixels stride[2] apart. */
-typedef struct om_run {
+typedef struct om_pixel_run {
     int32_t position, pixel, count;
-} om_run;
+} om_pixel_run;
 
 /* Where `tap` lies inside the image, for positions [first, first + count), which the runs number from 0.
  * Returns how many runs it wrote: at most `count`. */
-int om_window_runs(const om_window_geometry *window, int64_t tap, int64_t first, int64_t count, om_run *runs);
+int om_window_runs(const om_window_geometry *window, int64_t tap, int64_t first, int64_t count, om_pixel_run *runs);
 
 #endif

@@ -60,7 +60,7 @@ static usage measure(const char *path)
     if (lstat(path, &info) == 0 && S_ISREG(info.st_mode))
         add_usage(&u, path, "", &info, NULL);
     else
-        (void)om_walk(path, add_usage, &u, NULL);
+        (void)om_walk_files(path, add_usage, &u, NULL);
     return u;
 }
 

@@ -67,7 +67,7 @@ om_status om_archive_add_folder(om_archive *archive, om_digest entry, const char
     if (om_archive_has(archive, entry))
         return OM_OK;
     int first = archive->files.count;
-    om_status status = om_walk(folder, add_found, &(addition){archive, entry}, error);
+    om_status status = om_walk_files(folder, add_found, &(addition){archive, entry}, error);
     if (status != OM_OK)
         archive->files.count = first;
     /* Sorted, the same entry gives the same bytes everywhere, and a folder still comes before its contents. */

@@ -166,7 +166,7 @@ static om_status survey_entry(const om_cache *cache, const char *folder, om_dige
                               om_error *error)
 {
     surveyor s = {.found.sum = key, .cache = cache, .sharing = share};
-    om_status status = om_walk(folder, survey_file, &s, error);
+    om_status status = om_walk_files(folder, survey_file, &s, error);
     for (int i = 0; i < s.large.count && status == OM_OK; i++)
         share_file(cache, s.large.at[i].path, s.large.at[i].digest);
     om_arena_free(&s.arena);

@@ -47,7 +47,7 @@ static om_status walk_entry(void *context, const char *path, const char *name, o
     return om_list_folder(path, walk_entry, &inner, error);
 }
 
-om_status om_walk(const char *folder, om_file_visitor *visit, void *context, om_error *error)
+om_status om_walk_files(const char *folder, om_file_visitor *visit, void *context, om_error *error)
 {
     walk root = {visit, context, strlen(folder), 0};
     return om_list_folder(folder, walk_entry, &root, error);

@@ -13,7 +13,7 @@ om_status om_absolute_path(const char *path, om_path *out, om_error *error);
  * `folder`. Links are not followed. */
 typedef om_status om_file_visitor(void *context, const char *path, const char *relative, const struct stat *info,
                                   om_error *error);
-om_status om_walk(const char *folder, om_file_visitor *visit, void *context, om_error *error);
+om_status om_walk_files(const char *folder, om_file_visitor *visit, void *context, om_error *error);
 
 /* Locks on a file or folder, which end with om_unlock or with the process. Each gives a descriptor, or -1 if the path
  * is missing. A shared lock waits; an exclusive one gives -1 instead. Where the file system has no locks, both succeed.
