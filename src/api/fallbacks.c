@@ -5,12 +5,12 @@
 
 enum { SHOWN_NODES = 4 };
 
-om_status om_find_coverage(om_arena *arena, const om_onnx_model *model, const om_options *options, bool standalone,
+om_status om_find_coverage(om_arena *arena, const om_onnx_model *model, const om_options *options, om_claim_options claim,
                            om_coverage *out, om_error *error)
 {
     *out = (om_coverage){0};
-    om_claim_options claim = {
-        .format = options->format, .require_static_shapes = options->require_static_shapes, .standalone = standalone};
+    claim.format = options->format;
+    claim.require_static_shapes = options->require_static_shapes;
     OM_TRY(om_partition(model, &claim, arena, &out->partitioning, error));
     om_map by_cause = {0};
     for (int i = 0; i < model->graph.n_nodes; i++) {

@@ -41,7 +41,7 @@ static om_status load_split(om_model *model, om_job *job, const om_onnx_model *o
     if (job)
         om_warn(&config->log, "a model that splits runs only in ONNX Runtime, but %s", error->message);
     om_coverage coverage; /* without the fragments that only follow the true obstacles to the CPU */
-    OM_TRY(om_find_coverage(&model->arena, onnx, &config->options, true, &coverage, error));
+    OM_TRY(om_find_coverage(&model->arena, onnx, &config->options, (om_claim_options){.standalone = true}, &coverage, error));
     OM_TRY(om_require_whole(onnx, &coverage, error));
     return om_error_set(error, OM_UNSUPPORTED, "the model splits; `onemil explain` tells why");
 }
@@ -53,7 +53,7 @@ static om_status load_onnx(om_model *model, om_job *job, const char *path, const
         return om_error_set(error, OM_BAD_OPTION, "--function is for a multifunction package, not an ONNX model");
     om_coverage coverage;
     OM_TRY(om_signature_of_onnx(&model->arena, onnx, &model->signature, error));
-    OM_TRY(om_find_coverage(&model->arena, onnx, &config->options, false, &coverage, error));
+    OM_TRY(om_find_coverage(&model->arena, onnx, &config->options, (om_claim_options){0}, &coverage, error));
     if (om_is_whole(&coverage))
         return om_runner_create(model->runtime, onnx, om_path_name(path), &model->runner, error);
     om_runtime_destroy(model->runtime);

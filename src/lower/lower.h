@@ -12,7 +12,9 @@ typedef struct om_claim_options {
     /* The model becomes a file of its own. No value can then be handed over or join a variant's key, and nothing is
      * left on the CPU for being cheap: the nodes that have a cause are the obstacles to converting it. */
     bool standalone;
-    const bool *taken; /* by node, or NULL: nodes that another provider already has */
+    const bool *built_in; /* by input, or NULL: those whose values the file holds, like constants */
+    const bool *taken;    /* by node, or NULL: nodes that another provider already has */
+    bool loses_captures;  /* ONNX Runtime before 1.27 does not pass a partition the values that only a body reads */
 } om_claim_options;
 
 typedef struct om_placement {
@@ -21,6 +23,7 @@ typedef struct om_placement {
      * the same for nodes that have the same reason. */
     const char *cause;
     const char *remedy; /* what the user can do about that */
+    bool is_side_effect; /* it could be taken, and only follows other nodes to the CPU */
 } om_placement;
 
 typedef struct om_partitioning {

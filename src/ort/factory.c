@@ -1,6 +1,8 @@
 /* The plugin's entry points, and the factory that offers the provider to ONNX Runtime. */
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "ort/provider.h"
 
@@ -9,6 +11,7 @@
 typedef struct factory {
     OrtEpFactory base;
     const OrtApi *api;
+    int ort_release;
 } factory;
 
 static const char *get_name(const OrtEpFactory *self)
@@ -58,7 +61,7 @@ static OrtStatus *create_ep(OrtEpFactory *self, const OrtHardwareDevice *const *
 {
     (void)devices, (void)metadata, (void)n_devices;
     const OrtApi *api = ((factory *)self)->api;
-    *out = (OrtEp *)om_provider_create(api, session_options, logger);
+    *out = (OrtEp *)om_provider_create(api, ((factory *)self)->ort_release, session_options, logger);
     return *out ? NULL : api->CreateStatus(ORT_FAIL, "onemil: out of memory");
 }
 
@@ -92,6 +95,13 @@ static void stay_loaded(void)
 #endif
 }
 
+/* 27 for "1.27.0". Asking GetApi for a version that it lacks would print a complaint. */
+static int release_of(const OrtApiBase *base)
+{
+    const char *version = base->GetVersionString();
+    return strncmp(version, "1.", 2) == 0 ? (int)strtol(version + 2, NULL, 10) : INT_MAX;
+}
+
 EXPORT OrtStatus *CreateEpFactories(const char *registered_name, const OrtApiBase *base, const OrtLogger *logger,
                                     OrtEpFactory **factories, size_t most_factories, size_t *n_factories)
 {
@@ -112,7 +122,7 @@ EXPORT OrtStatus *CreateEpFactories(const char *registered_name, const OrtApiBas
                           .ReleaseEp = release_ep,
                           .CreateDataTransfer = create_data_transfer,
                           .IsStreamAware = is_stream_aware},
-                         api};
+                         api, release_of(base)};
     stay_loaded();
     factories[0] = &created->base;
     *n_factories = 1;

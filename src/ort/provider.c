@@ -49,6 +49,13 @@ static void release_kernels(OrtEp *self, OrtNodeComputeInfo **kernels, size_t co
     (void)self, (void)kernels, (void)count;
 }
 
+static OrtStatus *start_run(OrtEp *self, const OrtRunOptions *options)
+{
+    (void)options;
+    om_provider_tell_idle((om_provider *)self);
+    return NULL;
+}
+
 static void write_warning(void *context, const char *message)
 {
     const om_provider *provider = context;
@@ -92,7 +99,7 @@ static om_status start(om_provider *provider, om_options *options, const OrtSess
     return om_runtime_create(options, (om_log){write_warning, provider}, &provider->runtime, error);
 }
 
-om_provider *om_provider_create(const OrtApi *api, const OrtSessionOptions *session_options, const OrtLogger *logger)
+om_provider *om_provider_create(const OrtApi *api, int ort_release, const OrtSessionOptions *session_options, const OrtLogger *logger)
 {
     om_provider *provider = malloc(sizeof *provider);
     if (!provider)
@@ -101,8 +108,10 @@ om_provider *om_provider_create(const OrtApi *api, const OrtSessionOptions *sess
                                        .GetName = get_name,
                                        .GetCapability = get_capability,
                                        .Compile = compile,
-                                       .ReleaseNodeComputeInfos = release_kernels},
+                                       .ReleaseNodeComputeInfos = release_kernels,
+                                       .OnRunStart = start_run},
                               .api = api,
+                              .ort_release = ort_release,
                               .logger = logger,
                               .context = {.file = "", .name_prefix = ""}};
     om_options options;

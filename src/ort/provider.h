@@ -2,6 +2,8 @@
 #ifndef OM_ORT_PROVIDER_H
 #define OM_ORT_PROVIDER_H
 
+#include <stdatomic.h>
+
 #include "ort/api.h"
 #include "runtime/runner.h"
 
@@ -17,6 +19,7 @@ typedef struct om_context_settings {
 typedef struct om_provider {
     OrtEp base;
     const OrtApi *api;
+    int ort_release; /* 27 for ONNX Runtime 1.27 */
     const OrtLogger *logger;
     om_arena arena;
     om_context_settings context;
@@ -26,6 +29,8 @@ typedef struct om_provider {
     om_error kept;
     const char *unmatched_keep; /* a name in KeepFp32 that the graph lacked when it was last offered */
     OM_LIST(om_ort_kernel *) kernels;
+    _Atomic(const char *) idle_cause; /* why the latest offer left it without a node, until that has been told */
+    bool told_idle;
 } om_provider;
 
 struct om_ort_kernel {
@@ -44,12 +49,15 @@ struct om_ort_kernel {
 };
 
 /* NULL only if memory ran out. */
-om_provider *om_provider_create(const OrtApi *api, const OrtSessionOptions *session_options, const OrtLogger *logger);
+om_provider *om_provider_create(const OrtApi *api, int ort_release, const OrtSessionOptions *session_options, const OrtLogger *logger);
 void om_provider_destroy(om_provider *provider);
 
 /* GetCapability. */
 om_status om_provider_claim(om_provider *provider, const OrtGraph *graph, OrtEpGraphSupportInfo *support,
                             om_error *error);
+
+/* Gives the warning that the provider takes nothing, if one is due. */
+void om_provider_tell_idle(om_provider *provider);
 
 /* Compile, for one partition. The provider owns the kernel. `context_node` may be NULL. */
 om_status om_provider_compile(om_provider *provider, const OrtGraph *graph, const OrtNode *fused, om_ort_kernel **out,

@@ -2,10 +2,13 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
-from support import ENGINE, FORMATS, assert_right, assert_whole, const, graph, op, parse, random, run_command
+import onemil
+from support import ENGINE, FORMATS, assert_close, assert_right, assert_whole, const, cpu_session, graph, op, parse, random, run_command
 
+PASSES_CAPTURES = int(onnxruntime.__version__.split(".")[1]) >= 27
 X = random(3, 4)
 POSITIVE, NEGATIVE = np.abs(X), -np.abs(X)
 SIGN = "total = ReduceSum<keepdims=0>(x)  c = Greater(total, zero)"
@@ -18,9 +21,14 @@ def branches(then, otherwise, declared="float[3,4]"):
     )
 
 
-def convert(model, tmp_path, status=0):
+def convert(model, tmp_path, *arguments, status=0):
     onnx.save(model, tmp_path / "model.onnx")
-    return run_command("convert", tmp_path / "model.onnx", "-o", tmp_path / "model.mlpackage", status=status)
+    return run_command("convert", tmp_path / "model.onnx", "-o", tmp_path / "model.mlpackage", *arguments, status=status)
+
+
+def predict(tmp_path, **feed):
+    package = onemil.Model(tmp_path / "model.mlpackage", Engine=ENGINE)
+    return package.predict({name: feed[name] for name in package.input_names})["y"]
 
 
 @pytest.mark.parametrize("model_format", FORMATS)
@@ -73,10 +81,52 @@ def test_only_the_branch_that_a_shape_chooses_is_lowered():
     assert_whole(model, {"x": random(1, 4)}, {"x": X})
 
 
-def test_a_capture_that_nothing_else_reads_keeps_the_node_on_the_cpu(tmp_path):
+def test_branches_may_read_an_input_that_nothing_else_reads(tmp_path):
     model = parse(f"(float[3,4] x, bool c) => (float[3,4] y) {{ y = If{branches('t = Abs(x)', 'e = Neg(x)')}(c) }}")
-    assert assert_right(model, {"x": X, "c": np.array(True)}).on_cpu["If"] == 1
+    placed = assert_right(model, *({"x": X, "c": np.array(c)} for c in (True, False)))
+    assert placed.whole == PASSES_CAPTURES
     convert(model, tmp_path)
+
+
+@pytest.mark.parametrize("taken", [True, False])
+def test_convert_builds_a_branch_in(tmp_path, taken):
+    choice = branches("t = Relu(x)", "e = ReduceMax(x)", "float[?,?]")
+    model = parse(f"(float[3,4] x, bool[1] c) => (float[?,?] y) {{ y = If{choice}(c) }}")
+    assert "--input c=FILE" in convert(model, tmp_path, status=1).stderr
+    np.save(tmp_path / "c.npy", [taken])
+    convert(model, tmp_path, "--input", f"c={tmp_path / 'c.npy'}")
+    assert_close(predict(tmp_path, x=X, c=np.array([taken])), np.maximum(X, 0) if taken else [[X.max()]])
+
+
+def named_alike(then, condition):
+    """An If whose branches give their sizes one name, truly or not."""
+    choice = branches(then, "e = Neg(r)", "float[n,4]")
+    text = f"(float[n,4] x, bool flag) => (float[?,4] y) {{ r = Relu(x)  {condition}  y = If{choice}(c) }}"
+    return parse(text, zero=0.0, w=random(4, 4))
+
+
+BOTH_WAYS = [{"x": POSITIVE, "flag": np.array(True)}, {"x": NEGATIVE, "flag": np.array(False)}]
+
+
+@pytest.mark.parametrize("condition", ["c = Not(flag)", "n = Size(x)  c = Cast<to=9>(n)"])
+def test_one_name_does_not_prove_one_size(condition):
+    assert_whole(named_alike("t = Concat<axis=0>(r, r)", condition), *BOTH_WAYS)
+
+
+def test_on_data_one_name_is_checked_when_compiling(watch):
+    assert_whole(named_alike("t = MatMul(r, w)", SIGN), *BOTH_WAYS)
+    watch(named_alike("t = Concat<axis=0>(r, r)", SIGN)).check(*BOTH_WAYS)
+    (warning,) = watch.warnings()
+    assert "give float32[6,4] and float32[3,4]" in warning
+
+
+def test_convert_selects_between_branches_that_turn_out_alike(tmp_path):
+    message = convert(named_alike("t = Concat<axis=0>(r, r)", "c = Not(flag)"), tmp_path, "--dim", "n=3", status=1)
+    assert "give float32[6,4] and float32[3,4]" in message.stderr
+    model = named_alike("t = MatMul(r, w)", "c = Not(flag)")
+    convert(model, tmp_path, "--dim", "n=3")
+    for feed in BOTH_WAYS:
+        assert_close(predict(tmp_path, **feed), cpu_session(model).run(None, feed)[0])
 
 
 def loop(nodes, count="count"):

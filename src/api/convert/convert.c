@@ -22,7 +22,6 @@ typedef struct conversion {
     om_signature signature;
     om_samples samples;
     om_tensor *inputs; /* as om_lower takes them */
-    bool fixes_values; /* some input is built in */
     om_coverage coverage;
     om_names open_inputs, failures;
     om_conversion conversion;
@@ -100,7 +99,7 @@ static om_status note_open_input(conversion *c, const om_slot *slot, const om_te
     om_arena *arena = &c->job->arena;
     om_coverage with_values;
     if (input->type.dtype) {
-        OM_TRY(om_find_coverage(arena, c->onnx, &c->options, false, &with_values, error));
+        OM_TRY(om_find_coverage(arena, c->onnx, &c->options, (om_claim_options){0}, &with_values, error));
         if (!om_is_whole(&with_values))
             return OM_OK;
     }
@@ -132,19 +131,26 @@ static om_status settle_inputs(conversion *c, om_error *error)
     OM_TRY(om_job_tensors(job, slots.count, &sized, error));
     OM_TRY(om_size_inputs(job, slots, (om_sizing){0}, sized, error));
     OM_TRY(om_lowering_inputs(job, c->onnx, given, &c->inputs, &needed, error));
+    bool *built_in = OM_NEW(&job->arena, bool, slots.count);
+    if (!built_in)
+        return om_no_memory(error);
     for (int i = 0; i < slots.count; i++) {
         om_tensor *input = &c->inputs[i];
         if (!has_own_file(job->config, &slots.at[i]))
             input->data = NULL;
-        c->fixes_values |= input->data != NULL;
+        built_in[i] = input->data != NULL;
         if (input->data)
             om_warn(&job->config->log, "the converted model holds the given value of input '%s', and ignores others",
                     slots.at[i].name);
         else if (sized[i].type.dtype)
             input->type = sized[i].type;
-        if (!input->type.dtype || (needed[i] && !input->data))
-            OM_TRY(note_open_input(c, &slots.at[i], input, error));
     }
+    om_claim_options claim = {.standalone = true, .built_in = built_in};
+    OM_TRY(om_find_coverage(&job->arena, c->onnx, &c->options, claim, &c->coverage, error));
+    /* A model that is whole without a value that lowering could use selects between branches instead. */
+    for (int i = 0; i < slots.count; i++)
+        if (!c->inputs[i].type.dtype || (needed[i] && !built_in[i] && !om_is_whole(&c->coverage)))
+            OM_TRY(note_open_input(c, &slots.at[i], &c->inputs[i], error));
     return OM_OK;
 }
 
@@ -423,7 +429,6 @@ static om_status convert(om_job *job, om_error *error)
     OM_TRY(check_destination(c, error));
     OM_TRY(om_signature_of_onnx(&job->arena, c->onnx, &c->signature, error));
     OM_TRY(settle_inputs(c, error));
-    OM_TRY(om_find_coverage(&job->arena, c->onnx, &c->options, !c->fixes_values, &c->coverage, error));
     om_status status = write_if_whole(c, error);
     return status == OM_UNSUPPORTED ? list_obstacles(c, error) : status;
 }

@@ -187,7 +187,7 @@ om_status om_survey_model(om_job *job, om_survey *out, om_error *error)
     *out = (om_survey){.recipe = om_recipe_of(&job->config->options)};
     out->recipe.compress_weights = job->config->compress_weights;
     OM_TRY(om_job_read_onnx(job, &out->model, error));
-    OM_TRY(om_find_coverage(arena, out->model, &job->config->options, false, &out->coverage, error));
+    OM_TRY(om_find_coverage(arena, out->model, &job->config->options, (om_claim_options){0}, &out->coverage, error));
 
     int n_values = out->model->values.count, n_parts = out->coverage.partitioning.count;
     surveyor s = {.job = job, .survey = out};

@@ -86,7 +86,9 @@ static void judge_body(judgement *j, const om_onnx_node *node, const om_flow *fl
 static om_level judge_inputs(judgement *j, const om_node *n, om_operator op, const om_flow *flow)
 {
     const om_onnx_node *node = n->onnx;
-    unsigned known = om_known_operands(j->claims->facts, op.row, flow);
+    /* A converted file has no key, so it selects on whatever condition is not built in. */
+    bool selects = j->claims->options->standalone && om_may_select(j->claims->facts, flow);
+    unsigned known = selects ? 0 : om_known_operands(j->claims->facts, node, op.row, flow);
     om_level level = OM_LEVEL_FOLDS;
     for (int k = 0; k < node->n_in; k++) {
         if (om_marks(known, k))
@@ -139,13 +141,10 @@ static void judge_graph(judgement *j, const om_onnx_graph *graph)
         judge_node(j, &graph->nodes[i]);
 }
 
-/* The level of a value that reaches a partition from outside. A short list is a shape, bounds or scales; anything
- * larger is likely to differ from call to call. */
+/* The level of a value that reaches a partition from outside. */
 static om_level level_from_outside(const om_claims *claims, int value)
 {
-    om_type type;
-    bool small = om_declared_type(claims->facts, value, &type) && type.rank <= 1 && om_type_count(&type) <= OM_MAX_INTS;
-    return small && !claims->options->standalone ? OM_LEVEL_KEYED : OM_LEVEL_DATA;
+    return om_is_short_list(claims->facts, value) && !claims->options->standalone ? OM_LEVEL_KEYED : OM_LEVEL_DATA;
 }
 
 /* What would have folded in a partition depends on shapes alone, so it makes a steady key even from the CPU. */
@@ -217,7 +216,8 @@ om_status om_claim(om_claims *claims, om_error *error)
     memset(claims->levels, 0, (size_t)model->values.count * sizeof *claims->levels);
     for (int i = 0; i < model->graph.n_inputs; i++) {
         int value = model->graph.inputs[i];
-        claims->levels[value] = level_from_outside(claims, value);
+        bool built_in = claims->options->built_in && claims->options->built_in[i];
+        claims->levels[value] = built_in ? OM_LEVEL_FOLDS : level_from_outside(claims, value);
         dynamic[value] = !declares_static_shape(claims->facts, value);
     }
     for (int i = 0; i < model->graph.n_nodes; i++)

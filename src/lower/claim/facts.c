@@ -1,4 +1,4 @@
-/* Infers element types, forms and equal shapes, in one walk over the model. */
+/* Infers element types, forms, equal shapes and settings, in one walk over the model. */
 #include "lower/claim/facts.h"
 
 enum { MAX_BODY_DEPTH = 64, TYPED_INPUTS = 32 };
@@ -20,6 +20,12 @@ bool om_declared_type(const om_facts *facts, int value, om_type *out)
         out->dim[i] = declared->dim[i];
     }
     return out->dtype != OM_NO_DTYPE && om_type_check(out, NULL) == OM_OK;
+}
+
+bool om_is_short_list(const om_facts *facts, int value)
+{
+    om_type type;
+    return om_declared_type(facts, value, &type) && type.rank <= 1 && om_type_count(&type) <= OM_MAX_INTS;
 }
 
 /* What the model declares wins over what is inferred. */
@@ -49,6 +55,14 @@ static int common_shape(const om_facts *facts, const om_onnx_node *node, const o
     return common;
 }
 
+static bool reads_only_settings(const om_facts *facts, const om_onnx_node *node, const om_onnx_op *row)
+{
+    for (int i = 0; i < node->n_in; i++)
+        if (node->in[i] != OM_ONNX_ABSENT && !om_marks(row->unread, i) && !facts->is_setting[node->in[i]])
+            return false;
+    return true;
+}
+
 static void infer_node(om_facts *facts, const om_onnx_node *node, om_operator op)
 {
     const om_node n = om_view_node(facts, node, op.row);
@@ -57,9 +71,13 @@ static void infer_node(om_facts *facts, const om_onnx_node *node, om_operator op
         in[i] = om_input_elem_type(&n, i);
     unsigned form = op.row->form ? op.row->form(om_has_input(&n, 0) ? facts->forms[node->in[0]] : 0) : 0;
     int shape = op.role == OM_ROLE_ELEMENTWISE ? common_shape(facts, node, op.row) : OM_ONNX_ABSENT;
+    bool is_setting = reads_only_settings(facts, node, op.row);
     for (int i = 0; i < node->n_out; i++) {
+        if (node->out[i] == OM_ONNX_ABSENT)
+            continue;
         infer(facts, node->out[i], op.row->result ? op.row->result(&n, in, i) : in[0], form);
-        if (shape != OM_ONNX_ABSENT && node->out[i] != OM_ONNX_ABSENT)
+        facts->is_setting[node->out[i]] = is_setting;
+        if (shape != OM_ONNX_ABSENT)
             facts->shape_source[node->out[i]] = shape;
     }
 }
@@ -113,7 +131,8 @@ om_status om_infer_facts(const om_onnx_model *model, om_arena *arena, om_facts *
     out->elem_types = OM_NEW(arena, int, count);
     out->forms = OM_NEW(arena, unsigned, count);
     out->shape_source = OM_NEW(arena, int, count);
-    if (!out->elem_types || !out->forms || !out->shape_source || !om_index_operators(arena, &out->operators))
+    out->is_setting = OM_NEW(arena, bool, count);
+    if (!out->elem_types || !out->forms || !out->shape_source || !out->is_setting || !om_index_operators(arena, &out->operators))
         return om_no_memory(error);
 
     for (int i = 0; i < count; i++) {
@@ -122,6 +141,11 @@ om_status om_infer_facts(const om_onnx_model *model, om_arena *arena, om_facts *
         if (value->form != OM_ONNX_TENSOR)
             out->forms[i] = value->form == OM_ONNX_SEQUENCE ? OM_FORM_SEQUENCE : OM_FORM_OPTIONAL;
         out->shape_source[i] = i;
+        out->is_setting[i] = value->constant != NULL;
+    }
+    for (int i = 0; i < model->graph.n_inputs; i++) {
+        int input = model->graph.inputs[i];
+        out->is_setting[input] = om_is_short_list(out, input) && !om_is_float(om_onnx_dtype(out->elem_types[input]));
     }
     if (!infer_graph(out, &model->graph, 0))
         return om_error_set(error, OM_UNSUPPORTED, "control flow nests more than %d deep; flatten the model",

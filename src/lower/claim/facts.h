@@ -11,6 +11,7 @@ typedef struct om_facts {
     int *elem_types;   /* as declared or inferred, else OM_ONNX_UNDEFINED; a sequence has that of its tensors */
     unsigned *forms;   /* OM_FORM bits */
     int *shape_source; /* the earliest value that is sure to have the same shape */
+    bool *is_setting;  /* it follows from constants, shapes and short lists of integers or bools, so it seldom changes */
 
     /* Filled by om_find_needs. */
     unsigned *large; /* the sides on which it holds a constant integer beyond OM_MAX_EXACT_INTEGER */
@@ -32,13 +33,16 @@ om_status om_find_needs(om_facts *facts, om_arena *arena, bool folding, om_error
 /* Why Core ML cannot compute this node, so that it can only be folded; or NULL. Needs `large`. */
 const om_refusal *om_must_fold(const om_facts *facts, const om_onnx_node *node, const om_onnx_op *row);
 
-/* Whether an If can run both branches and select, so that its condition need not be known. */
-bool om_can_select(const om_facts *facts, const om_flow *flow);
+/* Whether an If may run both branches and select. That their shapes agree can rest on what they declare, which lowering
+ * has to check. */
+bool om_may_select(const om_facts *facts, const om_flow *flow);
 
 /* The inputs of a node whose elements its lowering reads, as a mask for om_marks. */
-unsigned om_known_operands(const om_facts *facts, const om_onnx_op *row, const om_flow *flow);
+unsigned om_known_operands(const om_facts *facts, const om_onnx_node *node, const om_onnx_op *row, const om_flow *flow);
 
 /* The type that a tensor declares, if it has a dtype and every dimension is a number. */
 bool om_declared_type(const om_facts *facts, int value, om_type *out);
+/* Such a tensor is a shape, bounds, scales or a flag. Anything larger is likely to differ from call to call. */
+bool om_is_short_list(const om_facts *facts, int value);
 
 #endif

@@ -54,7 +54,7 @@ static void need_in_node(need_walk *walk, const om_onnx_node *node, const om_onn
         wanted = wanted || is_needed(walk, node->out[k]);
     }
     om_flow flow = om_flow_of(node);
-    unsigned known = om_known_operands(walk->facts, row, &flow);
+    unsigned known = om_known_operands(walk->facts, node, row, &flow);
     bool reads_all = wanted && (flow.kind == OM_FLOW_NONE || flow.kind == OM_FLOW_IF);
     for (int k = 0; k < node->n_in; k++)
         if (om_marks(known, k) || (reads_all && !om_marks(row->unread, k)))

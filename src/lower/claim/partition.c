@@ -26,6 +26,12 @@ typedef struct grouping {
     bool out_of_memory;
 } grouping;
 
+/* The two reasons that are side effects of other nodes' reasons. */
+static const om_refusal only_for_cpu = {"its result is used only on the CPU",
+                                        "remove the cause that keeps its readers there"};
+static const om_refusal too_cheap = {"its part of the model is too cheap to repay a call to Core ML",
+                                     "remove what splits the model; this node then joins the rest"};
+
 /* A node reads its inputs and then what its bodies capture. */
 static int read_count(const om_onnx_node *node)
 {
@@ -110,7 +116,7 @@ static void release_unshared_constants(grouping *p)
     for (int i = p->graph->n_nodes - 1; i >= 0; i--) {
         const om_onnx_node *node = &p->graph->nodes[i];
         if (read[i] == BY_CPU && follows_its_readers(p, i))
-            send_to_cpu(p, i, "its result is used only on the CPU", "remove the cause that keeps its readers there");
+            send_to_cpu(p, i, only_for_cpu.cause, only_for_cpu.remedy);
         for (int k = 0; k < read_count(node); k++) {
             int producer = producer_of(p, read_value(node, k));
             if (producer >= 0)
@@ -218,7 +224,7 @@ static om_map find_readings(grouping *p)
     return readings;
 }
 
-/* ONNX Runtime leaves out of a partition's inputs what only a body reads. With `all`, no capture counts as safe. */
+/* For `loses_captures`. With `all`, no capture counts as safe. */
 static bool release_lost_captures(grouping *p, bool all)
 {
     om_map readings = {0};
@@ -236,8 +242,8 @@ static bool release_lost_captures(grouping *p, bool all)
             have_readings = true;
             if (!all && om_map_get(&readings, &key, sizeof key) >= 0)
                 continue;
-            send_to_cpu(p, i, "its body captures a value that ONNX Runtime would not pass to the partition",
-                        "read that value in a node outside the body too, or set EnableOnSubgraphs=1");
+            send_to_cpu(p, i, "its body reads a value that this ONNX Runtime would not pass to the partition",
+                        "update ONNX Runtime to 1.27 or later");
             released = true;
         }
     }
@@ -287,8 +293,7 @@ static bool release_cheap_fragments(grouping *p)
     for (int i = 0; !whole && i < p->graph->n_nodes; i++) {
         if (!claimed(p, i) || cost[p->stage[i] / 2] >= WORTH_A_CALL)
             continue;
-        send_to_cpu(p, i, "its part of the model is too cheap to repay a call to Core ML",
-                    "remove what splits the model; this node then joins the rest");
+        send_to_cpu(p, i, too_cheap.cause, too_cheap.remedy);
         released = true;
     }
     return released;
@@ -308,7 +313,7 @@ static om_status group(grouping *p, om_error *error)
         /* Once patience has run out, one round releases all that could ever be torn or lost, and the next ends. */
         bool blunt = round >= MAX_ROUNDS;
         released = release_torn_bundles(p, blunt);
-        if (!standalone)
+        if (p->claims.options->loses_captures)
             released |= release_lost_captures(p, blunt);
         if (!standalone && !released && round < MAX_ROUNDS / 2)
             released = release_cheap_fragments(p);
@@ -339,7 +344,8 @@ static void describe(grouping *p, om_partitioning *out)
         number[i] = number[i] ? out->count++ : -1;
     for (int i = 0; i < p->graph->n_nodes; i++) {
         om_refusal why = starts_after_cut(p, i) ? cut : p->claims.refusals[i];
-        out->nodes[i] = (om_placement){claimed(p, i) ? number[p->stage[i] / 2] : -1, why.cause, why.remedy};
+        out->nodes[i] = (om_placement){claimed(p, i) ? number[p->stage[i] / 2] : -1, why.cause, why.remedy,
+                                       why.cause == only_for_cpu.cause || why.cause == too_cheap.cause};
     }
 }
 

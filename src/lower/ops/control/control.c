@@ -49,7 +49,9 @@ static void select_branch(om_graph *g, const om_node *n, const om_flow *flow, om
         om_value a = as_tensor(g, results[k], "a branch's result");
         om_value b = as_tensor(g, results[count + k], "a branch's result");
         if (!om_same_shape(&a->type, &b->type))
-            om_fail(g, OM_INVALID, "the branches declare one shape for output %d, but give %s and %s; correct that", k,
+            om_fail(g, OM_UNSUPPORTED,
+                    "the branches declare one shape for output %d, but give %s and %s, so the condition must be known "
+                    "when compiling; declare the true shapes", k,
                     om_type_spell(&a->type).text, om_type_spell(&b->type).text);
         om_set_output(g, n, k, om_select(g, condition, a, b));
     }
@@ -61,7 +63,7 @@ static void lower_if(om_graph *g, const om_node *n)
     om_flow flow = checked_flow(g, n);
     if (flow.kind == OM_FLOW_NONE)
         return;
-    if (!condition->known && om_can_select(&n->scope->facts, &flow)) {
+    if (!condition->known && om_may_select(&n->scope->facts, &flow)) {
         select_branch(g, n, &flow, condition);
         return;
     }
