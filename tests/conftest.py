@@ -38,6 +38,13 @@ def standin_for_the_whole_suite():
 
 
 @pytest.fixture
+def watch(tmp_path, capfd):
+    from support.watching import Watcher
+
+    return Watcher(tmp_path, capfd)
+
+
+@pytest.fixture
 def heap_bytes():
     """A function that tells how much malloc has handed out, which unlike resident memory is exact."""
     process = ctypes.CDLL(None)

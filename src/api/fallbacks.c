@@ -5,8 +5,8 @@
 
 enum { SHOWN_NODES = 4 };
 
-om_status om_find_coverage(om_arena *arena, const om_onnx_model *model, const om_options *options, om_claim_options claim,
-                           om_coverage *out, om_error *error)
+om_status om_find_coverage(om_arena *arena, const om_onnx_model *model, const om_options *options,
+                           om_claim_options claim, om_coverage *out, om_error *error)
 {
     *out = (om_coverage){0};
     claim.format = options->format;

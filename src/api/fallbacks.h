@@ -18,8 +18,8 @@ typedef struct om_coverage {
 } om_coverage;
 
 /* The options give `claim` its format and `require_static_shapes`. */
-om_status om_find_coverage(om_arena *arena, const om_onnx_model *model, const om_options *options, om_claim_options claim,
-                           om_coverage *out, om_error *error);
+om_status om_find_coverage(om_arena *arena, const om_onnx_model *model, const om_options *options,
+                           om_claim_options claim, om_coverage *out, om_error *error);
 
 static inline bool om_is_whole(const om_coverage *coverage)
 {

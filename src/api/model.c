@@ -41,7 +41,8 @@ static om_status load_split(om_model *model, om_job *job, const om_onnx_model *o
     if (job)
         om_warn(&config->log, "a model that splits runs only in ONNX Runtime, but %s", error->message);
     om_coverage coverage; /* without the fragments that only follow the true obstacles to the CPU */
-    OM_TRY(om_find_coverage(&model->arena, onnx, &config->options, (om_claim_options){.standalone = true}, &coverage, error));
+    OM_TRY(om_find_coverage(&model->arena, onnx, &config->options, (om_claim_options){.standalone = true}, &coverage,
+                            error));
     OM_TRY(om_require_whole(onnx, &coverage, error));
     return om_error_set(error, OM_UNSUPPORTED, "the model splits; `onemil explain` tells why");
 }

@@ -22,7 +22,7 @@ typedef struct om_placement {
     /* Why it stays on the CPU, or why a claimed node cannot share a partition with its inputs; else NULL. The text is
      * the same for nodes that have the same reason. */
     const char *cause;
-    const char *remedy; /* what the user can do about that */
+    const char *remedy;  /* what the user can do about that */
     bool is_side_effect; /* it could be taken, and only follows other nodes to the CPU */
 } om_placement;
 

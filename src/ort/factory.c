@@ -122,7 +122,8 @@ EXPORT OrtStatus *CreateEpFactories(const char *registered_name, const OrtApiBas
                           .ReleaseEp = release_ep,
                           .CreateDataTransfer = create_data_transfer,
                           .IsStreamAware = is_stream_aware},
-                         api, release_of(base)};
+                         api,
+                         release_of(base)};
     stay_loaded();
     factories[0] = &created->base;
     *n_factories = 1;

@@ -56,11 +56,35 @@ static om_status allocate_output(void *context, int index, const om_type *type, 
     return om_from_ort(api, api->GetTensorMutableData(value, data), error);
 }
 
-static om_status run(call *c, om_tensor *inputs, om_error *error)
+static om_status fetch_inputs(const call *c, om_tensor *inputs, om_error *error)
 {
     for (int i = 0; i < c->kernel->model->graph.n_inputs; i++)
         OM_TRY(fetch_input(c, i, &inputs[i], error));
-    return om_runner_run(c->kernel->runner, inputs, (om_outputs){allocate_output, c}, error);
+    return OM_OK;
+}
+
+/* Hands a call that failed with `error` to the CPU provider. If that refuses it too, the call is at fault. Our message
+ * then stands, and gains the CPU provider's if it tells only of a limit of ours. */
+static om_status fall_back(const call *c, om_error *error)
+{
+    om_error theirs;
+    if (om_cpu_fallback_run(c->kernel->fallback, c->context, &theirs) == OM_OK) {
+        om_runner_count_cpu_call(c->kernel->runner, error);
+        return OM_OK;
+    }
+    if (error->status == OM_UNSUPPORTED) {
+        om_error_prefix(&theirs, "%.400s. The CPU provider cannot take over", error->message);
+        *error = theirs;
+    }
+    return error->status;
+}
+
+static om_status run(call *c, om_tensor *inputs, om_error *error)
+{
+    om_status status = fetch_inputs(c, inputs, error);
+    if (status == OM_OK)
+        status = om_runner_run(c->kernel->runner, inputs, (om_outputs){allocate_output, c}, error);
+    return status == OM_OK || status == OM_INTERRUPTED || !c->kernel->fallback ? status : fall_back(c, error);
 }
 
 static OrtStatus *compute(OrtNodeComputeInfo *self, void *state, OrtKernelContext *context)
@@ -153,8 +177,12 @@ static om_status start(om_ort_kernel *kernel, const OrtGraph *graph, const OrtNo
 {
     OM_TRY(name_kernel(kernel, graph, error));
     OM_TRY(load_model(kernel, graph, fused, error));
+    if (!kernel->options.strict)
+        OM_TRY(om_cpu_fallback_create(kernel->provider->api, kernel->model, kernel->inputs, kernel->outputs,
+                                      kernel->options.threads, &kernel->fallback, error));
     om_archive programs = {0};
-    om_precompiled precompiled = {&kernel->options, &kernel->shipped, context_node ? &programs : NULL};
+    om_precompiled precompiled = {&kernel->options, &kernel->shipped, context_node ? &programs : NULL,
+                                  .has_cpu_fallback = kernel->fallback != NULL};
     om_status status = om_runner_create_precompiled(kernel->provider->runtime, kernel->model, kernel->name,
                                                     &precompiled, &kernel->runner, error);
     if (status == OM_OK && context_node)
@@ -182,6 +210,7 @@ om_status om_provider_compile(om_provider *provider, const OrtGraph *graph, cons
 void om_ort_kernel_destroy(om_ort_kernel *kernel)
 {
     om_runner_destroy(kernel->runner);
+    om_cpu_fallback_destroy(kernel->fallback);
     if (kernel->model)
         om_onnx_model_destroy(kernel->model);
     om_archive_free(&kernel->shipped);

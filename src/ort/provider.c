@@ -99,7 +99,8 @@ static om_status start(om_provider *provider, om_options *options, const OrtSess
     return om_runtime_create(options, (om_log){write_warning, provider}, &provider->runtime, error);
 }
 
-om_provider *om_provider_create(const OrtApi *api, int ort_release, const OrtSessionOptions *session_options, const OrtLogger *logger)
+om_provider *om_provider_create(const OrtApi *api, int ort_release, const OrtSessionOptions *session_options,
+                                const OrtLogger *logger)
 {
     om_provider *provider = malloc(sizeof *provider);
     if (!provider)

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "ort/api.h"
+#include "ort/fallback.h"
 #include "runtime/runner.h"
 
 typedef struct om_ort_kernel om_ort_kernel;
@@ -39,6 +40,7 @@ struct om_ort_kernel {
     const char *name;
     om_onnx_model *model;
     om_runner *runner;
+    om_cpu_fallback *fallback; /* NULL under Strict */
     /* The fused node's index for each input and output of the model. */
     const int *inputs, *outputs;
 
@@ -49,7 +51,8 @@ struct om_ort_kernel {
 };
 
 /* NULL only if memory ran out. */
-om_provider *om_provider_create(const OrtApi *api, int ort_release, const OrtSessionOptions *session_options, const OrtLogger *logger);
+om_provider *om_provider_create(const OrtApi *api, int ort_release, const OrtSessionOptions *session_options,
+                                const OrtLogger *logger);
 void om_provider_destroy(om_provider *provider);
 
 /* GetCapability. */

@@ -4,12 +4,15 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "runtime/cpu_calls.h"
 #include "runtime/variants/padding.h"
 
 struct om_runner {
     om_unit unit;
     om_variant_set *variants;
     om_padding padding;
+    bool has_cpu_fallback;
+    om_cpu_calls cpu_calls;
 };
 
 static void describe(void *context, om_text *out)
@@ -28,6 +31,7 @@ static void describe(void *context, om_text *out)
     pthread_mutex_lock(&unit->lock);
     if (runner->padding.notes.fallback)
         om_emit_string(out, "retreat", runner->padding.notes.fallback);
+    om_cpu_calls_describe(&runner->cpu_calls, out);
     om_variants_describe(runner->variants, out);
     pthread_mutex_unlock(&unit->lock);
     om_emit_close(out, '}');
@@ -59,6 +63,10 @@ static om_status compile_ahead(om_runner *runner, om_error *error)
         /* Inside a model, declared shapes may be wrong and a branch may never run, so the first call decides. */
         if (status == OM_INVALID && unit->single && !unit->options->strict)
             return OM_OK;
+        if (runner->has_cpu_fallback && (status == OM_UNSUPPORTED || status == OM_NO_MEMORY || status == OM_INTERNAL)) {
+            om_cpu_calls_add(&runner->cpu_calls, unit, 0, error);
+            continue;
+        }
         /* A range may hold sizes that the model does not take, its ends among them. */
         if (status != OM_INVALID || unit->single || !om_any_range(unit->options->dims.at, unit->options->dims.count))
             OM_TRY(status);
@@ -74,6 +82,7 @@ static om_status start(om_runner *runner, const om_precompiled *precompiled, om_
     runner->padding.unit = unit;
     runner->padding.variants = runner->variants;
     OM_TRY(om_report_join(&unit->runtime->report, describe, runner, error));
+    runner->has_cpu_fallback = precompiled->has_cpu_fallback;
     unit->shipped = precompiled->shipped;
     unit->collected = precompiled->collect;
     om_status status = compile_ahead(runner, error);
@@ -152,9 +161,18 @@ om_status om_runner_prepare(om_runner *runner, const om_tensor *inputs, om_error
 om_status om_runner_run(om_runner *runner, const om_tensor *inputs, om_outputs outputs, om_error *error)
 {
     OM_TRY(check_inputs(&runner->unit, inputs, true, error));
+    OM_TRY(om_cpu_calls_recall(&runner->cpu_calls, &runner->unit, inputs, error));
     om_status status = om_padding_run(&runner->padding, inputs, outputs, error);
+    if (status == OM_UNSUPPORTED && runner->has_cpu_fallback)
+        om_cpu_calls_remember(&runner->cpu_calls, &runner->unit, inputs, error);
     om_report_called(&runner->unit.runtime->report);
     return status;
+}
+
+void om_runner_count_cpu_call(om_runner *runner, const om_error *cause)
+{
+    om_cpu_calls_add(&runner->cpu_calls, &runner->unit, 1, cause);
+    om_report_called(&runner->unit.runtime->report);
 }
 
 om_engine om_runner_last_engine(om_runner *runner)

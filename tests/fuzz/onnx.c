@@ -130,7 +130,8 @@ bool fuzz_onnx(om_bytes input)
         return false;
     configure(&t);
     om_coverage coverage;
-    om_status status = om_find_coverage(&t.arena, t.model, &t.config->options, (om_claim_options){0}, &coverage, &error);
+    om_status status =
+        om_find_coverage(&t.arena, t.model, &t.config->options, (om_claim_options){0}, &coverage, &error);
     bool whole = fuzz_accepted(status, &error) && om_is_whole(&coverage);
     bool ran = whole && compile(&t);
     if (status == OM_OK && !t.large && (!whole || chose(&t, JOBS)))

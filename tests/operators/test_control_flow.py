@@ -6,7 +6,20 @@ import onnxruntime
 import pytest
 
 import onemil
-from support import ENGINE, FORMATS, assert_close, assert_right, assert_whole, const, cpu_session, graph, op, parse, random, run_command
+from support import (
+    ENGINE,
+    FORMATS,
+    assert_close,
+    assert_right,
+    assert_whole,
+    const,
+    cpu_session,
+    graph,
+    op,
+    parse,
+    random,
+    run_command,
+)
 
 PASSES_CAPTURES = int(onnxruntime.__version__.split(".")[1]) >= 27
 X = random(3, 4)
@@ -23,7 +36,9 @@ def branches(then, otherwise, declared="float[3,4]"):
 
 def convert(model, tmp_path, *arguments, status=0):
     onnx.save(model, tmp_path / "model.onnx")
-    return run_command("convert", tmp_path / "model.onnx", "-o", tmp_path / "model.mlpackage", *arguments, status=status)
+    return run_command(
+        "convert", tmp_path / "model.onnx", "-o", tmp_path / "model.mlpackage", *arguments, status=status
+    )
 
 
 def predict(tmp_path, **feed):

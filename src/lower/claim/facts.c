@@ -132,7 +132,8 @@ om_status om_infer_facts(const om_onnx_model *model, om_arena *arena, om_facts *
     out->forms = OM_NEW(arena, unsigned, count);
     out->shape_source = OM_NEW(arena, int, count);
     out->is_setting = OM_NEW(arena, bool, count);
-    if (!out->elem_types || !out->forms || !out->shape_source || !out->is_setting || !om_index_operators(arena, &out->operators))
+    if (!out->elem_types || !out->forms || !out->shape_source || !out->is_setting ||
+        !om_index_operators(arena, &out->operators))
         return om_no_memory(error);
 
     for (int i = 0; i < count; i++) {

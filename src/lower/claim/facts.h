@@ -11,7 +11,7 @@ typedef struct om_facts {
     int *elem_types;   /* as declared or inferred, else OM_ONNX_UNDEFINED; a sequence has that of its tensors */
     unsigned *forms;   /* OM_FORM bits */
     int *shape_source; /* the earliest value that is sure to have the same shape */
-    bool *is_setting;  /* it follows from constants, shapes and short lists of integers or bools, so it seldom changes */
+    bool *is_setting; /* it follows from constants, shapes and short lists of integers or bools, so it seldom changes */
 
     /* Filled by om_find_needs. */
     unsigned *large; /* the sides on which it holds a constant integer beyond OM_MAX_EXACT_INTEGER */

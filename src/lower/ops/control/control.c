@@ -51,8 +51,8 @@ static void select_branch(om_graph *g, const om_node *n, const om_flow *flow, om
         if (!om_same_shape(&a->type, &b->type))
             om_fail(g, OM_UNSUPPORTED,
                     "the branches declare one shape for output %d, but give %s and %s, so the condition must be known "
-                    "when compiling; declare the true shapes", k,
-                    om_type_spell(&a->type).text, om_type_spell(&b->type).text);
+                    "when compiling; declare the true shapes",
+                    k, om_type_spell(&a->type).text, om_type_spell(&b->type).text);
         om_set_output(g, n, k, om_select(g, condition, a, b));
     }
 }
