@@ -2,7 +2,7 @@
 
     run_cases.py --set core -O ModelFormat=NeuralNetwork
     run_cases.py --set zoo -k 'bert|gpt2' --check-packages
-    run_cases.py --onnx-suite node --min-whole 1150
+    run_cases.py --onnx-suite node --min-whole 1400
 
 whole   one partition, no node on the CPU (as ONNX Runtime itself reports), right answers
 split   right answers, but not whole; acceptable where the case's expect.json says "whole": false
@@ -38,7 +38,8 @@ class Settings(NamedTuple):
 
 
 def onnx_suite(name: str) -> list[Path]:
-    return cases_in(Path(onnx.__file__).parent / "backend/test/data" / name)
+    stored = Path(onnx.__file__).parent / "backend/test/data" / name
+    return cases_in(fixtures.node_suite() if name == "node" else stored)
 
 
 def cases_in(folder: Path) -> list[Path]:

@@ -6,6 +6,8 @@
 #ifndef OM_LOWER_LOWERING_H
 #define OM_LOWER_LOWERING_H
 
+#include <limits.h>
+
 #include "ir/target.h"
 #include "lower/ops/idiom.h"
 #include "onnx/model.h"
@@ -22,6 +24,7 @@ typedef struct om_node {
 #define OM_MICROSOFT "com.microsoft"
 #define OM_OPERAND(index) (1U << (index))
 #define OM_EVERY_OPERAND (~0U)
+#define OM_VARIADIC INT_MAX
 
 /* Why a node stays on the CPU, and what the user can do about it. */
 typedef struct om_refusal {
@@ -52,6 +55,11 @@ typedef struct om_onnx_op {
     bool (*wraps)(const om_node *n);
     const char *no_neural_network; /* why that format cannot express the operator, if it cannot */
     const char *note;              /* a restriction, for docs/operators.md */
+
+    /* What the lowering was written for, over all opsets. A node with more is refused, since ignoring part of it
+     * would give a wrong answer; com.microsoft's operators grow from release to release and stay at opset 1. */
+    int inputs, outputs;    /* at most, or OM_VARIADIC; `outputs` is left out where it is 1 */
+    const char *attributes; /* divided by spaces; NAME=INTEGER is taken only with that value, its default */
 
     /* A file need not declare intermediate types, so claiming infers them. An output has the element type of the
      * first input, unless this gives another; `in` holds those of the inputs, OM_ONNX_UNDEFINED where absent. */

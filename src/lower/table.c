@@ -2,6 +2,7 @@
 #include "lower/table.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define OM_FAMILY(name, title, role) extern const om_onnx_op om_##name##_ops[];
@@ -56,6 +57,42 @@ static om_refusal refuse_opset(om_arena *arena, const om_onnx_op *row, int opset
     return (om_refusal){or_else(cause, "the opset is not supported"), or_else(remedy, "export with another opset")};
 }
 
+static bool takes_attribute(const om_onnx_op *row, const om_onnx_attr *attr)
+{
+    size_t length = strlen(attr->name);
+    for (const char *word = or_else(row->attributes, ""); *word; word += strcspn(word, " "), word += *word == ' ') {
+        if (strcspn(word, " =") != length || strncmp(word, attr->name, length) != 0)
+            continue;
+        return word[length] != '=' ||
+               (attr->type == OM_ONNX_ATTR_INT && attr->ints[0] == strtoll(word + length + 1, NULL, 10));
+    }
+    return strncmp(attr->name, "__", 2) == 0; /* ONNX leaves such names to tools, and gives them no meaning */
+}
+
+static om_refusal refuse_unknown_parts(om_arena *arena, const om_onnx_op *row, const om_node *n)
+{
+    static const char remedy[] = "export the model without that feature";
+    for (int i = row->inputs; i < om_input_count(n); i++)
+        if (om_has_input(n, i))
+            return (om_refusal){
+                or_else(om_arena_printf(arena, "onemil does not take its input %d", i), "it has an unknown input"),
+                remedy};
+    for (int i = OM_MAX(row->outputs, 1); i < om_output_count(n); i++)
+        if (om_wants_output(n, i))
+            return (om_refusal){
+                or_else(om_arena_printf(arena, "onemil does not give its output %d", i), "it has an unknown output"),
+                remedy};
+    for (int i = 0; i < n->onnx->n_attrs; i++) {
+        const om_onnx_attr *attr = &n->onnx->attrs[i];
+        if (takes_attribute(row, attr))
+            continue;
+        const char *cause =
+            om_arena_printf(arena, "onemil does not take its attribute '%s' with this value", attr->name);
+        return (om_refusal){or_else(cause, "it has an unknown attribute"), remedy};
+    }
+    return (om_refusal){0};
+}
+
 static om_refusal refuse_values(om_arena *arena, const om_node *n, const int *values, int count)
 {
     for (int i = 0; i < count; i++) {
@@ -102,8 +139,8 @@ om_refusal om_refusal_of(om_arena *arena, const om_onnx_op *row, const om_node *
         refusal = refuse_values(arena, n, node->out, node->n_out);
     if (!refusal.cause)
         refusal = refuse_first_dtype(arena, row, n);
-    if (!refusal.cause && strcmp(node->domain, OM_MICROSOFT) == 0)
-        refusal = om_refuse_extensions(arena, n);
+    if (!refusal.cause)
+        refusal = refuse_unknown_parts(arena, row, n);
     if (!refusal.cause && row->refuse)
         refusal = (om_refusal){row->refuse(n), "export the model with another form of this operator"};
     return refusal.cause ? refusal : (om_refusal){0};

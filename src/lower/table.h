@@ -6,7 +6,7 @@
 #include "lower/lowering.h"
 
 /* A later opset of the standard domain may change what an operator means. */
-enum { OM_NEWEST_OPSET = 27 };
+enum { OM_NEWEST_OPSET = 29 };
 
 /* What the operators of a family have in common, as far as claiming cares. */
 typedef enum {
@@ -48,7 +48,5 @@ static inline bool om_marks(unsigned mask, int index)
 /* Why the row cannot lower this node for any format or shape; a NULL cause if it can. Text lives in `arena`, and
  * is less exact if that has run out. */
 om_refusal om_refusal_of(om_arena *arena, const om_onnx_op *row, const om_node *n);
-/* The part of that which holds a node of com.microsoft to the signature that onemil knows. */
-om_refusal om_refuse_extensions(om_arena *arena, const om_node *n);
 
 #endif

@@ -112,7 +112,7 @@ def test_a_crop_may_reach_into_the_padding():
     [
         (op("Add", X, random(4)), "broadcast"),
         (op("Add", X), "input 1 is missing"),
-        (op("Relu", X, outputs=2), "gives no output 1"),
+        (op("Relu", X, outputs=2), "does not give its output 1"),
         (op("Elu", X, alpha=1), "'alpha' must be a float"),
         (op("Gelu", X, approximate="cubic"), "must be one of: none, tanh"),
         (op("Softmax", X, axis=2), "axis 2 is out of range"),

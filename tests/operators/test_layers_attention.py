@@ -1,13 +1,11 @@
 """Attention and rotary embeddings, standard and com.microsoft's, and com.microsoft's other fused layers."""
 
-import re
-
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from support import CONFIGURATIONS, ROOT, assert_close, assert_whole, const, cpu_session, op, random, run_command
-from support.jobs import refusal, save, save_data
+from support import CONFIGURATIONS, assert_close, assert_whole, const, cpu_session, op, random, run_command
+from support.jobs import save, save_data
 
 
 def microsoft(op_type, *operands, **attributes):
@@ -362,23 +360,6 @@ def test_a_half_precision_product_is_scaled_before_it_overflows():
     want = [np.full((2, 3), 20000, np.float16)]
     assert_whole(*microsoft("FusedMatMul", a, b, alpha=0.125), want=want)
     assert_whole(*op("Gemm", a, b, alpha=0.125), want=want)
-
-
-@pytest.mark.parametrize(
-    ("example", "cause"),
-    [
-        (microsoft("FastGelu", random(4), None, random(4)), "an input that is newer"),
-        (microsoft("QuickGelu", random(4), beta=2.0), "its attribute 'beta'"),
-        (group_query(1, 4, [5], causal=0), "its attribute 'causal'"),
-    ],
-)
-def test_a_feature_from_a_later_onnx_runtime_is_not_ignored(example, cause, tmp_path):
-    assert cause in refusal("convert", save(example, tmp_path / "model.onnx"), "-o", tmp_path / "model.mlpackage")
-
-
-def test_every_contrib_operator_has_a_signature():
-    listed = set(re.findall(r"^\| `com\.microsoft\.(\w+)`", (ROOT / "docs/operators.md").read_text(), re.MULTILINE))
-    assert listed == set(re.findall(r'^    {"(\w+)",', (ROOT / "src/lower/ops/microsoft/signature.c").read_text(), re.MULTILINE))
 
 
 def cpu_answer(example):

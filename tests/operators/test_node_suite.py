@@ -29,7 +29,7 @@ def test_node_suite(shard):
     assert not faults, "\n".join(faults)
 
 
-@pytest.mark.parametrize(("model_format", "least"), [("MLProgram", 1150), ("NeuralNetwork", 1000)])
+@pytest.mark.parametrize(("model_format", "least"), [("MLProgram", 1400), ("NeuralNetwork", 1350)])
 def test_the_record_names_enough_cases_of_the_suite(model_format, least):
     assert recorded(model_format) <= {case.name for case in onnx_suite("node")}
     assert len(recorded(model_format)) >= least

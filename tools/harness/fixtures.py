@@ -6,7 +6,9 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from harness import core_cases, skeletons
+import onnx
+
+from harness import core_cases, node_cases, skeletons
 
 ROOT = Path(__file__).resolve().parents[2]
 STORED = ROOT / "tests/cases"
@@ -49,3 +51,8 @@ def case(name: str) -> Path:
         archive = STORED / kind / f"{short.partition('-')[0]}.tar.xz"
         return _generated(short, [archive, Path(skeletons.__file__)], lambda folder: skeletons.unpack(archive, folder))
     return STORED / name
+
+
+def node_suite() -> Path:
+    """The folder of the installed onnx package's node tests. Do not write in it."""
+    return _generated(f"onnx-{onnx.__version__}-node", [Path(node_cases.__file__)], node_cases.write)

@@ -1,5 +1,6 @@
-/* Prints docs/operators.md from the operator table. */
+/* Prints docs/operators.md from the operator table; with --signatures, what each lowered row knows, for a test. */
 #include <stdio.h>
+#include <string.h>
 
 #include "lower/scope.h"
 
@@ -25,6 +26,8 @@ static void print_introduction(void)
     printf("Each is taken with all its attributes and for every valid shape, from the opset shown to opset %d, unless\n"
            "its row says otherwise. `Constant` nodes and local functions are resolved as the model is read.\n\n"
            "These limits hold for every operator:\n\n"
+           "- A node with an input, output or attribute that onemil does not know stays on the CPU, and `explain` "
+           "names it.\n"
            "- Tensors have rank %d at most, and hold bool, integers, float16 or float32. float64 is taken only in\n"
            "  arithmetic on constants and shapes.\n"
            "- An integer constant beyond %d may be a bound or a side of a comparison, and may take part in shape\n"
@@ -108,10 +111,20 @@ static void print_family(const om_op_family *family)
         (row->unsupported ? print_unsupported : print_lowered)(row);
 }
 
-int main(void)
+static void print_signatures(const om_op_family *family)
 {
-    print_introduction();
+    for (const om_onnx_op *row = family->rows; row->name; row++)
+        if (row->lower)
+            printf("%s,%s,%d,%d,%d,%s\n", row->domain ? row->domain : "", row->name, row->since, row->inputs,
+                   OM_MAX(row->outputs, 1), row->attributes ? row->attributes : "");
+}
+
+int main(int argc, char **argv)
+{
+    bool signatures = argc > 1 && strcmp(argv[1], "--signatures") == 0;
+    if (!signatures)
+        print_introduction();
     for (const om_op_family *family = om_op_families; family->rows; family++)
-        print_family(family);
+        (signatures ? print_signatures : print_family)(family);
     return fflush(stdout) != 0 || ferror(stdout);
 }

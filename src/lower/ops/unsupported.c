@@ -2,7 +2,7 @@
  * inputs are known, which is how shape arithmetic uses them. */
 #include "lower/lowering.h"
 
-enum { BIT_AND, BIT_OR, BIT_XOR, BIT_NOT, BIT_SHIFT, BIT_SHIFT_RIGHT };
+enum { BIT_AND, BIT_OR, BIT_XOR, BIT_NOT, BIT_SHIFT, BIT_SHIFT_RIGHT, BIT_SHIFT_RIGHT_SIGNED };
 
 static uint64_t combine_bits(int operation, uint64_t x, uint64_t y)
 {
@@ -17,6 +17,8 @@ static uint64_t combine_bits(int operation, uint64_t x, uint64_t y)
         return ~x;
     case BIT_SHIFT:
         return y < 64 ? x << y : 0;
+    case BIT_SHIFT_RIGHT_SIGNED:
+        return x >> 63 ? ~combine_bits(BIT_SHIFT_RIGHT, ~x, y) : combine_bits(BIT_SHIFT_RIGHT, x, y);
     default:
         return y < 64 ? x >> y : 0;
     }
@@ -28,6 +30,8 @@ static void fold_bitwise(om_graph *g, const om_node *n)
     int operation = n->variant == BIT_SHIFT ? BIT_SHIFT + om_attr_choice(g, n, "direction", directions) : n->variant;
     om_value x = om_known_input(g, n, 0);
     om_value y = om_known_input(g, n, operation == BIT_NOT ? 0 : 1);
+    if (operation == BIT_SHIFT_RIGHT && om_dtype_in(om_dtype_of(x), OM_SIGNED))
+        operation = BIT_SHIFT_RIGHT_SIGNED;
     om_ints shape = {0};
     if (om_dtype_of(x) != om_dtype_of(y) || !om_broadcast_shapes(om_shape(x), om_shape(y), &shape))
         om_fail(g, OM_INVALID, "%s and %s must have one dtype, and broadcast", om_type_spell(&x->type).text,
@@ -69,8 +73,22 @@ static int multinomial_result(const om_node *n, const int *in, int output)
     return om_attr_elem_type(NULL, n, "dtype", om_onnx_elem_type(OM_I32));
 }
 
+static int pack_result(const om_node *n, const int *in, int output)
+{
+    (void)in, (void)output;
+    return om_attr_elem_type(NULL, n, "output_type", om_onnx_elem_type(OM_U8));
+}
+
+static int dequantize_packed_result(const om_node *n, const int *in, int output)
+{
+    (void)in, (void)output;
+    return om_attr_elem_type(NULL, n, "output_dtype", om_onnx_elem_type(OM_F32));
+}
+
 static const om_refusal bitwise = {"Core ML has no bitwise arithmetic",
                                    "use bool logic, or multiply, divide and take remainders by powers of two"};
+static const om_refusal packed = {"onemil does not decode GGUF's blocks",
+                                  "store the weights for DequantizeLinear or com.microsoft.MatMulNBits"};
 static const om_refusal shaped_by_data = {
     "the shape of its result depends on data",
     "keep a fixed shape with a mask, Where or TopK, or do this step after the model has run"};
@@ -89,17 +107,24 @@ const om_onnx_op om_unsupported_ops[] = {
     {"Adam", 1, .domain = TRAINING, .unsupported = &training},
     {"Bernoulli", 15, .unsupported = &random_numbers, .result = om_yields_dtype_or_first},
     {"BitCast", 26, .unsupported = &bitwise, .result = om_yields_cast_target},
-    {"BitShift", 11, .lower = fold_bitwise, .variant = BIT_SHIFT, .dtypes = OM_UNSIGNED, .unsupported = &bitwise},
-    {"BitwiseAnd", 18, .lower = fold_bitwise, .variant = BIT_AND, .dtypes = OM_INTEGERS, .unsupported = &bitwise},
-    {"BitwiseNot", 18, .lower = fold_bitwise, .variant = BIT_NOT, .dtypes = OM_INTEGERS, .unsupported = &bitwise},
-    {"BitwiseOr", 18, .lower = fold_bitwise, .variant = BIT_OR, .dtypes = OM_INTEGERS, .unsupported = &bitwise},
-    {"BitwiseXor", 18, .lower = fold_bitwise, .variant = BIT_XOR, .dtypes = OM_INTEGERS, .unsupported = &bitwise},
+    {"BitShift", 11, .lower = fold_bitwise, .variant = BIT_SHIFT, .dtypes = OM_INTEGERS, .unsupported = &bitwise,
+     .inputs = 2, .attributes = "direction"},
+    {"BitwiseAnd", 18, .lower = fold_bitwise, .variant = BIT_AND, .dtypes = OM_INTEGERS, .unsupported = &bitwise,
+     .inputs = 2},
+    {"BitwiseNot", 18, .lower = fold_bitwise, .variant = BIT_NOT, .dtypes = OM_INTEGERS, .unsupported = &bitwise,
+     .inputs = 1},
+    {"BitwiseOr", 18, .lower = fold_bitwise, .variant = BIT_OR, .dtypes = OM_INTEGERS, .unsupported = &bitwise,
+     .inputs = 2},
+    {"BitwiseXor", 18, .lower = fold_bitwise, .variant = BIT_XOR, .dtypes = OM_INTEGERS, .unsupported = &bitwise,
+     .inputs = 2},
+    {"DequantizePacked", 29, .unsupported = &packed, .result = dequantize_packed_result},
     {"Gradient", 1, .domain = TRAINING, .unsupported = &training},
     {"ImageDecoder", 20, .unsupported = &decoding},
     {"Momentum", 1, .domain = TRAINING, .unsupported = &training},
     {"Multinomial", 7, .unsupported = &random_numbers, .result = multinomial_result},
     {"NonMaxSuppression", 10, .unsupported = &suppression, .result = om_yields_int64},
-    {"NonZero", 9, .lower = fold_non_zero, .unsupported = &shaped_by_data, .result = om_yields_int64},
+    {"NonZero", 9, .lower = fold_non_zero, .unsupported = &shaped_by_data, .result = om_yields_int64, .inputs = 1},
+    {"Pack", 29, .unsupported = &bitwise, .result = pack_result},
     {"RandomNormal", 1, .unsupported = &random_numbers, .result = om_yields_dtype_or_float},
     {"RandomNormalLike", 1, .unsupported = &random_numbers, .result = om_yields_dtype_or_first},
     {"RandomUniform", 1, .unsupported = &random_numbers, .result = om_yields_dtype_or_float},
@@ -110,5 +135,6 @@ const om_onnx_op om_unsupported_ops[] = {
     {"StringSplit", 20, .unsupported = &text, .result = om_yields_with_indices},
     {"TfIdfVectorizer", 9, .unsupported = &text, .result = om_yields_dtype_or_float},
     {"Unique", 11, .unsupported = &shaped_by_data, .result = om_yields_with_indices},
+    {"Unpack", 29, .unsupported = &bitwise, .result = pack_result},
     {0},
 };

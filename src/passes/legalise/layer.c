@@ -65,31 +65,43 @@ static om_value spread(om_graph *g, om_value x, int axis, int64_t step)
     return om_narrow(g, om_reshape(g, padded, shape), axis, 0, (size - 1) * step + 1);
 }
 
-static om_value without_dilation(om_graph *g, om_value weight, om_window *window)
+/* Core ML dilates only a constant weight. For another, what each window sees is gathered side by side: zeros between
+ * the elements of the weight would carry a NaN to results that do not depend on it. */
+static om_value stored_conv(om_graph *g, om_value x, om_value weight, om_value bias, om_window window, int groups)
 {
-    for (int i = 0; i < window->dilations.count; i++)
-        weight = spread(g, weight, 2 + i, window->dilations.at[i]);
-    window->dilations = (om_ints){0};
-    return weight;
+    for (int i = 0; i < window.dilations.count && !weight->known; i++) {
+        int64_t size = om_dim(weight, 2 + i), step = window.dilations.at[i];
+        window.dilations.at[i] = 1;
+        if (size == 1 || step == 1)
+            continue;
+        x = om_pad_axis(g, x, 2 + i, window.pad.at[2 * i], window.pad.at[2 * i + 1], 0);
+        int64_t count = (om_dim(x, 2 + i) - (size - 1) * step - 1) / window.strides.at[i] + 1;
+        om_value origins = om_binary_scalar(g, OM_MUL, om_iota(g, OM_I32, count), (double)window.strides.at[i]);
+        om_value within = om_binary_scalar(g, OM_MUL, om_iota(g, OM_I32, size), (double)step);
+        x = om_gather(g, x, om_reshape(g, om_add(g, om_unsqueeze(g, origins, 1), within), OM_INTS(-1)), 2 + i);
+        window.pad.at[2 * i] = window.pad.at[2 * i + 1] = 0;
+        window.strides.at[i] = size;
+    }
+    om_value conv = om_conv(g, OM_CONV, x, weight, bias, &window, groups);
+    return conv->kind == OM_CONV ? store_parameters(g, conv) : conv;
 }
 
 /* conv_transpose(x, w) is a convolution of x, spread out by the strides, with w mirrored and its channels swapped. */
 static om_value transposed_as_conv(om_graph *g, om_value x, om_value weight, om_value bias, om_window window,
                                    int groups)
 {
-    weight = without_dilation(g, weight, &window);
     om_ints shape = om_shape(weight);
     for (int i = 0; i < window.strides.count; i++) {
         x = spread(g, x, 2 + i, window.strides.at[i]);
         weight = om_flip(g, weight, 2 + i);
-        om_push(&window.pad, shape.at[2 + i] - 1);
-        om_push(&window.pad, shape.at[2 + i] - 1);
+        om_push(&window.pad, (shape.at[2 + i] - 1) * window.dilations.at[i]);
+        om_push(&window.pad, (shape.at[2 + i] - 1) * window.dilations.at[i]);
     }
-    window.strides = (om_ints){0};
+    window.strides = om_ints_fill(window.strides.count, 1);
     weight = om_reshape(g, weight, OM_INTS(groups, shape.at[0] / groups, shape.at[1], -1));
     shape.at[0] = groups * om_dim(weight, 2);
     shape.at[1] = om_dim(weight, 1);
-    return om_conv(g, OM_CONV, x, om_reshape(g, om_swap_axes(g, weight, 1, 2), shape), bias, &window, groups);
+    return stored_conv(g, x, om_reshape(g, om_swap_axes(g, weight, 1, 2), shape), bias, window, groups);
 }
 
 static om_ints swapped(om_ints pair)
@@ -112,11 +124,9 @@ static om_value legal_conv_transpose(om_graph *g, om_value op, const om_target *
         window = (om_window){.strides = swapped(a->strides), .dilations = swapped(a->dilations)};
     }
     /* The NeuralNetwork schema says that a deconvolution ignores its dilation. */
-    if (target->format == OM_NEURAL_NETWORK)
-        weight = without_dilation(g, weight, &window);
-    om_value full = weight->known
-                        ? store_parameters(g, om_conv(g, op->kind, x, weight, operand(op, 2), &window, a->groups))
-                        : transposed_as_conv(g, x, weight, operand(op, 2), window, a->groups);
+    bool native = weight->known && (target->format != OM_NEURAL_NETWORK || om_ints_product(a->dilations) == 1);
+    om_value full = native ? store_parameters(g, om_conv(g, op->kind, x, weight, operand(op, 2), &window, a->groups))
+                           : transposed_as_conv(g, x, weight, operand(op, 2), window, a->groups);
     om_ints begin = OM_INTS(0, 0);
     for (int i = 0; i < a->strides.count; i++)
         om_push(&begin, a->pad.at[2 * i]);
@@ -126,10 +136,8 @@ static om_value legal_conv_transpose(om_graph *g, om_value op, const om_target *
 static om_value legal_conv(om_graph *g, om_value op)
 {
     const om_attrs *a = op->attr;
-    om_window window = {a->strides, a->dilations, a->pad};
-    om_value weight = op->in[1]->known ? op->in[1] : without_dilation(g, op->in[1], &window);
-    om_value conv = om_conv(g, OM_CONV, op->in[0], weight, operand(op, 2), &window, a->groups);
-    return conv->kind == OM_CONV ? store_parameters(g, conv) : conv;
+    return stored_conv(g, op->in[0], op->in[1], operand(op, 2), (om_window){a->strides, a->dilations, a->pad},
+                       a->groups);
 }
 
 /* Core ML's answer for a window that lies wholly in padding is its own, so such padding is made explicit. */

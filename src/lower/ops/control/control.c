@@ -323,10 +323,15 @@ static void lower_sequence_map(om_graph *g, const om_node *n)
 
 const om_onnx_op om_control_ops[] = {
     {"If", 1, .lower = lower_if, .known = OM_OPERAND(0),
-     .note = "the condition need not be known where the branches agree in shape"},
+     .note = "the condition need not be known where the branches agree in shape", .inputs = 1, .outputs = OM_VARIADIC,
+     .attributes = "else_branch then_branch"},
     {"Loop", 1, .lower = lower_loop, .known = OM_OPERAND(0) | OM_OPERAND(1), .refuse = refuse_loop,
-     .note = "unrolled, so the body's condition must be known too"},
-    {"Scan", 8, .lower = lower_scan, .note = "unrolled"},
-    {"SequenceMap", 17, .lower = lower_sequence_map, .note = "unrolled"},
+     .note = "unrolled, so the body's condition must be known too", .inputs = OM_VARIADIC, .outputs = OM_VARIADIC,
+     .attributes = "body"},
+    {"Scan", 8, .lower = lower_scan, .note = "unrolled", .inputs = OM_VARIADIC, .outputs = OM_VARIADIC,
+     .attributes = "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
+                   "scan_output_directions"},
+    {"SequenceMap", 17, .lower = lower_sequence_map, .note = "unrolled", .inputs = OM_VARIADIC, .outputs = OM_VARIADIC,
+     .attributes = "body"},
     {0},
 };

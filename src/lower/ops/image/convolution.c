@@ -92,7 +92,7 @@ static void lower_conv_transpose(om_graph *g, const om_node *n)
     om_set_output(g, n, 0, spread(g, x, weight, bias, s, groups, sizes));
 }
 
-/* Each element of a block is a channel, which a kernel holding a single 1 carries to its place. */
+/* Adds each element at its place in the padded image. A transposed convolution would spread a NaN over its block. */
 static void lower_col2im(om_graph *g, const om_node *n)
 {
     om_value x = om_ranked_input(g, n, 0, 3, 3);
@@ -109,22 +109,33 @@ static void lower_col2im(om_graph *g, const om_node *n)
                     "the input is %s, which is not %s blocks of shape %s", om_type_spell(&x->type).text,
                     om_ints_spell(blocks).text, om_ints_spell(block).text))
         return;
-    double *identity = om_new_table(g, area, area);
-    if (!identity)
-        return;
-    for (int64_t i = 0; i < area; i++)
-        identity[i * area + i] = 1;
-    om_value weight = om_const_reals(g, om_dtype_of(x), om_ints_join(OM_INTS(area, 1), block), identity);
-    om_value columns = om_reshape(g, x, om_ints_join(OM_INTS(om_dim(x, 0) * channels, area), blocks));
-    om_value y = spread(g, columns, weight, NULL, s, 1, image);
-    om_set_output(g, n, 0, om_reshape(g, y, om_ints_join(OM_INTS(om_dim(x, 0), channels), image)));
+    om_ints grid = om_ints_join(block, blocks), padded = om_ints_part(om_shape(x), 0, 1);
+    om_push(&padded, channels);
+    om_value places = om_scalar(g, OM_I64, 0);
+    for (int i = 0; i < image.count; i++) {
+        om_push(&padded, om_pad_before(&s, i) + image.at[i] + om_pad_after(&s, i));
+        om_value within = om_times(g, om_positions(g, OM_I64, grid, i), (double)s.window.dilations.at[i]);
+        om_value origin = om_times(g, om_positions(g, OM_I64, grid, image.count + i), (double)s.window.strides.at[i]);
+        om_value place = om_add(g, within, origin);
+        places = om_add(g, om_times(g, places, (double)padded.at[2 + i]), place);
+    }
+    om_value zeros = om_fold_to_3d(g, om_fill(g, om_dtype_of(x), padded, 0), 1, 2);
+    om_value elements = om_reshape(g, x, OM_INTS(om_dim(x, 0), channels, om_count(places)));
+    places = om_reshape(g, places, OM_INTS(om_count(places)));
+    om_value y = om_reshape(g, om_scatter(g, zeros, places, elements, 2, OM_SCATTER_ADD), padded);
+    for (int i = 0; i < image.count; i++)
+        y = om_narrow(g, y, 2 + i, om_pad_before(&s, i), image.at[i]);
+    om_set_output(g, n, 0, y);
 }
 
 #define UP_TO_3D .dtypes = OM_FLOATS, .note = "one to three spatial axes"
 
 const om_onnx_op om_convolution_ops[] = {
-    {"Conv", 1, lower_conv, UP_TO_3D, .refuse = refuse_many_axes},
-    {"ConvTranspose", 1, lower_conv_transpose, UP_TO_3D, .refuse = refuse_many_axes},
-    {"Col2Im", 18, lower_col2im, UP_TO_3D, .known = OM_OPERAND(1) | OM_OPERAND(2)},
+    {"Conv", 1, lower_conv, UP_TO_3D, .refuse = refuse_many_axes, .inputs = 3,
+     .attributes = "auto_pad dilations group kernel_shape pads strides"},
+    {"ConvTranspose", 1, lower_conv_transpose, UP_TO_3D, .refuse = refuse_many_axes, .inputs = 3,
+     .attributes = "auto_pad dilations group kernel_shape output_padding output_shape pads strides"},
+    {"Col2Im", 18, lower_col2im, UP_TO_3D, .known = OM_OPERAND(1) | OM_OPERAND(2), .inputs = 3,
+     .attributes = "dilations pads strides"},
     {0},
 };

@@ -190,13 +190,18 @@ static void lower_max_unpool(om_graph *g, const om_node *n)
 }
 
 const om_onnx_op om_pooling_ops[] = {
-    {"AveragePool", 1, lower_average_pool, .dtypes = OM_FLOATS},
-    {"GlobalAveragePool", 1, lower_global_pool, OM_REDUCE_MEAN, .dtypes = OM_FLOATS},
-    {"GlobalLpPool", 2, lower_lp_pool, GLOBAL, .dtypes = OM_FLOATS},
-    {"GlobalMaxPool", 1, lower_global_pool, OM_REDUCE_MAX, .dtypes = OM_FLOATS},
-    {"LpPool", 2, lower_lp_pool, WINDOWED, .dtypes = OM_FLOATS},
-    {"MaxPool", 1, lower_max_pool, CHANNELS_FIRST, .dtypes = OM_FLOATS | OM_BYTES, .result = om_yields_with_indices},
-    {"MaxUnpool", 9, lower_max_unpool, .dtypes = OM_FLOATS, .known = OM_OPERAND(2), .indices = OM_OPERAND(1)},
-    {"NhwcMaxPool", 1, lower_max_pool, CHANNELS_LAST, OM_MICROSOFT, OM_BYTES},
+    {"AveragePool", 1, lower_average_pool, .dtypes = OM_FLOATS, .inputs = 1,
+     .attributes = "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
+    {"GlobalAveragePool", 1, lower_global_pool, OM_REDUCE_MEAN, .dtypes = OM_FLOATS, .inputs = 1},
+    {"GlobalLpPool", 2, lower_lp_pool, GLOBAL, .dtypes = OM_FLOATS, .inputs = 1, .attributes = "p"},
+    {"GlobalMaxPool", 1, lower_global_pool, OM_REDUCE_MAX, .dtypes = OM_FLOATS, .inputs = 1},
+    {"LpPool", 2, lower_lp_pool, WINDOWED, .dtypes = OM_FLOATS, .inputs = 1,
+     .attributes = "auto_pad ceil_mode dilations kernel_shape p pads strides"},
+    {"MaxPool", 1, lower_max_pool, CHANNELS_FIRST, .dtypes = OM_FLOATS | OM_BYTES, .result = om_yields_with_indices,
+     .inputs = 1, .outputs = 2, .attributes = "auto_pad ceil_mode dilations kernel_shape pads storage_order strides"},
+    {"MaxUnpool", 9, lower_max_unpool, .dtypes = OM_FLOATS, .known = OM_OPERAND(2), .indices = OM_OPERAND(1),
+     .inputs = 3, .attributes = "kernel_shape pads strides"},
+    {"NhwcMaxPool", 1, lower_max_pool, CHANNELS_LAST, OM_MICROSOFT, OM_BYTES, .inputs = 1,
+     .attributes = "auto_pad ceil_mode dilations kernel_shape pads strides"},
     {0},
 };

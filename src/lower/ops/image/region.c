@@ -3,6 +3,7 @@
 #include "lower/ops/layers/layers.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 /* Where each region lies along one axis, in pixels, as [regions, 1, 1]. */
@@ -53,7 +54,7 @@ static om_taps even_taps(om_graph *g, span region, int axis, int64_t count, int6
     om_value in_reach = is_in_reach(g, x, size);
     om_taps t = om_taps_at(g, within_image(g, x, size), OM_TAP_LINEAR);
     for (int k = 0; k < t.count; k++)
-        t.weight[k] = om_zero_unless(g, in_reach, t.weight[k]);
+        t.valid[k] = in_reach;
     return om_confine_taps(g, t, size, OM_OUTSIDE_BORDER, false);
 }
 
@@ -117,7 +118,36 @@ static om_value weigh_both_axes(om_graph *g, om_value rows, om_value x, om_value
     return om_reshape(g, om_concat(g, parts, filled, 0), OM_INTS(count, bins, channels, om_dim(columns, 1)));
 }
 
-/* With a sampling_ratio of 0 the number of samples depends on data, but their mean is still linear in the image. */
+/* Taps that take a bin's sum along `axis` from a table of running sums. A bin is the run of pixels that have weight. */
+static om_taps summing_taps(om_graph *g, om_value weights, int axis)
+{
+    om_value touched = om_binary_scalar(g, OM_GREATER, weights, 0), pixel = om_iota(g, OM_I32, om_dim(weights, 2));
+    om_value end = om_reduce(g, OM_REDUCE_MAX, om_zero_unless(g, touched, om_plus(g, pixel, 1)), OM_INTS(2), true);
+    om_value begin = om_reduce(g, OM_REDUCE_MIN, om_select(g, touched, pixel, end), OM_INTS(2), true);
+    om_taps t = {.count = 2};
+    for (int k = 0; k < t.count; k++) {
+        t.position[k] = om_swap_axes(g, k ? end : begin, 1, 1 + axis);
+        t.weight[k] = om_scalar(g, OM_F32, k ? 1 : -1);
+    }
+    return t;
+}
+
+/* For each bin, `infinity` if it touches an element of x that is that or NaN, and otherwise 0. */
+static om_value infinite_part(om_graph *g, om_value x, const om_value *weights, om_value images, double infinity)
+{
+    om_value harmless = om_binary_scalar(g, infinity > 0 ? OM_LESS : OM_GREATER, x, infinity);
+    om_value counts = om_cast(g, om_unary(g, OM_LOGICAL_NOT, harmless), OM_F32);
+    for (int axis = 2; axis < 4; axis++)
+        counts = om_cumsum(g, om_pad_axis(g, counts, axis, 1, 0, 0), axis, false, false);
+    om_sampler s = om_sampler_of(g, counts, OM_ADD);
+    for (int i = 0; i < 2; i++)
+        s.axes[i] = summing_taps(g, weights[i], i);
+    om_value found = om_binary_scalar(g, OM_GREATER, om_blend(g, &s, 0, om_along(g, images, 0, 3)), 0);
+    return om_move_axis(g, om_zero_unless(g, found, om_like(g, x, infinity)), -1, 1);
+}
+
+/* With a sampling_ratio of 0 the number of samples depends on data, but their mean is still linear in the image. A
+ * product would carry a NaN or an infinity to every bin, so those are taken out, and added where they belong. */
 static om_value align_adaptively(om_graph *g, const om_node *n, om_value x, om_value regions, om_value images)
 {
     om_ints shape = OM_INTS(om_count(images), om_dim(x, 1), 0, 0);
@@ -133,8 +163,13 @@ static om_value align_adaptively(om_graph *g, const om_node *n, om_value x, om_v
     om_value is_own = om_binary(g, OM_EQUAL, batch, om_along(g, images, 0, 4));
     om_value rows = om_fold_to_3d(g, om_zero_unless(g, is_own, om_unsqueeze(g, weights[0], 2)), 1, 2);
     om_ints matrix = OM_INTS(om_dim(x, 0) * om_dim(x, 2), om_dim(x, 1) * om_dim(x, 3));
-    om_value lines = om_reshape(g, om_swap_axes(g, x, 1, 2), matrix);
-    return om_failed(g) ? x : om_swap_axes(g, weigh_both_axes(g, rows, lines, weights[1]), 1, 2);
+    om_value finite = om_zero_unless(g, om_binary_scalar(g, OM_LESS, om_unary(g, OM_ABS, x), INFINITY), x);
+    om_value lines = om_reshape(g, om_swap_axes(g, finite, 1, 2), matrix);
+    if (om_failed(g))
+        return x;
+    om_value y = om_swap_axes(g, weigh_both_axes(g, rows, lines, weights[1]), 1, 2);
+    y = om_add(g, y, infinite_part(g, x, weights, images, INFINITY));
+    return om_add(g, y, infinite_part(g, x, weights, images, -INFINITY));
 }
 
 static bool is_adaptive(const om_node *n)
@@ -190,7 +225,7 @@ static span pooled_span(om_graph *g, const om_node *n, om_value regions, int axi
     return (span){start, om_binary_scalar(g, OM_MAXIMUM, length, 1)};
 }
 
-/* The two entries of that table that cover each bin. An empty bin weighs 0. */
+/* The two entries of that table that cover each bin. An empty bin is 0. */
 static om_taps covering_taps(om_graph *g, span region, int axis, int64_t bins, int64_t size)
 {
     om_value width = om_binary_scalar(g, OM_REAL_DIV, region.length, (double)bins), edges[2];
@@ -205,9 +240,10 @@ static om_taps covering_taps(om_graph *g, span region, int axis, int64_t bins, i
         level = om_add(g, level, fits);
         run = om_add(g, run, om_times(g, fits, (double)power / 2));
     }
-    om_value origin = om_times(g, level, (double)size), weight = om_clip(g, length, 0, 1);
+    om_value origin = om_times(g, level, (double)size), one = om_like(g, length, 1);
+    om_value filled = om_binary_scalar(g, OM_GREATER, length, 0);
     om_value starts[2] = {edges[0], om_sub(g, edges[1], run)};
-    om_taps t = {2, .weight = {weight, weight}};
+    om_taps t = {2, .weight = {one, one}, .valid = {filled, filled}};
     for (int k = 0; k < t.count; k++)
         t.position[k] = om_cast(g, om_add(g, origin, within_image(g, starts[k], size)), OM_I32);
     return t;
@@ -231,8 +267,10 @@ static void lower_max_roi_pool(om_graph *g, const om_node *n)
 }
 
 const om_onnx_op om_region_ops[] = {
-    {"MaxRoiPool", 1, lower_max_roi_pool, .dtypes = OM_FLOATS, .indices = OM_OPERAND(1)},
+    {"MaxRoiPool", 1, lower_max_roi_pool, .dtypes = OM_FLOATS, .indices = OM_OPERAND(1), .inputs = 2,
+     .attributes = "pooled_shape spatial_scale"},
     {"RoiAlign", 10, lower_roi_align, .dtypes = OM_FLOATS, .indices = OM_OPERAND(2), .refuse = refuse_adaptive_maximum,
-     .note = "mode max needs a positive sampling_ratio"},
+     .note = "mode max needs a positive sampling_ratio", .inputs = 3,
+     .attributes = "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale"},
     {0},
 };

@@ -126,7 +126,10 @@ static om_value interpolate(om_graph *g, const resize *r, om_value x, int axis)
     shape.at[axis] = a->out;
     om_value rows = om_fold_to_3d(g, x, axis, axis + 1);
     om_value sources = om_gather(g, rows, om_const_reals(g, OM_I32, OM_INTS(taps, a->out), indices), 1);
-    om_value terms = om_mul(g, sources, om_const_reals(g, om_dtype_of(x), OM_INTS(taps, a->out, 1), weights));
+    om_value factors = om_const_reals(g, om_dtype_of(x), OM_INTS(taps, a->out, 1), weights);
+    om_value terms = om_mul(g, sources, factors);
+    if (r->antialias) /* the outer taps lie beyond the filter, and a NaN there is no part of the result */
+        terms = om_zero_unless(g, om_binary_scalar(g, OM_NOT_EQUAL, factors, 0), terms);
     return om_reshape(g, om_reduce(g, OM_REDUCE_SUM, terms, OM_INTS(1), false), shape);
 }
 
@@ -345,7 +348,9 @@ static void lower_resize(om_graph *g, const om_node *n)
     .note = "wider integers than bytes only in mode nearest; interpolated bytes may be off by 1"
 
 const om_onnx_op om_resize_ops[] = {
-    {"Resize", 10, lower_resize, .known = OM_OPERAND(1) | OM_OPERAND(2) | OM_OPERAND(3), INTEGER_MODES},
-    {"Upsample", 7, lower_upsample, .known = OM_OPERAND(1), INTEGER_MODES},
+    {"Resize", 10, lower_resize, .known = OM_OPERAND(1) | OM_OPERAND(2) | OM_OPERAND(3), INTEGER_MODES, .inputs = 4,
+     .attributes = "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
+                   "keep_aspect_ratio_policy mode nearest_mode"},
+    {"Upsample", 7, lower_upsample, .known = OM_OPERAND(1), INTEGER_MODES, .inputs = 2, .attributes = "mode scales"},
     {0},
 };

@@ -115,9 +115,13 @@ static void lower_deform_conv(om_graph *g, const om_node *n)
 }
 
 const om_onnx_op om_sample_ops[] = {
-    {"AffineGrid", 20, lower_affine_grid, .dtypes = OM_FLOATS, .known = OM_OPERAND(1)},
-    {"DeformConv", 19, lower_deform_conv, .dtypes = OM_FLOATS},
-    {"GridSample", 16, lower_grid_sample, .dtypes = OM_FLOATS},
-    {"GridSample", 1, lower_grid_sample, .domain = OM_MICROSOFT, .dtypes = OM_FLOATS},
+    {"AffineGrid", 20, lower_affine_grid, .dtypes = OM_FLOATS, .known = OM_OPERAND(1), .inputs = 2,
+     .attributes = "align_corners"},
+    {"DeformConv", 19, lower_deform_conv, .dtypes = OM_FLOATS, .inputs = 5,
+     .attributes = "dilations group kernel_shape offset_group pads strides"},
+    {"GridSample", 16, lower_grid_sample, .dtypes = OM_FLOATS, .inputs = 2,
+     .attributes = "align_corners mode padding_mode"},
+    {"GridSample", 1, lower_grid_sample, .domain = OM_MICROSOFT, .dtypes = OM_FLOATS, .inputs = 2,
+     .attributes = "align_corners mode padding_mode"},
     {0},
 };

@@ -22,9 +22,9 @@ static om_value cubic_far(om_graph *g, om_value d)
 om_taps om_taps_at(om_graph *g, om_value x, om_interpolation mode)
 {
     if (mode == OM_TAP_NEAREST)
-        return (om_taps){1, {om_unary(g, OM_ROUND, x)}, {om_like(g, x, 1)}};
+        return (om_taps){1, {om_unary(g, OM_ROUND, x)}, .weight = {om_like(g, x, 1)}};
     om_value below = om_unary(g, OM_FLOOR, x), past = om_sub(g, x, below), short_of = one_minus(g, past);
-    om_taps t = {2, {below, om_plus(g, below, 1)}, {short_of, past}};
+    om_taps t = {2, {below, om_plus(g, below, 1)}, .weight = {short_of, past}};
     if (mode == OM_TAP_LINEAR)
         return t;
     t.count = 4;
@@ -53,7 +53,7 @@ om_taps om_confine_taps(om_graph *g, om_taps t, int64_t size, om_outside mode, b
             mode == OM_OUTSIDE_REFLECTION ? reflected(g, t.position[k], size, align_corners) : t.position[k];
         om_value inside = om_clip(g, position, 0, (double)OM_MAX(size - 1, 0));
         if (mode == OM_OUTSIDE_ZEROS)
-            t.weight[k] = om_zero_unless(g, om_binary(g, OM_EQUAL, inside, position), t.weight[k]);
+            t.valid[k] = om_binary(g, OM_EQUAL, inside, position);
         t.position[k] = om_cast(g, inside, OM_I32);
     }
     return t;
@@ -77,6 +77,7 @@ om_value om_blend(om_graph *g, const om_sampler *s, int axis, om_value row)
     for (int k = 0; k < t->count; k++) {
         om_value value = om_blend(g, s, axis + 1, om_add(g, first, t->position[k]));
         om_value term = om_mul(g, value, om_unsqueeze(g, om_cast(g, t->weight[k], om_dtype_of(value)), -1));
+        term = t->valid[k] ? om_zero_unless(g, om_unsqueeze(g, t->valid[k], -1), term) : term;
         total = total ? om_binary(g, s->combine, total, term) : term;
     }
     return total;

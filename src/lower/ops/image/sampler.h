@@ -13,6 +13,7 @@ enum { OM_MAX_TAPS = 4 };
 typedef struct om_taps {
     int count;
     om_value position[OM_MAX_TAPS], weight[OM_MAX_TAPS];
+    om_value valid[OM_MAX_TAPS]; /* where not, the tap gives 0 even if its element is NaN; NULL for everywhere */
 } om_taps;
 
 om_taps om_taps_at(om_graph *g, om_value x, om_interpolation mode);

@@ -40,7 +40,7 @@ om_value om_after_past(om_graph *g, om_value past, om_value x)
 
 om_value om_query_positions(om_graph *g, const om_attending *a, om_value first)
 {
-    return om_add(g, first, om_along(g, om_iota(g, OM_I32, om_dim(a->query, 2)), 2, 4));
+    return om_add(g, first, om_positions(g, OM_I32, om_shape(a->query), 2));
 }
 
 om_value om_key_positions(om_graph *g, const om_attending *a)
@@ -54,10 +54,10 @@ void om_allow_only(om_graph *g, om_attending *a, om_value allowed)
     a->mask = om_select(g, allowed, a->mask ? a->mask : om_like(g, a->query, 0), lowest);
 }
 
-void om_make_causal(om_graph *g, om_attending *a, om_value first)
+om_value om_causal(om_graph *g, const om_attending *a, om_value first)
 {
     om_value keys = om_key_positions(g, a);
-    om_allow_only(g, a, om_binary(g, OM_LESS_EQUAL, keys, om_query_positions(g, a, first)));
+    return om_binary(g, OM_LESS_EQUAL, keys, om_query_positions(g, a, first));
 }
 
 static om_ints scores_shape(const om_attending *a)
@@ -149,15 +149,53 @@ static void apply_mask(om_graph *g, om_attending *a, om_value mask)
         a->mask = mask;
 }
 
-/* A row whose mask is minus infinity throughout gives zeros, as in PyTorch. Its NaN would spread to every position. */
-static om_value attend_to_open_rows(om_graph *g, om_attending a)
+/* -1 for no bound. One that is wider than all the queries and keys together bounds nothing either. */
+static int64_t window_size(om_graph *g, const om_node *n, const om_attending *a, const char *name)
 {
-    om_value peak = om_reduce(g, OM_REDUCE_MAX, om_with_rank(g, a.mask, 1), OM_INTS(-1), true);
-    om_value open = om_binary_scalar(g, OM_NOT_EQUAL, peak, -INFINITY);
-    open = open->known ? om_materialise(g, open) : open;
-    a.mask = om_zero_unless(g, open, a.mask);
-    om_value y = om_attend(g, &a, OM_ATTENDED);
-    return om_mul(g, y, om_cast(g, open, om_dtype_of(y)));
+    int64_t size = om_attr_int(g, n, name, -1);
+    if (!OM_REQUIRE(g, size >= -1, "'%s' is %" PRId64 ", but must be -1 or more", name, size))
+        return -1;
+    return size < om_dim(a->query, 2) + om_dim(a->key, 2) ? size : -1;
+}
+
+/* Masks by position: each query sees one run of the keys. With `lengths`, the keys are a whole cache and the queries
+ * its latest positions; otherwise they follow `past` keys. Gives the queries whose run is empty, or NULL if there can
+ * be none. */
+static om_value limit_to_runs(om_graph *g, const om_node *n, om_attending *a, int64_t past, om_value lengths)
+{
+    int64_t left = window_size(g, n, a, "left_window_size"), right = window_size(g, n, a, "right_window_size");
+    right = om_attr_flag(g, n, "is_causal") ? 0 : right;
+    om_value first = lengths ? om_plus(g, lengths, (double)-om_dim(a->query, 2)) : om_scalar(g, OM_I32, (double)past);
+    om_value queries = om_query_positions(g, a, first), keys = om_key_positions(g, a);
+    om_value last_key = om_plus(g, lengths ? lengths : om_scalar(g, OM_I32, (double)om_dim(a->key, 2)), -1);
+    om_value low = om_scalar(g, OM_I32, 0), high = last_key;
+    if (right >= 0 && (lengths || om_dim(a->key, 2) > past + right + 1))
+        high = om_binary(g, OM_MINIMUM, high, om_plus(g, queries, (double)right));
+    if (lengths || high != last_key)
+        om_allow_only(g, a, om_binary(g, OM_LESS_EQUAL, keys, high));
+    if (left >= 0) {
+        low = om_binary(g, OM_MAXIMUM, low, om_plus(g, queries, (double)-left));
+        om_allow_only(g, a, om_binary(g, OM_GREATER_EQUAL, keys, low));
+    }
+    return lengths || left >= 0 ? om_binary(g, OM_GREATER, low, high) : NULL;
+}
+
+/* The queries that the mask lets see no key. As for the CPU provider, the lowest finite score counts as masked. */
+static om_value blinded_by_mask(om_graph *g, const om_attending *a)
+{
+    om_value peak = om_reduce(g, OM_REDUCE_MAX, om_with_rank(g, a->mask, 1), OM_INTS(-1), true);
+    return om_binary_scalar(g, OM_LESS_EQUAL, peak, om_dtype_lowest(om_dtype_of(peak)));
+}
+
+/* A `blind` query has zeros for its probabilities and its result. It is unmasked, so that no NaN arises on the way. */
+static om_value attend_unless_blind(om_graph *g, om_attending a, om_value blind, om_attention_stage stage)
+{
+    blind = blind && blind->known ? om_materialise(g, blind) : blind;
+    if (!blind || stage < OM_PROBABILITIES || om_is_all(g, blind, 0))
+        return om_attend(g, &a, stage);
+    om_value zero = om_like(g, a.query, 0);
+    a.mask = om_select(g, blind, zero, a.mask);
+    return om_select(g, blind, zero, om_attend(g, &a, stage));
 }
 
 static void lower_attention(om_graph *g, const om_node *n)
@@ -175,24 +213,19 @@ static void lower_attention(om_graph *g, const om_node *n)
 
     if (om_has_input(n, MASK))
         apply_mask(g, &a, om_input(g, n, MASK));
-    int64_t past = past_key ? om_dim(past_key, 2) : 0;
-    om_value first = om_scalar(g, OM_I32, (double)past);
     om_value lengths = om_shaped_input(g, n, LENGTHS, OM_INTS(om_dim(a.query, 0)));
-    if (lengths) { /* the keys are a whole cache, and the queries are its latest positions */
-        lengths = om_along(g, om_cast(g, lengths, OM_I32), 0, 4);
-        first = om_binary_scalar(g, OM_MAXIMUM, om_plus(g, lengths, (double)-om_dim(a.query, 2)), 0);
-        om_allow_only(g, &a, om_binary(g, OM_LESS, om_key_positions(g, &a), lengths));
-    }
-    if (om_attr_flag(g, n, "is_causal") && om_dim(a.key, 2) > past + 1)
-        om_make_causal(g, &a, first);
+    if (!OM_REQUIRE(g, !lengths || !past_key, "'nonpad_kv_seqlen' cannot be given with 'past_key'"))
+        return;
+    lengths = lengths ? om_along(g, om_cast(g, lengths, OM_I32), 0, 4) : NULL;
+    om_value blind = limit_to_runs(g, n, &a, past_key ? om_dim(past_key, 2) : 0, lengths);
+    blind = om_has_input(n, MASK) ? blinded_by_mask(g, &a) : blind;
 
-    bool adds_mask = om_has_input(n, MASK) && om_is_float(om_dtype_of(om_input(g, n, MASK)));
-    om_value y = adds_mask ? attend_to_open_rows(g, a) : om_attend(g, &a, OM_ATTENDED);
+    om_value y = attend_unless_blind(g, a, blind, OM_ATTENDED);
     om_set_output(g, n, 0, om_rank(om_input(g, n, QUERY)) == 3 ? om_merge_heads(g, y) : y);
     int64_t stage = om_attr_int(g, n, "qk_matmul_output_mode", OM_SCORES);
     if (om_wants_output(n, 3) &&
         OM_REQUIRE(g, stage >= OM_SCORES && stage <= OM_PROBABILITIES, "'qk_matmul_output_mode' must be from 0 to 3"))
-        om_set_output(g, n, 3, om_attend(g, &a, (om_attention_stage)stage));
+        om_set_output(g, n, 3, attend_unless_blind(g, a, blind, (om_attention_stage)stage));
 }
 
 static int attention_result(const om_node *n, const int *in, int output)
@@ -248,15 +281,14 @@ static void lower_rotary_embedding(om_graph *g, const om_node *n)
     om_set_output(g, n, 0, om_rank(x) == 3 ? om_merge_heads(g, y) : y);
 }
 
-static const char *refuse_packed_batch(const om_node *n)
-{
-    return om_attr_flag(NULL, n, "is_packed_batching") ? "it packs several sequences into one" : NULL;
-}
-
 const om_onnx_op om_attention_ops[] = {
-    {"Attention", 23, lower_attention, .dtypes = OM_FLOATS, .result = attention_result},
-    {"RotaryEmbedding", 23, lower_rotary_embedding, STANDARD, .dtypes = OM_FLOATS, .indices = OM_OPERAND(3)},
+    {"Attention", 23, lower_attention, .dtypes = OM_FLOATS, .result = attention_result, .inputs = 7, .outputs = 4,
+     .attributes = "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale "
+                   "softcap softmax_precision"},
+    {"RotaryEmbedding", 23, lower_rotary_embedding, STANDARD, .dtypes = OM_FLOATS, .indices = OM_OPERAND(3),
+     .inputs = 4, .attributes = "interleaved num_heads rotary_embedding_dim"},
     {"RotaryEmbedding", 1, lower_rotary_embedding, MICROSOFT, OM_MICROSOFT, OM_FLOATS, .indices = OM_OPERAND(1),
-     .refuse = refuse_packed_batch, .note = "no packed batches"},
+     .note = "no packed batches", .inputs = 4,
+     .attributes = "interleaved is_packed_batching=0 num_heads rotary_embedding_dim scale"},
     {0},
 };

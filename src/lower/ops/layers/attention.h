@@ -29,8 +29,8 @@ om_value om_query_positions(om_graph *g, const om_attending *a, om_value first);
 om_value om_key_positions(om_graph *g, const om_attending *a);
 /* Masks out what is not `allowed`, with the lowest finite score: a row that is masked entirely has no NaN. */
 void om_allow_only(om_graph *g, om_attending *a, om_value allowed);
-/* Lets the first query see the keys up to `first`, and each later query one more. */
-void om_make_causal(om_graph *g, om_attending *a, om_value first);
+/* Which keys each query sees, if the first sees those up to `first` and each later one sees one more. */
+om_value om_causal(om_graph *g, const om_attending *a, om_value first);
 
 /* Rotates the leading features of the heads in pairs, by the angles whose cosines and sines are given as
  * [batch or 1, positions, pairs]. */

@@ -206,6 +206,6 @@ static void lower_einsum(om_graph *g, const om_node *n)
 }
 
 const om_onnx_op om_einsum_ops[] = {
-    {"Einsum", 12, lower_einsum, .dtypes = OM_NUMERIC},
+    {"Einsum", 12, lower_einsum, .dtypes = OM_NUMERIC, .inputs = OM_VARIADIC, .attributes = "equation"},
     {0},
 };

@@ -41,7 +41,9 @@ static void lower_loss(om_graph *g, const om_node *n)
 }
 
 const om_onnx_op om_loss_ops[] = {
-    {"NegativeLogLikelihoodLoss", 12, lower_loss, LOG_PROBABILITIES, .dtypes = OM_FLOATS, .indices = OM_OPERAND(1)},
-    {"SoftmaxCrossEntropyLoss", 12, lower_loss, LOGITS, .dtypes = OM_FLOATS, .indices = OM_OPERAND(1)},
+    {"NegativeLogLikelihoodLoss", 12, lower_loss, LOG_PROBABILITIES, .dtypes = OM_FLOATS, .indices = OM_OPERAND(1),
+     .inputs = 3, .attributes = "ignore_index reduction"},
+    {"SoftmaxCrossEntropyLoss", 12, lower_loss, LOGITS, .dtypes = OM_FLOATS, .indices = OM_OPERAND(1), .inputs = 3,
+     .outputs = 2, .attributes = "ignore_index reduction"},
     {0},
 };

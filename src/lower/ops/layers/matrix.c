@@ -1,4 +1,4 @@
-/* MatMul, Gemm and Det. */
+/* MatMul, GroupedMatMul, Gemm and Det. */
 #include "lower/ops/layers/layers.h"
 
 #include <math.h>
@@ -39,10 +39,49 @@ om_value om_gemm_layer(om_graph *g, const om_node *n, om_value a, om_value b, om
     return om_accumulate(g, om_times(g, om_linear(g, x, weight, NULL), alpha), bias);
 }
 
+/* From opset 29 A may have any rank, and its leading axes are then the rows. */
 static void lower_gemm(om_graph *g, const om_node *n)
 {
-    om_value a = om_input(g, n, 0), b = om_input(g, n, 1);
-    om_set_output(g, n, 0, om_gemm_layer(g, n, a, b, om_optional_input(g, n, 2)));
+    om_value a = om_input(g, n, 0), b = om_input(g, n, 1), bias = om_optional_input(g, n, 2);
+    if (n->opset < 29 || om_rank(a) == 2 || om_rank(a) == 0) {
+        om_set_output(g, n, 0, om_gemm_layer(g, n, a, b, bias));
+        return;
+    }
+    bool transposed = om_attr_flag(g, n, "transA");
+    a = transposed && om_rank(a) > 1 ? om_swap_axes(g, a, -1, -2) : a;
+    om_ints leading = om_ints_part(om_shape(a), 0, om_rank(a) - 1);
+    om_value rows = om_reshape(g, a, OM_INTS(om_ints_product(leading), om_dim(a, -1)));
+    om_value product = om_gemm_layer(g, n, transposed ? om_swap_axes(g, rows, 0, 1) : rows, b, NULL);
+    om_ints shape = om_ints_join(leading, OM_INTS(om_dim(product, 1)));
+    double beta = om_attr_real(g, n, "beta", 1);
+    om_value y = om_accumulate(g, om_reshape(g, product, shape), bias && beta != 0 ? om_times(g, bias, beta) : NULL);
+    if (OM_REQUIRE(g, om_ints_equal(om_shape(y), shape), "the bias does not broadcast to %s",
+                   om_ints_spell(shape).text))
+        om_set_output(g, n, 0, y);
+}
+
+/* Where there are fewer choices than groups, the chosen weights are gathered. Otherwise that would copy more than all
+ * the weights, so every group multiplies every row, and the chosen products are gathered. */
+static void lower_grouped_matmul(om_graph *g, const om_node *n)
+{
+    om_value x = om_ranked_input(g, n, 0, 2, 2), weights = om_ranked_input(g, n, 1, 3, 3);
+    om_value chosen = om_ranked_input(g, n, 2, 2, 2), y = NULL;
+    bool transposed = om_attr_flag(g, n, "transB");
+    int64_t groups = om_dim(weights, 0), width = om_dim(weights, transposed ? 1 : 2);
+    om_value bias = om_shaped_input(g, n, 3, OM_INTS(groups, width));
+    if (!OM_REQUIRE(g, om_dim(chosen, 0) == om_dim(x, 0),
+                    "the group indices are %s, but must have a row for each of %s", om_type_spell(&chosen->type).text,
+                    om_type_spell(&x->type).text))
+        return;
+    om_ints shape = om_ints_join(om_shape(chosen), OM_INTS(width));
+    if (om_count(chosen) < groups) {
+        om_value rows = om_reshape(g, x, OM_INTS(om_dim(x, 0), 1, 1, om_dim(x, 1)));
+        y = om_reshape(g, om_matmul_t(g, rows, om_gather(g, weights, chosen, 0), false, transposed), shape);
+    } else {
+        om_value all = om_swap_axes(g, om_matmul_t(g, x, weights, false, transposed), 0, 1);
+        y = om_gather_along_axis(g, all, om_broadcast(g, om_unsqueeze(g, chosen, 2), shape), 1);
+    }
+    om_set_output(g, n, 0, om_accumulate(g, y, bias ? om_gather(g, bias, chosen, 0) : NULL));
 }
 
 /* One step of Gaussian elimination with partial pivoting on [batch, size, size]. Gives the matrices that remain, and
@@ -79,8 +118,10 @@ static void lower_det(om_graph *g, const om_node *n)
 }
 
 const om_onnx_op om_matrix_ops[] = {
-    {"Det", 11, lower_det, .dtypes = OM_FLOATS, OM_UNROLLED_NOTE},
-    {"Gemm", 7, lower_gemm, .dtypes = OM_FLOATS},
-    {"MatMul", 1, lower_matmul, .dtypes = OM_NUMERIC},
+    {"Det", 11, lower_det, .dtypes = OM_FLOATS, OM_UNROLLED_NOTE, .inputs = 1},
+    {"Gemm", 7, lower_gemm, .dtypes = OM_FLOATS, .inputs = 3, .attributes = "alpha beta transA transB"},
+    {"GroupedMatMul", 29, lower_grouped_matmul, .dtypes = OM_FLOATS, .indices = OM_OPERAND(2), .inputs = 4,
+     .attributes = "transB"},
+    {"MatMul", 1, lower_matmul, .dtypes = OM_NUMERIC, .inputs = 2},
     {0},
 };

@@ -219,25 +219,32 @@ static void lower_lrn(om_graph *g, const om_node *n)
 static void lower_mean_variance_norm(om_graph *g, const om_node *n)
 {
     om_value x = om_input(g, n, 0), wide = om_as_f32(g, x);
-    om_ints axes =
-        om_attr_flag(g, n, "across_channels") ? om_axes_from(x, 0) : om_attr_ints(g, n, "axes", OM_INTS(0, 2, 3));
+    om_ints axes = om_attr_ints(g, n, "axes", OM_INTS(0, 2, 3));
+    if (axes.count == 0 || om_attr_flag(g, n, "across_channels"))
+        axes = om_axes_from(x, 0);
     om_value centred = om_sub(g, wide, om_reduce(g, OM_REDUCE_MEAN, wide, axes, true));
-    om_value deviation = om_plus(g, om_unary(g, OM_SQRT, mean_square(g, centred, axes)), 1e-9);
+    om_value deviation =
+        om_plus(g, om_unary(g, OM_SQRT, mean_square(g, centred, axes)), om_attr_real(g, n, "epsilon", 1e-9));
     om_value y = om_attr_int(g, n, "normalize_variance", 1) ? om_div(g, centred, deviation) : centred;
     om_set_output(g, n, 0, om_cast(g, y, om_dtype_of(x)));
 }
 
 const om_onnx_op om_norm_ops[] = {
     {"BatchNormalization", 7, lower_batch_norm, .dtypes = OM_FLOATS, .refuse = refuse_old_training,
-     .result = batch_norm_result},
-    {"GroupNormalization", 18, lower_group_norm, .dtypes = OM_FLOATS},
-    {"InstanceNormalization", 6, lower_instance_norm, .dtypes = OM_FLOATS},
+     .result = batch_norm_result, .inputs = 5, .outputs = 5, .attributes = "epsilon momentum spatial training_mode"},
+    {"GroupNormalization", 18, lower_group_norm, .dtypes = OM_FLOATS, .inputs = 3,
+     .attributes = "epsilon num_groups stash_type"},
+    {"InstanceNormalization", 6, lower_instance_norm, .dtypes = OM_FLOATS, .inputs = 3, .attributes = "epsilon"},
     /* ONNX Runtime had this one, and has the next, in the standard domain at every opset. */
-    {"LayerNormalization", 1, lower_layer_norm, .dtypes = OM_FLOATS, .result = layer_norm_result},
-    {"SimplifiedLayerNormalization", 1, lower_rms_norm, .dtypes = OM_FLOATS, .result = rms_norm_result},
-    {"LpNormalization", 1, lower_lp_norm, .dtypes = OM_FLOATS},
-    {"LRN", 1, lower_lrn, .dtypes = OM_FLOATS},
-    {"MeanVarianceNormalization", 1, lower_mean_variance_norm, .dtypes = OM_FLOATS},
-    {"RMSNormalization", 23, lower_rms_norm, .dtypes = OM_FLOATS, .result = rms_norm_result},
+    {"LayerNormalization", 1, lower_layer_norm, .dtypes = OM_FLOATS, .result = layer_norm_result, .inputs = 3,
+     .outputs = 3, .attributes = "axis epsilon stash_type"},
+    {"SimplifiedLayerNormalization", 1, lower_rms_norm, .dtypes = OM_FLOATS, .result = rms_norm_result, .inputs = 2,
+     .outputs = 2, .attributes = "axis epsilon stash_type"},
+    {"LpNormalization", 1, lower_lp_norm, .dtypes = OM_FLOATS, .inputs = 1, .attributes = "axis p"},
+    {"LRN", 1, lower_lrn, .dtypes = OM_FLOATS, .inputs = 1, .attributes = "alpha beta bias size"},
+    {"MeanVarianceNormalization", 1, lower_mean_variance_norm, .dtypes = OM_FLOATS, .inputs = 1,
+     .attributes = "across_channels axes epsilon normalize_variance"},
+    {"RMSNormalization", 23, lower_rms_norm, .dtypes = OM_FLOATS, .result = rms_norm_result, .inputs = 2,
+     .attributes = "axis epsilon stash_type"},
     {0},
 };

@@ -267,9 +267,14 @@ static void lower_recurrent(om_graph *g, const om_node *n)
 #define UNROLLED .dtypes = OM_FLOATS, OM_UNROLLED_NOTE
 
 const om_onnx_op om_recurrent_ops[] = {
-    {"DynamicQuantizeLSTM", 1, lower_recurrent, QUANTISED_LSTM, OM_MICROSOFT, UNROLLED},
-    {"GRU", 7, lower_recurrent, GRU, UNROLLED},
-    {"LSTM", 7, lower_recurrent, LSTM, UNROLLED},
-    {"RNN", 7, lower_recurrent, RNN, UNROLLED},
+    {"DynamicQuantizeLSTM", 1, lower_recurrent, QUANTISED_LSTM, OM_MICROSOFT, UNROLLED, .inputs = 12, .outputs = 3,
+     .attributes = "activation_alpha activation_beta activations clip direction hidden_size input_forget"},
+    {"GRU", 7, lower_recurrent, GRU, UNROLLED, .inputs = 6, .outputs = 2,
+     .attributes =
+         "activation_alpha activation_beta activations clip direction hidden_size layout linear_before_reset"},
+    {"LSTM", 7, lower_recurrent, LSTM, UNROLLED, .inputs = 8, .outputs = 3,
+     .attributes = "activation_alpha activation_beta activations clip direction hidden_size input_forget layout"},
+    {"RNN", 7, lower_recurrent, RNN, UNROLLED, .inputs = 6, .outputs = 2,
+     .attributes = "activation_alpha activation_beta activations clip direction hidden_size layout"},
     {0},
 };

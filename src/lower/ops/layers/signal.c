@@ -185,7 +185,11 @@ static void lower_window(om_graph *g, const om_node *n)
     double *window = OM_REQUIRE(g, size >= 0, "the size is missing or negative") ? om_new_table(g, size, 1) : NULL;
     if (!window)
         return;
-    const double *a = terms[n->variant];
+    double a[] = {terms[n->variant][0], terms[n->variant][1], terms[n->variant][2]};
+    if (n->variant == HAMMING && n->opset >= 29) {
+        a[0] = om_attr_real(g, n, "alpha", 0.54F);
+        a[1] = -om_attr_real(g, n, "beta", 0.46F);
+    }
     double period = (double)(om_attr_int(g, n, "periodic", 1) ? size : size - 1);
     for (int64_t i = 0; i < size; i++) {
         double angle = TURN * (double)i / period;
@@ -234,11 +238,14 @@ static void lower_mel_weight_matrix(om_graph *g, const om_node *n)
 #define WINDOW(which) 17, lower_window, which, .known = OM_OPERAND(0), .result = table_result
 
 const om_onnx_op om_signal_ops[] = {
-    {"BlackmanWindow", WINDOW(BLACKMAN)},
-    {"DFT", 17, lower_dft, BY_MATRICES, .known = OM_OPERAND(1) | OM_OPERAND(2)},
-    {"HammingWindow", WINDOW(HAMMING)},
-    {"HannWindow", WINDOW(HANN)},
-    {"MelWeightMatrix", 17, lower_mel_weight_matrix, .known = OM_OPERAND(5) - 1, .result = table_result},
-    {"STFT", 17, lower_stft, BY_MATRICES, .known = OM_OPERAND(1) | OM_OPERAND(3)},
+    {"BlackmanWindow", WINDOW(BLACKMAN), .inputs = 1, .attributes = "output_datatype periodic"},
+    {"DFT", 17, lower_dft, BY_MATRICES, .known = OM_OPERAND(1) | OM_OPERAND(2), .inputs = 3,
+     .attributes = "axis inverse onesided"},
+    {"HammingWindow", WINDOW(HAMMING), .inputs = 1, .attributes = "alpha beta output_datatype periodic"},
+    {"HannWindow", WINDOW(HANN), .inputs = 1, .attributes = "output_datatype periodic"},
+    {"MelWeightMatrix", 17, lower_mel_weight_matrix, .known = OM_OPERAND(5) - 1, .result = table_result, .inputs = 5,
+     .attributes = "output_datatype"},
+    {"STFT", 17, lower_stft, BY_MATRICES, .known = OM_OPERAND(1) | OM_OPERAND(3), .inputs = 4,
+     .attributes = "onesided"},
     {0},
 };

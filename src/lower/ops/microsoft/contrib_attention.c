@@ -29,23 +29,47 @@ static om_value unpadded(om_graph *g, const om_attending *a, om_value mask)
                      om_binary(g, OM_GREATER_EQUAL, keys, per_sequence(g, mask, batch, batch)));
 }
 
-/* Sets the first output. Padding only lowers a score by mask_filter_value, while what is not causal is out. */
+/* The last query sees every key, even where there are more new keys than queries. NULL if all do. */
+static om_value causal_keys(om_graph *g, const om_node *n, const om_attending *a, int64_t past)
+{
+    int64_t earlier = om_dim(a->query, 2) - 1;
+    if (!om_attr_flag(g, n, "unidirectional") || earlier <= 0)
+        return NULL;
+    om_value first = om_fill(g, OM_I32, OM_INTS(earlier, 1), (double)past);
+    return om_causal(g, a, om_pad_axis(g, first, 0, 0, 1, (double)om_dim(a->key, 2)));
+}
+
+/* Padding only lowers a score, by `filter`, so a query that sees nothing but padding still attends to it. The CPU
+ * provider adds in float32, where the scores survive a moderate filter and are rounded away by a huge one. What
+ * float16 does depends on whether the attention is fused, so there the outcome is spelled out. */
+static void mask_padding(om_graph *g, om_attending *a, om_value allowed, om_value causal, double filter)
+{
+    const double rounds_scores_away = -0x1p26;
+    om_value zero = om_like(g, a->query, 0);
+    if (om_dtype_of(zero) == OM_F16) {
+        om_value seen = om_cast(g, causal ? om_binary(g, OM_LOGICAL_AND, allowed, causal) : allowed, OM_I32);
+        om_value sees_a_key = om_binary_scalar(g, OM_GREATER, om_reduce(g, OM_REDUCE_MAX, seen, OM_INTS(3), true), 0);
+        allowed = om_binary(g, OM_LOGICAL_OR, allowed, om_unary(g, OM_LOGICAL_NOT, sees_a_key));
+        if (filter <= rounds_scores_away) {
+            a->query = om_zero_unless(g, sees_a_key, a->query);
+            a->mask = a->mask ? om_zero_unless(g, sees_a_key, a->mask) : NULL;
+        }
+    }
+    /* A model that was converted to float16 keeps float32's lowest value as its filter. */
+    om_value lowered = om_like(g, zero, fmax(filter, om_dtype_lowest(om_dtype_of(zero))));
+    a->mask = om_accumulate(g, om_select(g, allowed, zero, lowered), a->mask);
+}
+
+/* Sets the first output. */
 static void attend_masked(om_graph *g, const om_node *n, om_attending a, om_value padding, om_value bias, int64_t past)
 {
     a.scale = om_attr_real(g, n, "scale", 0);
-    if (padding) {
-        om_value allowed = unpadded(g, &a, padding), zero = om_like(g, a.query, 0);
-        /* A model that was converted to float16 keeps float32's lowest value here. */
-        double filter = fmax(om_attr_real(g, n, "mask_filter_value", -10000), om_dtype_lowest(om_dtype_of(zero)));
-        a.mask = om_select(g, allowed, zero, om_like(g, zero, filter));
-    }
-    a.mask = om_accumulate(g, a.mask, bias);
-    int64_t earlier = om_dim(a.query, 2) - 1;
-    if (om_attr_flag(g, n, "unidirectional") && earlier > 0) {
-        /* The last query sees every key, even where there are more new keys than queries. */
-        om_value first = om_fill(g, OM_I32, OM_INTS(earlier, 1), (double)past);
-        om_make_causal(g, &a, om_pad_axis(g, first, 0, 0, 1, (double)om_dim(a.key, 2)));
-    }
+    a.mask = bias;
+    om_value causal = causal_keys(g, n, &a, past);
+    if (padding)
+        mask_padding(g, &a, unpadded(g, &a, padding), causal, om_attr_real(g, n, "mask_filter_value", -10000));
+    if (causal)
+        om_allow_only(g, &a, causal);
     om_set_output(g, n, 0, om_merge_heads(g, om_attend(g, &a, OM_ATTENDED)));
 }
 
@@ -108,13 +132,6 @@ static void lower_quantised_attention(om_graph *g, const om_node *n)
     attend_to_self(g, n, projected, padding, om_optional_input(g, n, PAST), NULL);
 }
 
-static const char shared_buffers[] = "it updates its cache in place, for beam search or on a GPU";
-
-static const char *refuse_attention(const om_node *n)
-{
-    return om_attr_flag(NULL, n, "past_present_share_buffer") ? shared_buffers : NULL;
-}
-
 /* The query (0), key or value of MultiHeadAttention. Without inputs of their own, the last two or all three are packed
  * as [batch, positions, heads, 2 or 3, features]. */
 static om_value projection_input(om_graph *g, const om_node *n, int which)
@@ -152,19 +169,16 @@ static void lower_multi_head_attention(om_graph *g, const om_node *n)
     attend_masked(g, n, a, padding, om_optional_input(g, n, SCORE_BIAS), past_key ? om_dim(past_key, 2) : 0);
 }
 
-static const char *refuse_multi_head_attention(const om_node *n)
-{
-    if (om_has_input(n, 8) || om_has_input(n, 9))
-        return shared_buffers;
-    return om_wants_output(n, 3) ? "its scores are an output" : NULL;
-}
-
 const om_onnx_op om_contrib_attention_ops[] = {
-    {"Attention", 1, lower_attention, .domain = OM_MICROSOFT, .dtypes = OM_FLOATS, .refuse = refuse_attention,
-     .note = "no past_present_share_buffer"},
+    {"Attention", 1, lower_attention, .domain = OM_MICROSOFT, .dtypes = OM_FLOATS,
+     .note = "no past_present_share_buffer", .inputs = 7, .outputs = 2,
+     .attributes = "do_rotary mask_filter_value num_heads past_present_share_buffer=0 qkv_hidden_sizes "
+                   "rotary_embedding_dim scale unidirectional"},
     {"MultiHeadAttention", 1, lower_multi_head_attention, .domain = OM_MICROSOFT, .dtypes = OM_FLOATS,
-     .refuse = refuse_multi_head_attention, .note = "no shared cache or output of scores"},
+     .note = "no shared cache or output of scores", .inputs = 8, .outputs = 3,
+     .attributes = "mask_filter_value num_heads scale unidirectional"},
     {"QAttention", 1, lower_quantised_attention, .domain = OM_MICROSOFT, .dtypes = OM_INTEGERS,
-     .refuse = refuse_attention, .result = om_yields_third, .note = "no past_present_share_buffer"},
+     .result = om_yields_third, .note = "no past_present_share_buffer", .inputs = 9, .outputs = 2,
+     .attributes = "do_rotary mask_filter_value num_heads past_present_share_buffer=0 scale unidirectional"},
     {0},
 };

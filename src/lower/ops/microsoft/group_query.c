@@ -61,8 +61,13 @@ static om_value appended(om_graph *g, om_value past, om_value news, om_value fir
     if (!past || om_is_all(g, first, 0))
         return om_pad_axis(g, news, 2, 0, capacity - count, 0);
     om_value places = om_along(g, om_iota(g, OM_I32, capacity), 2, 4), offsets = om_sub(g, places, first);
-    om_value is_new = om_binary(g, OM_EQUAL, offsets, om_along(g, om_iota(g, OM_I32, count), 3, 4));
-    om_value placed = om_matmul(g, om_cast(g, is_new, om_dtype_of(news)), news);
+    om_value sources = om_clip(g, offsets, 0, (double)count - 1), placed = news;
+    if (count > 1 && om_count(first) == 1)
+        placed = om_gather(g, news, om_reshape(g, sources, OM_INTS(capacity)), 2);
+    else if (count > 1)
+        placed = om_gather_along_axis(
+            g, news, om_broadcast(g, sources, OM_INTS(om_dim(news, 0), om_dim(news, 1), capacity, om_dim(news, 3))), 2);
+    placed = om_zero_unless(g, om_binary_scalar(g, OM_LESS, offsets, (double)count), placed);
     om_value is_past = om_binary_scalar(g, OM_LESS, offsets, 0);
     return om_select(g, is_past, om_pad_axis(g, past, 2, 0, capacity - om_dim(past, 2), 0), placed);
 }
@@ -72,7 +77,7 @@ static void mask_grouped(om_graph *g, const om_node *n, om_attending *a, om_valu
     om_value bias = om_optional_input(g, n, IN_BIAS);
     if (bias)
         a->mask = om_pad_axis(g, bias, -1, 0, OM_MAX(om_dim(a->key, 2) - om_dim(bias, -1), 0), 0);
-    om_make_causal(g, a, first);
+    om_allow_only(g, a, om_causal(g, a, first));
     int64_t window = om_attr_int(g, n, "local_window_size", -1);
     if (window >= 0 && window < om_dim(a->key, 2)) {
         om_value keys = om_key_positions(g, a), age = om_sub(g, om_query_positions(g, a, first), keys);
@@ -161,12 +166,16 @@ static const char *refuse_group_query_attention(const om_node *n)
         return "its cache is quantised";
     if (slides(n) && om_has_input(n, IN_BIAS))
         return "it has a bias for positions that its sliding cache has dropped";
-    return om_wants_output(n, 3) ? "its scores are an output" : NULL;
+    return NULL;
 }
 
 const om_onnx_op om_group_query_ops[] = {
     {"GroupQueryAttention", 1, lower_group_query_attention, .domain = OM_MICROSOFT, .dtypes = OM_FLOATS,
      .known = OM_OPERAND(IN_TOTAL), .indices = OM_OPERAND(IN_POSITIONS), .refuse = refuse_group_query_attention,
-     .note = "causal; no quantised cache, query_seqlens, output of scores, or bias with a sliding cache"},
+     .note = "causal; no quantised cache, query_seqlens, output of scores, or bias with a sliding cache", .inputs = 16,
+     .outputs = 3,
+     .attributes = "causal=1 do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads local_window_size "
+                   "num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved scale sliding_window_cache "
+                   "smooth_softmax softcap v_quant_type"},
     {0},
 };

@@ -174,10 +174,13 @@ static void lower_gather_block_quantized(om_graph *g, const om_node *n)
 
 const om_onnx_op om_packed_weight_ops[] = {
     {"GatherBlockQuantized", 1, lower_gather_block_quantized, .domain = OM_MICROSOFT, .dtypes = OM_INTEGERS,
-     .indices = OM_OPERAND(1), .result = om_yields_third},
+     .indices = OM_OPERAND(1), .result = om_yields_third, .inputs = 4,
+     .attributes = "bits block_size gather_axis quantize_axis"},
     {"MatMulBnb4", 1, lower_matmul_bnb4, .domain = OM_MICROSOFT, .dtypes = OM_FLOATS, .refuse = refuse_untransposed,
-     .note = "the weight is stored as floats"},
+     .note = "the weight is stored as floats", .inputs = 3,
+     .attributes = "K N block_size quant_type training_mode transB"},
     {"MatMulNBits", 1, lower_matmul_nbits, .domain = OM_MICROSOFT, .dtypes = OM_FLOATS,
-     .note = "activations are not quantised, whatever the accuracy_level"},
+     .note = "activations are not quantised, whatever the accuracy_level", .inputs = 6,
+     .attributes = "K N accuracy_level bits block_size weight_prepacked=0"},
     {0},
 };

@@ -121,11 +121,25 @@ static om_value without_masked_rows(om_graph *g, om_value x)
     return om_select(g, om_binary_scalar(g, OM_GREATER_EQUAL, x, 0), x, om_like(g, x, -1));
 }
 
+/* The type in which QuantizeLinear divides. Before opset 23 ONNX did not say, and the CPU provider takes float32. */
+static om_dtype division_dtype(const om_node *n)
+{
+    if (om_attr_flag(NULL, n, "precision"))
+        return om_onnx_dtype(om_attr_elem_type(NULL, n, "precision", 0));
+    return n->opset >= 23 && om_onnx_dtype(om_input_elem_type(n, 1)) == OM_F16 ? OM_F16 : OM_F32;
+}
+
+static const char *refuse_precision(const om_node *n)
+{
+    om_dtype dtype = division_dtype(n);
+    return dtype == OM_F16 || dtype == OM_F32 ? NULL : "its 'precision' is neither float16 nor float32";
+}
+
 static void lower_quantize(om_graph *g, const om_node *n)
 {
     om_quantised q = linear_operands(g, n);
-    om_value x = om_as_f32(g, without_masked_rows(g, q.data));
-    om_value steps = om_div(g, x, unblocked(g, &q, om_as_f32(g, q.scale)));
+    om_value x = om_cast(g, without_masked_rows(g, q.data), division_dtype(n));
+    om_value steps = om_as_f32(g, om_div(g, x, unblocked(g, &q, om_cast(g, q.scale, division_dtype(n)))));
     om_value zero = unblocked(g, &q, om_as_f32(g, q.zero));
     om_set_output(g, n, 0, om_requantised(g, steps, zero, quantize_result(n, NULL, 0)));
 }
@@ -177,10 +191,12 @@ static int dynamic_quantize_result(const om_node *n, const int *in, int output)
 #define DEQUANTIZE lower_dequantize, .dtypes = OM_INTEGERS, .result = dequantize_result
 
 const om_onnx_op om_quantise_ops[] = {
-    {"DequantizeLinear", 10, DEQUANTIZE},
-    {"DequantizeLinear", 1, DEQUANTIZE, .domain = OM_MICROSOFT},
-    {"DynamicQuantizeLinear", 11, lower_dynamic_quantize, .dtypes = OM_ONLY(OM_F32), .result = dynamic_quantize_result},
-    {"QuantizeLinear", 10, QUANTIZE},
-    {"QuantizeLinear", 1, QUANTIZE, .domain = OM_MICROSOFT},
+    {"DequantizeLinear", 10, DEQUANTIZE, .inputs = 3, .attributes = "axis block_size output_dtype"},
+    {"DequantizeLinear", 1, DEQUANTIZE, .domain = OM_MICROSOFT, .inputs = 3, .attributes = "axis"},
+    {"DynamicQuantizeLinear", 11, lower_dynamic_quantize, .dtypes = OM_ONLY(OM_F32), .result = dynamic_quantize_result,
+     .inputs = 1, .outputs = 3},
+    {"QuantizeLinear", 10, QUANTIZE, .refuse = refuse_precision, .note = "divides in float16 or float32", .inputs = 3,
+     .attributes = "axis block_size output_dtype precision saturate"},
+    {"QuantizeLinear", 1, QUANTIZE, .domain = OM_MICROSOFT, .inputs = 3, .attributes = "axis"},
     {0},
 };

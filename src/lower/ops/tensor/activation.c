@@ -87,18 +87,29 @@ static void lower_hard_swish(om_graph *g, const om_node *n)
     om_set_output(g, n, 0, om_mul(g, x, om_sigmoid_hard(g, x, 1.0F / 6, 0.5)));
 }
 
+enum { PLAIN, GATING };
+
+/* In GeGLU and SwiGLU the activation gates a second input. */
+static void set_activation(om_graph *g, const om_node *n, om_value y)
+{
+    om_value gated = n->variant == GATING ? om_required_input(g, n, 1, om_shape(y)) : NULL;
+    y = gated ? om_mul(g, y, om_cast(g, gated, om_dtype_of(y))) : y;
+    om_set_output(g, n, 0, om_cast(g, y, om_dtype_of(om_input(g, n, 0))));
+}
+
 static void lower_swish(om_graph *g, const om_node *n)
 {
     om_value x = om_input(g, n, 0);
     om_value scaled = om_times(g, x, om_attr_real(g, n, "alpha", 1));
-    om_set_output(g, n, 0, om_mul(g, x, om_unary(g, OM_SIGMOID, scaled)));
+    set_activation(g, n, om_mul(g, x, om_unary(g, OM_SIGMOID, scaled)));
 }
 
 static void lower_gelu(om_graph *g, const om_node *n)
 {
     static const char *const modes[] = {[OM_GELU_EXACT] = "none", [OM_GELU_TANH] = "tanh", NULL};
     om_value x = om_input(g, n, 0);
-    om_set_output(g, n, 0, om_gelu(g, x, (om_gelu_mode)om_attr_choice(g, n, "approximate", modes)));
+    x = n->variant == GATING ? om_as_wide_float(g, x) : x;
+    set_activation(g, n, om_gelu(g, x, (om_gelu_mode)om_attr_choice(g, n, "approximate", modes)));
 }
 
 static void lower_softplus(om_graph *g, const om_node *n)
@@ -130,13 +141,19 @@ static om_value hardmax(om_graph *g, om_value x, int axis)
     return om_cast(g, is_best, om_dtype_of(x));
 }
 
+/* In float16 the sum would round to 1, and the logarithm of a probability near 1 to 0. */
+static om_value log_softmax(om_graph *g, om_value x, int axis)
+{
+    return om_cast(g, om_log_softmax(g, om_as_wide_float(g, x), axis), om_dtype_of(x));
+}
+
 enum { SOFTMAX, LOG_SOFTMAX, HARDMAX };
 
 /* Before opset 13 these work on all the axes from `axis` on, as if they were one. */
 static void lower_along_axis(om_graph *g, const om_node *n)
 {
     static om_value (*const functions[])(om_graph *, om_value, int) = {
-        [SOFTMAX] = om_softmax, [LOG_SOFTMAX] = om_log_softmax, [HARDMAX] = hardmax};
+        [SOFTMAX] = om_softmax, [LOG_SOFTMAX] = log_softmax, [HARDMAX] = hardmax};
     om_value x = om_input(g, n, 0);
     int axis = om_attr_axis(g, n, "axis", n->opset < 13 ? 1 : -1, om_rank(x));
     om_ints shape = om_shape(x);
@@ -149,25 +166,27 @@ static void lower_along_axis(om_graph *g, const om_node *n)
 }
 
 const om_onnx_op om_activation_ops[] = {
-    {"Celu", 12, .lower = lower_celu},
-    {"Elu", 6, .lower = lower_elu},
-    {"Gelu", 20, .lower = lower_gelu},
-    {"HardSigmoid", 6, .lower = lower_hard_sigmoid},
-    {"HardSwish", 14, .lower = lower_hard_swish},
-    {"Hardmax", 1, .lower = lower_along_axis, .variant = HARDMAX},
-    {"LeakyRelu", 6, .lower = lower_leaky_relu},
-    {"LogSoftmax", 1, .lower = lower_along_axis, .variant = LOG_SOFTMAX},
-    {"Mish", 18, .lower = lower_mish},
-    {"PRelu", 7, .lower = lower_prelu},
-    {"Relu", 6, .lower = lower_relu},
-    {"Selu", 6, .lower = lower_selu},
-    {"Shrink", 9, .lower = lower_shrink},
-    {"Sigmoid", 6, .lower = om_lower_unary, .variant = OM_SIGMOID},
-    {"Softmax", 1, .lower = lower_along_axis, .variant = SOFTMAX},
-    {"Softplus", 1, .lower = lower_softplus},
-    {"Softsign", 1, .lower = lower_softsign},
-    {"Swish", 24, .lower = lower_swish},
-    {"Tanh", 6, .lower = om_lower_unary, .variant = OM_TANH},
-    {"ThresholdedRelu", 1, .lower = lower_thresholded_relu},
+    {"Celu", 12, .lower = lower_celu, .inputs = 1, .attributes = "alpha"},
+    {"Elu", 6, .lower = lower_elu, .inputs = 1, .attributes = "alpha"},
+    {"GeGLU", 29, .lower = lower_gelu, .variant = GATING, .inputs = 2, .attributes = "approximate"},
+    {"Gelu", 20, .lower = lower_gelu, .inputs = 1, .attributes = "approximate"},
+    {"HardSigmoid", 6, .lower = lower_hard_sigmoid, .inputs = 1, .attributes = "alpha beta"},
+    {"HardSwish", 14, .lower = lower_hard_swish, .inputs = 1},
+    {"Hardmax", 1, .lower = lower_along_axis, .variant = HARDMAX, .inputs = 1, .attributes = "axis"},
+    {"LeakyRelu", 6, .lower = lower_leaky_relu, .inputs = 1, .attributes = "alpha"},
+    {"LogSoftmax", 1, .lower = lower_along_axis, .variant = LOG_SOFTMAX, .inputs = 1, .attributes = "axis"},
+    {"Mish", 18, .lower = lower_mish, .inputs = 1},
+    {"PRelu", 7, .lower = lower_prelu, .inputs = 2},
+    {"Relu", 6, .lower = lower_relu, .inputs = 1},
+    {"Selu", 6, .lower = lower_selu, .inputs = 1, .attributes = "alpha gamma"},
+    {"Shrink", 9, .lower = lower_shrink, .inputs = 1, .attributes = "bias lambd"},
+    {"Sigmoid", 6, .lower = om_lower_unary, .variant = OM_SIGMOID, .inputs = 1},
+    {"Softmax", 1, .lower = lower_along_axis, .variant = SOFTMAX, .inputs = 1, .attributes = "axis"},
+    {"Softplus", 1, .lower = lower_softplus, .inputs = 1},
+    {"Softsign", 1, .lower = lower_softsign, .inputs = 1},
+    {"SwiGLU", 28, .lower = lower_swish, .variant = GATING, .inputs = 2, .attributes = "alpha"},
+    {"Swish", 24, .lower = lower_swish, .inputs = 1, .attributes = "alpha"},
+    {"Tanh", 6, .lower = om_lower_unary, .variant = OM_TANH, .inputs = 1},
+    {"ThresholdedRelu", 1, .lower = lower_thresholded_relu, .inputs = 1, .attributes = "alpha"},
     {0},
 };

@@ -109,6 +109,31 @@ static void lower_atanh(om_graph *g, const om_node *n)
     om_set_output(g, n, 0, om_cast(g, with_series_near_zero(g, x, 1.0 / 3, y), om_dtype_of(given)));
 }
 
+/* Near 0, where 1 + x loses the digits of x: x + c[0] x^2 + c[1] x^3 + c[2] x^4. */
+static om_value with_quartic_near_zero(om_graph *g, om_value x, const double *c, om_value elsewhere)
+{
+    om_value factor = om_plus(g, om_times(g, x, c[2]), c[1]);
+    factor = om_plus(g, om_mul(g, x, om_plus(g, om_mul(g, x, factor), c[0])), 1);
+    om_value near = om_binary_scalar(g, OM_LESS, om_unary(g, OM_ABS, x), om_dtype_of(x) == OM_F64 ? 1e-3 : 0.04);
+    return om_select(g, near, om_mul(g, x, factor), elsewhere);
+}
+
+static void lower_expm1(om_graph *g, const om_node *n)
+{
+    static const double series[] = {1.0 / 2, 1.0 / 6, 1.0 / 24};
+    om_value given = om_input(g, n, 0), x = om_as_wide_float(g, given);
+    om_value y = with_quartic_near_zero(g, x, series, om_plus(g, om_unary(g, OM_EXP, x), -1));
+    om_set_output(g, n, 0, om_cast(g, y, om_dtype_of(given)));
+}
+
+static void lower_log1p(om_graph *g, const om_node *n)
+{
+    static const double series[] = {-1.0 / 2, 1.0 / 3, -1.0 / 4};
+    om_value given = om_input(g, n, 0), x = om_as_wide_float(g, given);
+    om_value y = with_quartic_near_zero(g, x, series, om_unary(g, OM_LOG, om_plus(g, x, 1)));
+    om_set_output(g, n, 0, om_cast(g, y, om_dtype_of(given)));
+}
+
 static void lower_div(om_graph *g, const om_node *n)
 {
     om_value x = om_input(g, n, 0);
@@ -140,19 +165,27 @@ static om_value float_remainder(om_graph *g, om_value x, om_value y)
     return om_select(g, om_binary(g, OM_LESS, a, b), x, r); /* an infinite y has made r NaN */
 }
 
+/* From the remainder that has the sign of the dividend to the one that has the sign of the divisor, y. */
+static om_value with_sign_of(om_graph *g, om_value remainder, om_value y)
+{
+    om_value opposed = om_binary_scalar(g, OM_LESS, om_mul(g, remainder, om_unary(g, OM_SIGN, y)), 0);
+    return om_select(g, opposed, om_add(g, remainder, y), remainder);
+}
+
 static void lower_mod(om_graph *g, const om_node *n)
 {
     om_value x = om_input(g, n, 0);
     om_value y = om_input(g, n, 1);
-    if (!om_attr_flag(g, n, "fmod")) {
-        om_set_output(g, n, 0, om_floor_mod(g, x, y));
-    } else if (om_is_float(om_dtype_of(x))) {
-        om_value wide = om_as_wide_float(g, x);
-        om_value r = float_remainder(g, wide, om_cast(g, y, om_dtype_of(wide)));
-        om_set_output(g, n, 0, om_cast(g, r, om_dtype_of(x)));
-    } else {
+    bool truncates = om_attr_flag(g, n, "fmod");
+    if (om_is_float(om_dtype_of(x))) {
+        om_value wide = om_as_wide_float(g, x), divisor = om_cast(g, y, om_dtype_of(wide));
+        om_value r = float_remainder(g, wide, divisor);
+        om_set_output(g, n, 0, om_cast(g, truncates ? r : with_sign_of(g, r, divisor), om_dtype_of(x)));
+    } else if (truncates) {
         om_value multiple = om_mul(g, om_div(g, x, y), y);
         om_set_output(g, n, 0, om_sub(g, x, multiple));
+    } else {
+        om_set_output(g, n, 0, om_floor_mod(g, x, y));
     }
 }
 
@@ -245,42 +278,47 @@ static bool subtraction_wraps(const om_node *n)
 #define WRAP_NOTE "uint32 and uint64 only where it folds"
 
 const om_onnx_op om_elementwise_ops[] = {
-    {"Abs", 6, .lower = om_lower_unary, .variant = OM_ABS},
-    {"Acos", 7, .lower = om_lower_unary, .variant = OM_ACOS},
-    {"Acosh", 9, .lower = lower_acosh},
-    {"Add", 7, .lower = om_lower_binary, .variant = OM_ADD},
-    {"Asin", 7, .lower = om_lower_unary, .variant = OM_ASIN},
-    {"Asinh", 9, .lower = lower_asinh},
-    {"Atan", 7, .lower = om_lower_unary, .variant = OM_ATAN},
-    {"Atanh", 9, .lower = lower_atanh},
-    {"Ceil", 6, .lower = om_lower_unary, .variant = OM_CEIL},
-    {"Clip", 6, .lower = lower_clip, .any_low = OM_OPERAND(1), .any_high = OM_OPERAND(2)},
-    {"Cos", 7, .lower = om_lower_unary, .variant = OM_COS},
-    {"Cosh", 9, .lower = om_lower_unary, .variant = OM_COSH},
-    {"Div", 7, .lower = lower_div},
+    {"Abs", 6, .lower = om_lower_unary, .variant = OM_ABS, .inputs = 1},
+    {"Acos", 7, .lower = om_lower_unary, .variant = OM_ACOS, .inputs = 1},
+    {"Acosh", 9, .lower = lower_acosh, .inputs = 1},
+    {"Add", 7, .lower = om_lower_binary, .variant = OM_ADD, .inputs = 2},
+    {"Asin", 7, .lower = om_lower_unary, .variant = OM_ASIN, .inputs = 1},
+    {"Asinh", 9, .lower = lower_asinh, .inputs = 1},
+    {"Atan", 7, .lower = om_lower_unary, .variant = OM_ATAN, .inputs = 1},
+    {"Atanh", 9, .lower = lower_atanh, .inputs = 1},
+    {"Ceil", 6, .lower = om_lower_unary, .variant = OM_CEIL, .inputs = 1},
+    {"Clip", 6, .lower = lower_clip, .any_low = OM_OPERAND(1), .any_high = OM_OPERAND(2), .inputs = 3,
+     .attributes = "max min"},
+    {"Cos", 7, .lower = om_lower_unary, .variant = OM_COS, .inputs = 1},
+    {"Cosh", 9, .lower = om_lower_unary, .variant = OM_COSH, .inputs = 1},
+    {"Div", 7, .lower = lower_div, .inputs = 2},
     {"Dropout", 7, .lower = lower_dropout, .unread = OM_OPERAND(1) | OM_OPERAND(2), .refuse = refuse_dropout,
-     .result = dropout_result, .note = "not in training mode"},
-    {"Erf", 9, .lower = lower_erf},
-    {"Exp", 6, .lower = om_lower_unary, .variant = OM_EXP},
-    {"Floor", 6, .lower = om_lower_unary, .variant = OM_FLOOR},
-    {"Identity", 1, .lower = lower_identity, .form = same_form},
-    {"Log", 6, .lower = om_lower_unary, .variant = OM_LOG},
-    {"Max", 6, .lower = lower_variadic, .variant = OM_MAXIMUM, .any_low = OM_EVERY_OPERAND},
-    {"Mean", 6, .lower = lower_mean},
-    {"Min", 6, .lower = lower_variadic, .variant = OM_MINIMUM, .any_high = OM_EVERY_OPERAND},
+     .result = dropout_result, .note = "not in training mode", .inputs = 3, .outputs = 2, .attributes = "ratio seed"},
+    {"Erf", 9, .lower = lower_erf, .inputs = 1},
+    {"Exp", 6, .lower = om_lower_unary, .variant = OM_EXP, .inputs = 1},
+    {"Expm1", 29, .lower = lower_expm1, .inputs = 1},
+    {"Floor", 6, .lower = om_lower_unary, .variant = OM_FLOOR, .inputs = 1},
+    {"Identity", 1, .lower = lower_identity, .form = same_form, .inputs = 1},
+    {"Log", 6, .lower = om_lower_unary, .variant = OM_LOG, .inputs = 1},
+    {"Log1p", 29, .lower = lower_log1p, .inputs = 1},
+    {"Max", 6, .lower = lower_variadic, .variant = OM_MAXIMUM, .any_low = OM_EVERY_OPERAND, .inputs = OM_VARIADIC},
+    {"Mean", 6, .lower = lower_mean, .inputs = OM_VARIADIC},
+    {"Min", 6, .lower = lower_variadic, .variant = OM_MINIMUM, .any_high = OM_EVERY_OPERAND, .inputs = OM_VARIADIC},
     {"Mod", 10, .lower = lower_mod, .wraps = subtraction_wraps,
-     .note = WRAP_NOTE "; a float remainder is as precise as the dividend, not exact"},
-    {"Mul", 7, .lower = om_lower_binary, .variant = OM_MUL},
-    {"Neg", 6, .lower = lower_neg},
-    {"Pow", 7, .lower = lower_pow, .note = "an integer to a float power that varies is exact only to 2^24"},
-    {"Reciprocal", 6, .lower = lower_reciprocal},
-    {"Round", 11, .lower = om_lower_unary, .variant = OM_ROUND},
-    {"Sign", 9, .lower = om_lower_unary, .variant = OM_SIGN},
-    {"Sin", 7, .lower = om_lower_unary, .variant = OM_SIN},
-    {"Sinh", 9, .lower = om_lower_unary, .variant = OM_SINH},
-    {"Sqrt", 6, .lower = om_lower_unary, .variant = OM_SQRT},
-    {"Sub", 7, .lower = om_lower_binary, .variant = OM_SUB, .wraps = subtraction_wraps, .note = WRAP_NOTE},
-    {"Sum", 6, .lower = lower_variadic, .variant = OM_ADD},
-    {"Tan", 7, .lower = om_lower_unary, .variant = OM_TAN},
+     .note = WRAP_NOTE "; a float remainder is as precise as the dividend, not exact", .inputs = 2,
+     .attributes = "fmod"},
+    {"Mul", 7, .lower = om_lower_binary, .variant = OM_MUL, .inputs = 2},
+    {"Neg", 6, .lower = lower_neg, .inputs = 1},
+    {"Pow", 7, .lower = lower_pow, .note = "an integer to a float power that varies is exact only to 2^24",
+     .inputs = 2},
+    {"Reciprocal", 6, .lower = lower_reciprocal, .inputs = 1},
+    {"Round", 11, .lower = om_lower_unary, .variant = OM_ROUND, .inputs = 1},
+    {"Sign", 9, .lower = om_lower_unary, .variant = OM_SIGN, .inputs = 1},
+    {"Sin", 7, .lower = om_lower_unary, .variant = OM_SIN, .inputs = 1},
+    {"Sinh", 9, .lower = om_lower_unary, .variant = OM_SINH, .inputs = 1},
+    {"Sqrt", 6, .lower = om_lower_unary, .variant = OM_SQRT, .inputs = 1},
+    {"Sub", 7, .lower = om_lower_binary, .variant = OM_SUB, .wraps = subtraction_wraps, .note = WRAP_NOTE, .inputs = 2},
+    {"Sum", 6, .lower = lower_variadic, .variant = OM_ADD, .inputs = OM_VARIADIC},
+    {"Tan", 7, .lower = om_lower_unary, .variant = OM_TAN, .inputs = 1},
     {0},
 };

@@ -98,10 +98,13 @@ static void lower_one_hot(om_graph *g, const om_node *n)
 }
 
 const om_onnx_op om_generator_ops[] = {
-    {"ConstantOfShape", 9, .lower = lower_constant_of_shape, .known = OM_OPERAND(0),
-     .result = constant_of_shape_result},
-    {"EyeLike", 9, .lower = lower_eye_like, .unread = OM_OPERAND(0), .result = om_yields_dtype_or_first},
-    {"OneHot", 9, .lower = lower_one_hot, .known = OM_OPERAND(1), .result = om_yields_third},
-    {"Range", 11, .lower = lower_range, .known = OM_OPERAND(0) | OM_OPERAND(1) | OM_OPERAND(2)},
+    {"ConstantOfShape", 9, .lower = lower_constant_of_shape, .known = OM_OPERAND(0), .result = constant_of_shape_result,
+     .inputs = 1, .attributes = "value"},
+    {"EyeLike", 9, .lower = lower_eye_like, .unread = OM_OPERAND(0), .result = om_yields_dtype_or_first, .inputs = 1,
+     .attributes = "dtype k"},
+    {"OneHot", 9, .lower = lower_one_hot, .known = OM_OPERAND(1), .result = om_yields_third, .inputs = 3,
+     .attributes = "axis"},
+    {"Range", 11, .lower = lower_range, .known = OM_OPERAND(0) | OM_OPERAND(1) | OM_OPERAND(2), .inputs = 3,
+     .attributes = "stash_type"},
     {0},
 };

@@ -43,19 +43,50 @@ static void lower_gather_elements(om_graph *g, const om_node *n)
     om_set_output(g, n, 0, om_gather_along_axis(g, within_reach(g, x, indices, axis), indices, axis));
 }
 
-static om_scatter_mode scatter_mode(om_graph *g, const om_node *n, om_value data)
-{
-    static const char *const names[] = {
-        [OM_SCATTER_UPDATE] = "none", [OM_SCATTER_ADD] = "add", [OM_SCATTER_MUL] = "mul",
-        [OM_SCATTER_MAX] = "max",     [OM_SCATTER_MIN] = "min", NULL};
-    om_scatter_mode mode = (om_scatter_mode)om_attr_choice(g, n, "reduction", names);
-    return mode == OM_SCATTER_ADD && om_dtype_of(data) == OM_BOOL ? OM_SCATTER_MAX : mode;
-}
-
 /* Scatters reduce numbers, so bool is taken as 0 and 1. */
 static om_value as_number(om_graph *g, om_value x)
 {
     return om_dtype_of(x) == OM_BOOL ? om_cast(g, x, OM_I32) : x;
+}
+
+/* ScatterElements along `axis`, or ScatterND if that is negative. */
+static om_value scattered(om_graph *g, om_value data, om_value indices, om_value updates, int axis,
+                          om_scatter_mode mode)
+{
+    return axis < 0 ? om_scatter_nd(g, data, indices, updates, mode)
+                    : om_scatter_along_axis(g, data, indices, updates, axis, mode);
+}
+
+/* Each element's own value counts as one of those averaged. The mean of integers is rounded down. */
+static om_value scattered_mean(om_graph *g, om_value data, om_value indices, om_value updates, int axis)
+{
+    om_value wide = om_is_float(om_dtype_of(data)) ? om_as_wide_float(g, data) : om_cast(g, data, OM_I64);
+    om_dtype dtype = om_dtype_of(wide);
+    om_value sums = scattered(g, wide, indices, om_cast(g, updates, dtype), axis, OM_SCATTER_ADD);
+    om_value own = om_fill(g, dtype, om_shape(data), 1);
+    om_value counts = scattered(g, own, indices, om_fill(g, dtype, om_shape(updates), 1), axis, OM_SCATTER_ADD);
+    return om_cast(g, om_binary(g, om_is_float(dtype) ? OM_REAL_DIV : OM_FLOOR_DIV, sums, counts), om_dtype_of(data));
+}
+
+/* Scatters the node's updates into `data` with the node's reduction. */
+static om_value reduce_into(om_graph *g, const om_node *n, om_value data, int axis)
+{
+    enum { MEAN = OM_SCATTER_MIN + 1 };
+    static const char *const names[] = {[OM_SCATTER_UPDATE] = "none",
+                                        [OM_SCATTER_ADD] = "add",
+                                        [OM_SCATTER_MUL] = "mul",
+                                        [OM_SCATTER_MAX] = "max",
+                                        [OM_SCATTER_MIN] = "min",
+                                        [MEAN] = "mean",
+                                        NULL};
+    om_value indices = om_input(g, n, 1), updates = as_number(g, om_input(g, n, 2));
+    int mode = om_attr_choice(g, n, "reduction", names);
+    if (mode == MEAN)
+        return scattered_mean(g, data, indices, updates, axis);
+    if (mode == OM_SCATTER_ADD && om_dtype_of(data) == OM_BOOL)
+        mode = OM_SCATTER_MAX;
+    om_value y = scattered(g, as_number(g, data), indices, updates, axis, (om_scatter_mode)mode);
+    return om_cast(g, y, om_dtype_of(data));
 }
 
 /* `whole` with its leading corner replaced. */
@@ -73,24 +104,15 @@ static om_value replace_corner(om_graph *g, om_value whole, om_value corner)
 
 static void lower_scatter_elements(om_graph *g, const om_node *n)
 {
-    om_value given = om_input(g, n, 0);
-    om_value indices = om_input(g, n, 1);
-    om_value updates = as_number(g, om_input(g, n, 2));
-    om_value data = as_number(g, given);
+    om_value data = om_input(g, n, 0);
     int axis = om_attr_axis(g, n, "axis", 0, om_rank(data));
-    om_scatter_mode mode = scatter_mode(g, n, given);
-    om_value corner = om_scatter_along_axis(g, within_reach(g, data, indices, axis), indices, updates, axis, mode);
-    om_set_output(g, n, 0, om_cast(g, replace_corner(g, data, corner), om_dtype_of(given)));
+    om_value corner = reduce_into(g, n, within_reach(g, data, om_input(g, n, 1), axis), axis);
+    om_set_output(g, n, 0, replace_corner(g, data, corner));
 }
 
 static void lower_scatter_nd(om_graph *g, const om_node *n)
 {
-    om_value given = om_input(g, n, 0);
-    om_value indices = om_input(g, n, 1);
-    om_value updates = as_number(g, om_input(g, n, 2));
-    om_scatter_mode mode = scatter_mode(g, n, given);
-    om_value result = om_scatter_nd(g, as_number(g, given), indices, updates, mode);
-    om_set_output(g, n, 0, om_cast(g, result, om_dtype_of(given)));
+    om_set_output(g, n, 0, reduce_into(g, n, om_input(g, n, 0), -1));
 }
 
 static void lower_tensor_scatter(om_graph *g, const om_node *n)
@@ -144,14 +166,16 @@ static void lower_compress(om_graph *g, const om_node *n)
 
 const om_onnx_op om_index_ops[] = {
     {"Compress", 9, .lower = lower_compress, .known = OM_OPERAND(1), .refuse = refuse_compress,
-     .note = "the condition is an initializer"},
-    {"Gather", 1, .lower = lower_gather, .indices = OM_OPERAND(1)},
-    {"GatherElements", 11, .lower = lower_gather_elements, .indices = OM_OPERAND(1)},
-    {"GatherND", 11, .lower = lower_gather_nd, .indices = OM_OPERAND(1)},
-    {"GatherND", 1, .lower = lower_gather_nd, .domain = OM_MICROSOFT, .indices = OM_OPERAND(1)},
-    {"Scatter", 9, .lower = lower_scatter_elements, .indices = OM_OPERAND(1)},
-    {"ScatterElements", 11, .lower = lower_scatter_elements, .indices = OM_OPERAND(1)},
-    {"ScatterND", 11, .lower = lower_scatter_nd, .indices = OM_OPERAND(1)},
-    {"TensorScatter", 24, .lower = lower_tensor_scatter, .indices = OM_OPERAND(2)},
+     .note = "the condition is an initializer", .inputs = 2, .attributes = "axis"},
+    {"Gather", 1, .lower = lower_gather, .indices = OM_OPERAND(1), .inputs = 2, .attributes = "axis"},
+    {"GatherElements", 11, .lower = lower_gather_elements, .indices = OM_OPERAND(1), .inputs = 2, .attributes = "axis"},
+    {"GatherND", 11, .lower = lower_gather_nd, .indices = OM_OPERAND(1), .inputs = 2, .attributes = "batch_dims"},
+    {"GatherND", 1, .lower = lower_gather_nd, .domain = OM_MICROSOFT, .indices = OM_OPERAND(1), .inputs = 2},
+    {"Scatter", 9, .lower = lower_scatter_elements, .indices = OM_OPERAND(1), .inputs = 3, .attributes = "axis"},
+    {"ScatterElements", 11, .lower = lower_scatter_elements, .indices = OM_OPERAND(1), .inputs = 3,
+     .attributes = "axis reduction"},
+    {"ScatterND", 11, .lower = lower_scatter_nd, .indices = OM_OPERAND(1), .inputs = 3, .attributes = "reduction"},
+    {"TensorScatter", 24, .lower = lower_tensor_scatter, .indices = OM_OPERAND(2), .inputs = 3,
+     .attributes = "axis mode"},
     {0},
 };

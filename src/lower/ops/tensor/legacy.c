@@ -35,11 +35,11 @@ static void lower_crop(om_graph *g, const om_node *n)
 }
 
 const om_onnx_op om_legacy_ops[] = {
-    {"Affine", 1, lower_named_activation, .dtypes = OM_FLOATS},
-    {"Crop", 1, lower_crop, .dtypes = OM_FLOATS},
-    {"ImageScaler", 1, lower_scale, .dtypes = OM_FLOATS},
-    {"ParametricSoftplus", 1, lower_named_activation, .dtypes = OM_FLOATS},
-    {"Scale", 1, lower_scale, .dtypes = OM_FLOATS},
-    {"ScaledTanh", 1, lower_named_activation, .dtypes = OM_FLOATS},
+    {"Affine", 1, lower_named_activation, .dtypes = OM_FLOATS, .inputs = 1, .attributes = "alpha beta"},
+    {"Crop", 1, lower_crop, .dtypes = OM_FLOATS, .inputs = 1, .attributes = "border scale"},
+    {"ImageScaler", 1, lower_scale, .dtypes = OM_FLOATS, .inputs = 1, .attributes = "bias scale"},
+    {"ParametricSoftplus", 1, lower_named_activation, .dtypes = OM_FLOATS, .inputs = 1, .attributes = "alpha beta"},
+    {"Scale", 1, lower_scale, .dtypes = OM_FLOATS, .inputs = 1, .attributes = "scale"},
+    {"ScaledTanh", 1, lower_named_activation, .dtypes = OM_FLOATS, .inputs = 1, .attributes = "alpha beta"},
     {0},
 };

@@ -217,15 +217,19 @@ static int64_t block_size(om_graph *g, const om_node *n, om_value x)
     return om_failed(g) ? 1 : block;
 }
 
-static void lower_depth_to_space(om_graph *g, const om_node *n)
+static om_block_place block_place(om_graph *g, const om_node *n)
 {
     static const char *const modes[] = {"DCR", "CRD", NULL};
+    return om_attr_choice(g, n, "mode", modes) ? OM_BLOCKS_AFTER_CHANNELS : OM_BLOCKS_BEFORE_CHANNELS;
+}
+
+static void lower_depth_to_space(om_graph *g, const om_node *n)
+{
     om_value x = om_input(g, n, 0);
     int64_t b = block_size(g, n, x);
     if (om_dim(x, 1) % (b * b))
         om_fail(g, OM_INVALID, "the %lld channels are not a multiple of blocksize squared", (long long)om_dim(x, 1));
-    om_block_place place = om_attr_choice(g, n, "mode", modes) ? OM_BLOCKS_AFTER_CHANNELS : OM_BLOCKS_BEFORE_CHANNELS;
-    om_set_output(g, n, 0, om_move_blocks(g, x, OM_INTS(b, b), place, true));
+    om_set_output(g, n, 0, om_move_blocks(g, x, OM_INTS(b, b), block_place(g, n), true));
 }
 
 static void lower_space_to_depth(om_graph *g, const om_node *n)
@@ -235,7 +239,7 @@ static void lower_space_to_depth(om_graph *g, const om_node *n)
     if (om_dim(x, 2) % b || om_dim(x, 3) % b)
         om_fail(g, OM_INVALID, "the height and width of %s are not multiples of blocksize",
                 om_type_spell(&x->type).text);
-    om_set_output(g, n, 0, om_move_blocks(g, x, OM_INTS(b, b), OM_BLOCKS_BEFORE_CHANNELS, false));
+    om_set_output(g, n, 0, om_move_blocks(g, x, OM_INTS(b, b), block_place(g, n), false));
 }
 
 static void lower_reverse_sequence(om_graph *g, const om_node *n)
@@ -258,14 +262,17 @@ static void lower_reverse_sequence(om_graph *g, const om_node *n)
 }
 
 const om_onnx_op om_movement_ops[] = {
-    {"CenterCropPad", 18, .lower = lower_center_crop_pad, .known = OM_OPERAND(1)},
-    {"DepthToSpace", 1, .lower = lower_depth_to_space},
-    {"DynamicSlice", 1, lower_slice, 1, .known = OM_OPERAND(1) | OM_OPERAND(2) | OM_OPERAND(3)},
-    {"Pad", 2, .lower = lower_pad, .known = OM_OPERAND(1) | OM_OPERAND(3)},
-    {"ReverseSequence", 10, .lower = lower_reverse_sequence, .indices = OM_OPERAND(1)},
-    {"Slice", 1, lower_slice, 10, .known = OM_OPERAND(1) | OM_OPERAND(2) | OM_OPERAND(3) | OM_OPERAND(4)},
-    {"SpaceToDepth", 1, .lower = lower_space_to_depth},
-    {"Trilu", 14, .lower = lower_trilu},
-    {"Trilu", 1, .lower = lower_trilu, .domain = OM_MICROSOFT},
+    {"CenterCropPad", 18, .lower = lower_center_crop_pad, .known = OM_OPERAND(1), .inputs = 2, .attributes = "axes"},
+    {"DepthToSpace", 1, .lower = lower_depth_to_space, .inputs = 1, .attributes = "blocksize mode"},
+    {"DynamicSlice", 1, lower_slice, 1, .known = OM_OPERAND(1) | OM_OPERAND(2) | OM_OPERAND(3), .inputs = 4},
+    {"Pad", 2, .lower = lower_pad, .known = OM_OPERAND(1) | OM_OPERAND(3), .inputs = 4,
+     .attributes = "mode pads value"},
+    {"ReverseSequence", 10, .lower = lower_reverse_sequence, .indices = OM_OPERAND(1), .inputs = 2,
+     .attributes = "batch_axis time_axis"},
+    {"Slice", 1, lower_slice, 10, .known = OM_OPERAND(1) | OM_OPERAND(2) | OM_OPERAND(3) | OM_OPERAND(4), .inputs = 5,
+     .attributes = "axes ends starts"},
+    {"SpaceToDepth", 1, .lower = lower_space_to_depth, .inputs = 1, .attributes = "blocksize mode"},
+    {"Trilu", 14, .lower = lower_trilu, .inputs = 2, .attributes = "upper"},
+    {"Trilu", 1, .lower = lower_trilu, .domain = OM_MICROSOFT, .inputs = 2, .attributes = "upper"},
     {0},
 };

@@ -1,4 +1,6 @@
 /* Reductions, arg-reductions, TopK and cumulative sums and products. */
+#include <math.h>
+
 #include "lower/lowering.h"
 
 typedef struct reduction {
@@ -98,21 +100,40 @@ static void lower_top_k(om_graph *g, const om_node *n)
     om_set_output(g, n, 1, om_cast(g, at, OM_I64));
 }
 
-/* x moved `distance` places along an axis, towards its end unless `reverse`, with 1s in the gap. */
-static om_value shifted_in_ones(om_graph *g, om_value x, int axis, int64_t distance, bool reverse)
+/* x moved `distance` places along an axis, towards its end unless `reverse`, with `filler` in the gap. */
+static om_value shifted(om_graph *g, om_value x, int axis, int64_t distance, bool reverse, double filler)
 {
     om_value kept = om_narrow(g, x, axis, reverse ? distance : 0, om_dim(x, axis) - distance);
-    return om_pad_axis(g, kept, axis, reverse ? 0 : distance, reverse ? distance : 0, 1);
+    return om_pad_axis(g, kept, axis, reverse ? 0 : distance, reverse ? distance : 0, filler);
 }
 
 /* Core ML has no cumulative product. Each round doubles how many factors an element has. */
 static om_value cumulative_product(om_graph *g, om_value x, int axis, bool exclusive, bool reverse)
 {
     if (exclusive && om_dim(x, axis) > 0)
-        x = shifted_in_ones(g, x, axis, 1, reverse);
+        x = shifted(g, x, axis, 1, reverse, 1);
     for (int64_t distance = 1; distance < om_dim(x, axis); distance *= 2)
-        x = om_mul(g, x, shifted_in_ones(g, x, axis, distance, reverse));
+        x = om_mul(g, x, shifted(g, x, axis, distance, reverse, 1));
     return x;
+}
+
+/* log(exp(a) + exp(b)), also where both are the same infinity. */
+static om_value log_add_exp(om_graph *g, om_value a, om_value b)
+{
+    om_value differ = om_binary(g, OM_NOT_EQUAL, a, b);
+    om_value gap = om_zero_unless(g, differ, om_unary(g, OM_ABS, om_sub(g, a, b)));
+    om_value lesser = om_unary(g, OM_LOG, om_plus(g, om_unary(g, OM_EXP, om_neg(g, gap)), 1));
+    return om_add(g, om_binary(g, OM_MAXIMUM, a, b), lesser);
+}
+
+/* By doubling too. One shift for the whole axis would let the early sums underflow. */
+static void lower_log_cum_sum_exp(om_graph *g, const om_node *n)
+{
+    om_value given = om_input(g, n, 0), x = om_as_wide_float(g, given);
+    int axis = om_attr_axis(g, n, "axis", 0, om_rank(x));
+    for (int64_t distance = 1; distance < om_dim(x, axis); distance *= 2)
+        x = log_add_exp(g, x, shifted(g, x, axis, distance, false, -INFINITY));
+    om_set_output(g, n, 0, om_cast(g, x, om_dtype_of(given)));
 }
 
 static void lower_cumulative(om_graph *g, const om_node *n)
@@ -127,21 +148,37 @@ static void lower_cumulative(om_graph *g, const om_node *n)
 }
 
 const om_onnx_op om_reduction_ops[] = {
-    {"ArgMax", 1, .lower = lower_arg_reduce, .variant = OM_REDUCE_ARGMAX, .result = om_yields_int64},
-    {"ArgMin", 1, .lower = lower_arg_reduce, .variant = OM_REDUCE_ARGMIN, .result = om_yields_int64},
-    {"CumProd", 26, .lower = lower_cumulative, .variant = OM_MUL, .known = OM_OPERAND(1)},
-    {"CumSum", 11, .lower = lower_cumulative, .variant = OM_ADD, .known = OM_OPERAND(1)},
-    {"ReduceL1", 1, .lower = lower_reduce_l1, .known = OM_OPERAND(1)},
-    {"ReduceL2", 1, .lower = lower_reduce_l2, .known = OM_OPERAND(1)},
-    {"ReduceLogSum", 1, .lower = lower_reduce_log_sum, .known = OM_OPERAND(1)},
-    {"ReduceLogSumExp", 1, .lower = lower_reduce_log_sum_exp, .known = OM_OPERAND(1)},
-    {"ReduceMax", 1, .lower = lower_reduce, .variant = OM_REDUCE_MAX, .known = OM_OPERAND(1)},
-    {"ReduceMean", 1, .lower = lower_reduce, .variant = OM_REDUCE_MEAN, .known = OM_OPERAND(1)},
-    {"ReduceMin", 1, .lower = lower_reduce, .variant = OM_REDUCE_MIN, .known = OM_OPERAND(1)},
-    {"ReduceProd", 1, .lower = lower_reduce, .variant = OM_REDUCE_PROD, .known = OM_OPERAND(1)},
-    {"ReduceSum", 1, .lower = lower_reduce, .variant = OM_REDUCE_SUM, .known = OM_OPERAND(1)},
-    {"ReduceSumSquare", 1, .lower = lower_reduce_sum_square, .known = OM_OPERAND(1)},
+    {"ArgMax", 1, .lower = lower_arg_reduce, .variant = OM_REDUCE_ARGMAX, .result = om_yields_int64, .inputs = 1,
+     .attributes = "axis keepdims select_last_index"},
+    {"ArgMin", 1, .lower = lower_arg_reduce, .variant = OM_REDUCE_ARGMIN, .result = om_yields_int64, .inputs = 1,
+     .attributes = "axis keepdims select_last_index"},
+    {"CumProd", 26, .lower = lower_cumulative, .variant = OM_MUL, .known = OM_OPERAND(1), .inputs = 2,
+     .attributes = "exclusive reverse"},
+    {"CumSum", 11, .lower = lower_cumulative, .variant = OM_ADD, .known = OM_OPERAND(1), .inputs = 2,
+     .attributes = "exclusive reverse"},
+    {"LogCumSumExp", 29, .lower = lower_log_cum_sum_exp, .dtypes = OM_FLOATS, .inputs = 1, .attributes = "axis"},
+    {"ReduceL1", 1, .lower = lower_reduce_l1, .known = OM_OPERAND(1), .inputs = 2,
+     .attributes = "axes keepdims noop_with_empty_axes"},
+    {"ReduceL2", 1, .lower = lower_reduce_l2, .known = OM_OPERAND(1), .inputs = 2,
+     .attributes = "axes keepdims noop_with_empty_axes"},
+    {"ReduceLogSum", 1, .lower = lower_reduce_log_sum, .known = OM_OPERAND(1), .inputs = 2,
+     .attributes = "axes keepdims noop_with_empty_axes"},
+    {"ReduceLogSumExp", 1, .lower = lower_reduce_log_sum_exp, .known = OM_OPERAND(1), .inputs = 2,
+     .attributes = "axes keepdims noop_with_empty_axes"},
+    {"ReduceMax", 1, .lower = lower_reduce, .variant = OM_REDUCE_MAX, .known = OM_OPERAND(1), .inputs = 2,
+     .attributes = "axes keepdims noop_with_empty_axes"},
+    {"ReduceMean", 1, .lower = lower_reduce, .variant = OM_REDUCE_MEAN, .known = OM_OPERAND(1), .inputs = 2,
+     .attributes = "axes keepdims noop_with_empty_axes"},
+    {"ReduceMin", 1, .lower = lower_reduce, .variant = OM_REDUCE_MIN, .known = OM_OPERAND(1), .inputs = 2,
+     .attributes = "axes keepdims noop_with_empty_axes"},
+    {"ReduceProd", 1, .lower = lower_reduce, .variant = OM_REDUCE_PROD, .known = OM_OPERAND(1), .inputs = 2,
+     .attributes = "axes keepdims noop_with_empty_axes"},
+    {"ReduceSum", 1, .lower = lower_reduce, .variant = OM_REDUCE_SUM, .known = OM_OPERAND(1), .inputs = 2,
+     .attributes = "axes keepdims noop_with_empty_axes"},
+    {"ReduceSumSquare", 1, .lower = lower_reduce_sum_square, .known = OM_OPERAND(1), .inputs = 2,
+     .attributes = "axes keepdims noop_with_empty_axes"},
     {"TopK", 1, .lower = lower_top_k, .known = OM_OPERAND(1), .result = om_yields_with_indices,
-     .note = "Core ML may order equal values differently"},
+     .note = "Core ML may order equal values differently", .inputs = 2, .outputs = 2,
+     .attributes = "axis k largest sorted"},
     {0},
 };
