@@ -5,9 +5,6 @@
 #include "base/map.h"
 #include "lower/lowering.h"
 
-/* A later opset of the standard domain may change what an operator means. */
-enum { OM_NEWEST_OPSET = 29 };
-
 /* What the operators of a family have in common, as far as claiming cares. */
 typedef enum {
     OM_ROLE_MOVES,       /* the results hold elements of the inputs */

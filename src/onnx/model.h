@@ -11,6 +11,9 @@
 #include "base/tensor.h"
 #include "base/weight.h"
 
+/* A later opset of the standard domain may change what an operator means. */
+enum { OM_NEWEST_OPSET = 29 };
+
 /* TensorProto.DataType, where we need more than om_dtype tells. */
 enum { OM_ONNX_UNDEFINED = 0, OM_ONNX_STRING = 8, OM_ONNX_UINT4 = 21, OM_ONNX_INT4 = 22 };
 

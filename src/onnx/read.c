@@ -23,10 +23,10 @@ static void read_opsets(om_reader *r, om_bytes message, uint32_t field, om_map *
         int64_t version = 0;
         for (om_wire entry = om_wire_enter(&w); om_reader_seek(&entry, OPSET_VERSION);)
             version = om_wire_int(&entry);
-        if (!domain.size && version > OM_ONNX_MAX_OPSET)
+        if (!domain.size && version > OM_NEWEST_OPSET)
             om_reader_fail(r, OM_UNSUPPORTED,
                            "the model uses opset %lld, and onemil knows opsets up to %d; export it for an older one",
-                           (long long)version, OM_ONNX_MAX_OPSET);
+                           (long long)version, OM_NEWEST_OPSET);
         else if (version < !domain.size || version > INT_MAX)
             om_reader_fail(r, OM_INVALID, "opset %lld of domain '%.*s' does not exist; export the model again",
                            (long long)version, OM_NAME(domain));

@@ -11,7 +11,6 @@
 
 /* The limits, as stated in docs/limits.md. */
 enum {
-    OM_ONNX_MAX_OPSET = 27,
     OM_ONNX_MAX_NESTING = 64,        /* of bodies and function calls together */
     OM_ONNX_MAX_NODES = 2000000,     /* with functions inlined */
     OM_ONNX_MAX_VALUES = 8000000,    /* likewise */

@@ -79,7 +79,7 @@ def attention():
     yield microsoft("MultiHeadAttention", rows, rows, rows, None, None, None, past, past, num_heads=2, outputs=3)
     grouped = rows, rows, rows, past, past, np.int32([4]), np.int32([5]), *caches
     yield microsoft("GroupQueryAttention", *grouped, num_heads=2, kv_num_heads=2, do_rotary=1, outputs=3)
-    for make in (lambda *operands, **options: op(*operands, opset=27, **options), microsoft):
+    for make in (lambda *operands, **options: op(*operands, opset=29, **options), microsoft):
         yield make("CausalConvWithState", ROWS, const(random(3, 1, 2)), None, random(2, 3, 1), outputs=2)
         operands = rows, rows, rows, random(1, 2, 4, 4), random(1, 3, 2), random(1, 3, 2)
         yield make("LinearAttention", *operands, q_num_heads=2, kv_num_heads=2, outputs=2)
