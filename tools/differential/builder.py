@@ -1,22 +1,27 @@
 """Grows a random graph one node at a time, and knows the right value of every tensor in it.
 
 Each node runs on the CPU provider as it is added, alone, so the expected values owe nothing to graph rewrites. A node
-that the provider refuses is dropped. So is one whose result depends on how its operands were rounded: each tensor
-has two shadows, off by rounding noise in opposite directions, and they must still agree with it after the node.
+that the provider refuses in any call is dropped, and so is one whose result depends on how its operands were rounded.
+
+A graph may have traits. "half" bounds the error of float16 arithmetic, "large" has integers beyond what Core ML
+computes exactly, and "sized" has named dimensions whose sizes change from call to call.
 """
 
 import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime as ort
-from onnx import helper, numpy_helper
+from onnx import helper
 
-from harness.compare import TOLERANCE, difference
+from differential import rounding
+from differential.graph import Graph, Rejected, Step, Tensor, declare, make_model
+from differential.sizes import Dimensions, draw_dimensions, in_call, least, varies
 from harness.sessions import cpu_session, quiet_settings
 
 FLOATS = ("float32",) * 8 + ("float16",) * 2
@@ -24,67 +29,31 @@ INTEGERS = ("int64",) * 6 + ("int32",) * 4 + ("int8", "uint8") * 2 + ("int16", "
 NUMBERS = FLOATS * 3 + INTEGERS + ("float64",)
 ANY = NUMBERS + ("bool",) * 6
 OPSETS = (7, 8, 9, 10, 11, 11, 12, 13, 13, 14, 15, 16, 17, 17, 18, 18, 19, 20, 20, 21, 21, 22, 23, 23, 24, 25, 26)
-NOISE = {"float16": 7e-4, "float32": 4e-6, "float64": 4e-6}
+MAX_NODES = 50
 MAX_ELEMENTS = 30000
 MAX_RANK = 8
 MAX_INTEGER = 1 << 24  # Core ML may compute integers in float32.
-
-
-class Rejected(Exception):
-    """The recipe's nodes are not kept."""
-
-
-@dataclass(eq=False)
-class Tensor:
-    name: str
-    value: np.ndarray
-    shadows: tuple[np.ndarray, np.ndarray]
-    source: str  # input, constant or node
-    finite: bool = True  # Only the recipe that made an infinity or a NaN may use it.
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.value.shape
-
-    @property
-    def rank(self) -> int:
-        return self.value.ndim
-
-    @property
-    def dtype(self) -> str:
-        return self.value.dtype.name
-
-
-@dataclass
-class Step:
-    node: onnx.NodeProto
-    reads: list[Tensor]
-    results: list[Tensor]
-    splits: bool
-
-
-@dataclass
-class Example:
-    model: onnx.ModelProto
-    feed: dict[str, np.ndarray]
-    want: list[np.ndarray]
-    may_split: bool
-
+MAX_LARGE_INTEGER = 1 << 53  # The CPU provider computes some in float64.
+INSIDE_INT32 = 1 - 2**31, 2**31 - 2
+LARGE_CALLS = 4
 
 Recipe = Callable[["Builder"], object]
-RECIPES: list[Recipe] = []
+Draw = Callable[[list[int], int], Any]  # from a shape and the number of a call to the values
+RECIPES: list[tuple[Recipe, str | None]] = []
 
 
-def recipe(weight: int = 1) -> Callable[[Recipe], Recipe]:
+def recipe(weight: int = 1, needs: str | None = None) -> Callable[[Recipe], Recipe]:
+    """`needs` is a trait that the graph must have."""
+
     def register(function: Recipe) -> Recipe:
-        RECIPES.extend([function] * weight)
+        RECIPES.extend([(function, needs)] * weight)
         return function
 
     return register
 
 
-def declare(name: str, value: np.ndarray, shape: Sequence[int | str] | None) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), shape)
+def elem_type(dtype: str) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
 def plain_settings() -> ort.SessionOptions:
@@ -94,23 +63,21 @@ def plain_settings() -> ort.SessionOptions:
     return settings
 
 
-def is_exact(value: np.ndarray) -> bool:
-    """Whether sums and products that gave these floats can have rounded nothing."""
-    steps, limit = (8, 1 << 8) if value.dtype == np.float16 else (4096, 1 << 21)
-    scaled = value.astype(float) * steps
-    return bool(np.all(scaled == np.round(scaled)) and np.all(np.abs(scaled) <= limit))
-
-
 @dataclass
 class Builder:
     seed: int
+    traits: frozenset[str] = frozenset()
     steps: list[Step] = field(default_factory=list)
     names: int = 0
 
     def __post_init__(self) -> None:
+        self.half, self.large, self.sized = (trait in self.traits for trait in ("half", "large", "sized"))
         self.random = random.Random(self.seed)
         self.noise = np.random.default_rng(self.seed)
-        self.opset = self.random.choice(OPSETS)
+        self.opset = self.random.choice([opset for opset in OPSETS if opset >= 11 or not (self.sized or self.large)])
+        self.dimensions = draw_dimensions(self.random) if self.sized else Dimensions(LARGE_CALLS if self.large else 1)
+        self.calls = range(self.dimensions.calls)
+        self.settings = plain_settings()
 
     # Choices.
 
@@ -135,11 +102,29 @@ class Builder:
     def axes(self, rank: int, least: int = 1) -> list[int]:
         return [self.spelled(axis, rank) for axis in self.random.sample(range(rank), self.between(least, rank))]
 
+    def dimension(self, *names: str) -> int:
+        """The first of these that the graph has, or else a small fixed size."""
+        return next((self.dimensions.free[name] for name in names if name in self.dimensions.free), self.between(1, 4))
+
+    def varying_shape(self, rank: int) -> list[int]:
+        """That of a sequence or an image, or any."""
+        batch, channels, length = self.dimension("batch"), self.between(1, 4), self.dimension("seq", "width")
+        if rank == 3 and self.chance(0.7):
+            return self.choice([batch, length, channels], [batch, channels, length])
+        if rank == 4 and self.chance(0.7):
+            return [batch, channels, self.dimension("height"), length]
+        shape = [self.choice(1, 2, 2, 3, 4) for _ in range(rank)]
+        for _ in range(self.between(1, 3)):
+            shape[self.between(0, rank - 1)] = self.choice(*self.dimensions.named.values())
+        return shape
+
     def shape(self, least_rank: int = 0, most_rank: int = 8) -> list[int]:
         ranks = [
             rank for rank in (0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8) if least_rank <= rank <= most_rank
         ]
         rank = self.choice(*ranks)
+        if self.sized and rank:
+            return self.varying_shape(rank if rank <= 5 else max(least_rank, 4))
         sizes = (1, 2, 2, 3) if rank > 4 else (1, 1, 2, 2, 3, 3, 4, 5, 7) if rank > 2 else (1, 2, 3, 4, 5, 8, 17, 33)
         shape = [self.choice(*sizes) for _ in range(rank)]
         if shape and self.chance(0.06):
@@ -155,17 +140,28 @@ class Builder:
         self.names += 1
         return f"t{self.names}"
 
+    def drawn(self, shape: Sequence[int], dtype: str | None, draw: Draw, constant: bool | None = None) -> Tensor:
+        """A constant, or an input with new values in each call. Left to chance, it is an input if its shape varies."""
+        if constant is None:
+            constant = self.chance() and not any(map(varies, shape))
+        if not constant and not self.dimensions.can_declare(shape):
+            raise Rejected
+        dtype = "float32" if self.half and dtype in ("float16", "float64") else dtype
+        values = [np.array(draw(in_call(shape, call), call), dtype) for call in ([0] if constant else self.calls)]
+        leaf = Tensor(self.name(), values * len(self.calls) if constant else values, constant)
+        if self.half and leaf.is_float:
+            leaf.errors = [rounding.storage_error(value) for value in leaf.values]
+        return leaf
+
     def leaf(self, value: Any, dtype: str | None = None, constant: bool | None = None) -> Tensor:
-        array = np.array(value, dtype)
-        is_constant = self.chance() if constant is None else constant
-        return Tensor(self.name(), array, (array, array), "constant" if is_constant else "input")
+        return self.drawn([], dtype, lambda *_: value, constant)
 
     def constant(self, value: Any, dtype: str) -> Tensor:
         return self.leaf(value, dtype, constant=True)
 
     def known(self, value: Any, dtype: str = "int64") -> Tensor:
         """An operand that lowering must know: usually a constant, else an input that joins the variant's key."""
-        return self.leaf(value, dtype, constant=self.chance(0.85))
+        return self.leaf(value, dtype, constant=self.sized or self.chance(0.85))
 
     def listed(self, name: str, values: Sequence[int], since: int) -> tuple[list[Tensor], dict[str, Any]]:
         """The operands and attributes for a list that became an input in opset `since`."""
@@ -175,30 +171,51 @@ class Builder:
         """Floats are multiples of 1/4, so that ties and exact sums are common."""
         kind = np.dtype(dtype).kind
         if kind == "f":
-            return self.leaf(self.noise.integers(-12, 13, shape) / 4, dtype, constant)
+            return self.drawn(shape, dtype, lambda sizes, _: self.noise.integers(-12, 13, sizes) / 4, constant)
         if kind == "b":
-            return self.leaf(self.noise.random(shape) < 0.5, dtype, constant)
+            return self.drawn(shape, dtype, lambda sizes, _: self.noise.random(sizes) < 0.5, constant)
         reach = 127 if self.chance(0.2) else 6
-        return self.leaf(self.noise.integers(0 if kind == "u" else -reach, reach + 1, shape), dtype, constant)
+        low = 0 if kind == "u" else -reach
+        return self.drawn(shape, dtype, lambda sizes, _: self.noise.integers(low, reach + 1, sizes), constant)
 
     def positive(self, shape: Sequence[int], dtype: str = "float32", constant: bool | None = None) -> Tensor:
-        steps = self.noise.integers(1, 9, shape)
-        return self.leaf(steps / 4 if np.dtype(dtype).kind == "f" else steps, dtype, constant)
+        step = 0.25 if np.dtype(dtype).kind == "f" else 1
+        return self.drawn(shape, dtype, lambda sizes, _: self.noise.integers(1, 9, sizes) * step, constant)
 
-    def indices(self, shape: Sequence[int], size: Any, dtype: str = "int64") -> Tensor:
-        if np.min(size) == 0:
+    def indices(self, shape: Sequence[int], limits: Sequence[int], dtype: str = "int64") -> Tensor:
+        """Into axes of these sizes: one, or one for each place along the last axis."""
+        if min(limits) == 0:
             raise Rejected
-        return self.leaf(self.noise.integers(-np.array(size) if self.opset >= 11 else 0, size, shape), dtype)
+        constant = self.chance() and not any(map(varies, shape))
+
+        def draw(sizes: list[int], call: int) -> np.ndarray:
+            ends = np.squeeze([least(limit) for limit in limits] if constant else in_call(limits, call))
+            return self.noise.integers(-ends if self.opset >= 11 else 0, ends, sizes)
+
+        return self.drawn(shape, dtype, draw, constant)
+
+    def lengths(self, count: int, longest: int, dtype: str) -> Tensor:
+        def draw(sizes: list[int], call: int) -> np.ndarray:
+            return self.noise.integers(1, in_call([longest], call)[0] + 1, sizes)
+
+        return self.drawn([count], dtype, draw, False if varies(longest) else None)
+
+    def shared(self) -> list[Tensor]:
+        return [result for step in self.steps for result in step.results if not result.private]
 
     def pick(self, dtypes: Sequence[str] = ANY, least_rank: int = 0, most_rank: int = 8) -> Tensor:
         """Usually the newest tensor that fits, so that chains form; else an older one, or a new input."""
-        made = [result for step in self.steps for result in step.results if result.finite]
-        fitting = [t for t in made if t.dtype in dtypes and least_rank <= t.rank <= most_rank]
+        fitting = [t for t in self.shared() if t.dtype in dtypes and least_rank <= t.rank <= most_rank]
+        if self.sized and self.chance(0.9):
+            fitting = [t for t in fitting if any(map(varies, t.shape))]
         if fitting and self.chance(0.9):
             return fitting[-1] if self.chance(0.7) else self.random.choice(fitting)
-        return self.fresh(self.shape(least_rank, most_rank), self.choice(*dtypes), constant=self.chance(0.08))
+        return self.fresh(
+            self.shape(least_rank, most_rank), self.choice(*dtypes), constant=not self.sized and self.chance(0.08)
+        )
 
     def broadcastable(self, shape: Sequence[int], grow: bool = False) -> list[int]:
+        shape = [size if self.dimensions.can_declare([size]) else 1 for size in shape]
         if self.chance(0.35):
             return list(shape)
         other = [size if self.chance() else 1 for size in shape]
@@ -210,58 +227,68 @@ class Builder:
     def partner(self, x: Tensor, dtype: str | None = None, grow: bool = True) -> Tensor:
         """A tensor that broadcasts with x; at times one of the constants that a simplifier looks for."""
         dtype = dtype or x.dtype
-        twins = [t for step in self.steps for t in step.results if t.finite and (t.shape, t.dtype) == (x.shape, dtype)]
+        twins = [t for t in self.shared() if (t.shape, t.dtype) == (x.shape, dtype)]
         if twins and self.chance(0.3):
             return self.random.choice(twins)
         shape = self.broadcastable(x.shape, grow)
-        return (
-            self.constant(np.full(shape, self.choice(0, 1, 2)), dtype)
-            if self.chance(0.15)
-            else self.fresh(shape, dtype)
-        )
+        if self.chance(0.15):
+            return self.constant(np.full([1 if varies(size) else size for size in shape], self.choice(0, 1, 2)), dtype)
+        return self.fresh(shape, dtype)
 
     # Nodes.
 
-    def make_model(
-        self,
-        nodes: Sequence[onnx.NodeProto],
-        leaves: Sequence[Tensor],
-        inputs: Sequence[onnx.ValueInfoProto],
-        outputs: Sequence[onnx.ValueInfoProto],
-    ) -> onnx.ModelProto:
-        constants = [numpy_helper.from_array(t.value, t.name) for t in leaves if t.source == "constant"]
-        imports = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
-        graph = helper.make_graph(nodes, f"seed_{self.seed}", inputs, outputs, constants)
-        return helper.make_model(graph, opset_imports=imports, ir_version=10)
+    def open_node(self, node: onnx.NodeProto, reads: Sequence[Tensor], fed: Sequence[Tensor]) -> rounding.Run:
+        inputs = [declare(t.name, t.value, [None if varies(size) else size for size in t.shape]) for t in fed]
+        outputs = [onnx.ValueInfoProto(name=name) for name in node.output]
+        model = make_model(self.opset, [node], [t for t in reads if t not in fed], inputs, outputs)
 
-    def evaluate(self, node: onnx.NodeProto, reads: Sequence[Tensor]) -> list[list[np.ndarray]]:
-        """The node's results for the values of its operands, and for each of their shadows."""
-        fed = [t for t in reads if t.source != "constant"]
-        inputs = [declare(t.name, t.value, t.shape) for t in fed]
-        model = self.make_model([node], reads, inputs, [onnx.ValueInfoProto(name=name) for name in node.output])
-        try:
-            session = cpu_session(model, plain_settings())
-            values = session.run(None, {t.name: t.value for t in fed})
-            if all(t.shadows[0] is t.value for t in fed):
-                return [values] * 3
-            return [values, *(session.run(None, {t.name: t.shadows[side] for t in fed}) for side in (0, 1))]
-        except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise Rejected from error
+        def or_rejected(function: Callable[..., Any], *arguments: object) -> Any:
+            try:
+                return function(*arguments)
+            except Exception as error:  # ONNX Runtime's errors share no narrower base.
+                raise Rejected from error
 
-    def result(self, name: str, value: np.ndarray, shadows: Sequence[np.ndarray], rounds: bool) -> Tensor:
-        if value.size > MAX_ELEMENTS or value.ndim > MAX_RANK:
+        return partial(or_rejected, or_rejected(cpu_session, model, self.settings).run, list(node.output))
+
+    def admit(self, result: Tensor) -> None:
+        if any(value.size > MAX_ELEMENTS or value.ndim != result.rank for value in result.values):
             raise Rejected
-        if value.dtype.kind in "iu" and np.any(np.abs(value.astype(float)) > MAX_INTEGER):
+        if result.rank > MAX_RANK or (self.half and result.is_float and result.dtype != "float32"):
             raise Rejected
-        tolerance = TOLERANCE.get(value.dtype.name, 0) / 3
-        if any(shadow is not value and difference(shadow, value, tolerance) for shadow in shadows):
+        if self.sized and not result.private and not all(value.size for value in result.values):
+            raise Rejected  # Core ML has no empty arrays.
+        limit = rounding.ORDINARY if result.is_float else MAX_LARGE_INTEGER if self.large else MAX_INTEGER
+        if not (result.is_float and result.private) and not result.lies_within(-limit, limit):
             raise Rejected
-        if not rounds or value.size == 0:
-            return Tensor(name, value, (shadows[0], shadows[1]), "node")
-        size = np.abs(np.nan_to_num(value.astype(float), posinf=0, neginf=0))
-        noise = self.noise.choice([-1, 1], value.shape) * NOISE[value.dtype.name] * (size + size.mean() / 2 + 1e-3)
-        above, below = (np.array(shadow + sign * noise, value.dtype) for shadow, sign in zip(shadows, (1, -1)))
-        return Tensor(name, value, (above, below), "node")
+
+    def evaluate(self, node: onnx.NodeProto, reads: Sequence[Tensor], kind: str, private: bool) -> list[Tensor]:
+        fed = [t for t in reads if not t.is_constant or t.errors]
+        run = self.open_node(node, reads, fed)
+        by_call = [run({t.name: t.values[call] for t in fed}) for call in self.calls]
+        results = [Tensor(name, list(values), private=private) for name, *values in zip(node.output, *by_call)]
+        for result in results:
+            self.admit(result)
+
+        shadows: list[list[Sequence[np.ndarray]]] = [[] for _ in results]
+        for call, values in enumerate(by_call):
+            sides = [values, values]
+            if any(t.shadows for t in fed):
+                sides = [
+                    run({t.name: t.shadows[call][k] if t.shadows else t.values[call] for t in fed}) for k in (0, 1)
+                ]
+            for kept, value, *moved in zip(shadows, values, *sides):
+                rounds = (
+                    value.dtype.kind == "f" and kind != "moves" and not (kind == "sums" and rounding.is_exact(value))
+                )
+                kept.append(rounding.next_shadows(value, moved, rounds, self.noise))
+        for result, kept in zip(results, shadows):
+            result.shadows = kept if any(pair[0] is not value for pair, value in zip(kept, result.values)) else None
+
+        if self.half:
+            bounds = [rounding.half_errors(node, kind, fed, call, values, run) for call, values in enumerate(by_call)]
+            for result, *errors in zip(results, *bounds):
+                result.errors = list(errors) if result.is_float else None
+        return results
 
     def add_many(
         self,
@@ -272,7 +299,7 @@ class Builder:
         kind: str = "rounds",
         captured: Sequence[Tensor] = (),
         splits: bool = False,
-        finite: bool = True,
+        private: bool = False,
         **attributes: Any,
     ) -> list[Tensor]:
         """`kind` says how float results come about: "moves" copies them, "sums" only adds and multiplies, and "rounds"
@@ -281,17 +308,14 @@ class Builder:
         names = [self.name() for _ in range(outputs)]
         given = {key: value for key, value in attributes.items() if value is not None and value != []}
         node = helper.make_node(op_type, [t.name if t else "" for t in operands], names, **given)
-        results = []
-        for name, value, *shadows in zip(names, *self.evaluate(node, reads)):
-            is_float = value.dtype.kind == "f"
-            if is_float and finite and not np.all(np.abs(value) < 1e4):
-                raise Rejected
-            rounds = is_float and kind != "moves" and not (kind == "sums" and is_exact(value))
-            results.append(self.result(name, value, shadows, rounds))
-            results[-1].finite = finite
+        results = self.evaluate(node, reads, kind, private)
+        if op_type.startswith("Reduce") and results[0].dtype == "int32" and not results[0].lies_within(*INSIDE_INT32):
+            raise Rejected  # ONNX does not define an overflow. The CPU provider saturates here, and onnx.reference wraps.
         dtypes = {t.dtype for t in (*reads, *results)}
         may_wrap = op_type in ("Sub", "Mod", "Cast", "CastLike") and bool(dtypes & {"uint32", "uint64"})
         splits = splits or may_wrap or "float64" in dtypes or any(t.rank > MAX_RANK for t in reads)
+        if splits and self.sized:  # `convert` takes only whole models.
+            raise Rejected
         self.steps.append(Step(node, reads, results, splits))
         return results
 
@@ -309,28 +333,27 @@ class Builder:
 
     # The whole.
 
-    def grow(self) -> None:
-        wanted = self.between(1, 9)
+    def grow(self) -> Graph:
+        recipes = [function for function, needs in RECIPES if needs is None or needs in self.traits]
+        wanted = self.between(1, self.choice(9, 9, 25, MAX_NODES))
         while len(self.steps) < wanted:
             kept = len(self.steps)
             try:
                 with np.errstate(all="ignore"):
-                    self.random.choice(RECIPES)(self)
+                    self.random.choice(recipes)(self)
+                if len(self.steps) > MAX_NODES:
+                    raise Rejected
             except Rejected:
                 del self.steps[kept:]
+        return self.finish()
 
-    def declared_shape(self, x: Tensor) -> list[int | str]:
-        """Short lists stay static: only those can join a variant's key without cutting the partition."""
-        varies = (x.rank > 1 or math.prod(x.shape) > 16) and self.chance(0.3)
-        return [f"{x.name}_{axis}" if varies and self.chance() else size for axis, size in enumerate(x.shape)]
-
-    def finish(self, every_output: bool = False) -> Example:
-        read = list(dict.fromkeys(t for step in self.steps for t in step.reads))
+    def finish(self) -> Graph:
+        read = {t for step in self.steps for t in step.reads}
         made = [t for step in self.steps for t in step.results]
-        fed = [t for t in read if t.source == "input"]
-        inputs = [declare(t.name, t.value, self.declared_shape(t)) for t in fed]
-        returned = [t for t in made if t not in read or self.chance(0.1) or every_output]
-        outputs = [declare(t.name, t.value, None) for t in returned]
-        model = self.make_model([step.node for step in self.steps], read, inputs, outputs)
-        splits = any(step.splits for step in self.steps)
-        return Example(model, {t.name: t.value for t in fed}, [t.value for t in returned], splits)
+        outputs = [t for t in made if t not in read or (not t.private and self.chance(0.06))]
+        graph = Graph(self.opset, self.steps, outputs, self.dimensions, self.traits, self.calls)
+        for x in [] if self.sized else graph.inputs:
+            # Short lists stay static: only those can join a variant's key without cutting the partition.
+            if (x.rank > 1 or x.value.size > 16) and self.chance(0.3):
+                x.open_axes = [axis for axis in range(x.rank) if self.chance()]
+        return graph

@@ -7,7 +7,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from differential.builder import ANY, FLOATS, INTEGERS, NUMBERS, Builder, Rejected, Tensor, declare, recipe
+from differential.builder import ANY, FLOATS, INTEGERS, NUMBERS, Builder, elem_type, recipe
+from differential.graph import Rejected, Tensor, declare
+from differential.sizes import in_call, least, varies
 
 SMOOTH = "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp Log Reciprocal Sin Sinh Sqrt Tan"
 ACTIVATIONS = {
@@ -26,10 +28,6 @@ ACTIVATIONS = {
     "Tanh": (),
     "ThresholdedRelu": ("alpha",),
 }
-
-
-def elem_type(dtype: str) -> int:
-    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
 @recipe(3)
@@ -51,7 +49,7 @@ def activation(b: Builder) -> None:
         b.add(name, b.pick(FLOATS), approximate=b.choice(None, "none", "tanh"))
         return
     y = b.add(name, b.pick(FLOATS), **{key: b.choice(None, 0.25, 0.5, 1.5) for key in ACTIVATIONS[name]})
-    if name.startswith("Hard") and y.dtype == "float16" and y.value.size and not y.value.any():
+    if name.startswith("Hard") and y.dtype == "float16" and any(v.size and not v.any() for v in y.values):
         raise Rejected  # The slope is rounded to float16, which moves the knee; and zeros alone allow no error.
 
 
@@ -80,7 +78,7 @@ def division(b: Builder) -> None:
     x = b.pick(NUMBERS)
     y = b.positive(b.broadcastable(x.shape, grow=True), x.dtype)
     if x.value.dtype.kind != "u":
-        y = b.leaf(y.value * b.noise.choice([-1, 1], y.shape), x.dtype)
+        y = b.drawn(y.shape, x.dtype, lambda sizes, call: y.values[call] * b.noise.choice([-1, 1], sizes))
     if b.chance():
         b.add("Div", x, y)
     else:
@@ -156,25 +154,12 @@ def cast(b: Builder) -> None:
     x, dtype = b.pick(), b.choice(*ANY)
     if x.value.dtype.kind == "f" and np.dtype(dtype).kind in "iu":  # Out of range, the result is undefined.
         limits = np.iinfo(dtype)
-        if np.any(x.value < limits.min) or np.any(x.value.astype(float) > limits.max):
+        if not x.lies_within(limits.min, limits.max):
             raise Rejected
     if b.chance(0.8):
         b.sum("Cast", x, to=elem_type(dtype))
     else:
         b.sum("CastLike", x, b.fresh([1], dtype))
-
-
-@recipe()
-def cast_and_back(b: Builder) -> None:
-    """The optimiser drops a trip through integers, but only where the floats are whole and fit."""
-    x = b.pick(FLOATS)
-    whole = b.move(b.choice("Floor", "Ceil", "Identity"), x)
-    narrow = b.choice("int32", "int64", "int8")
-    if np.any(np.abs(whole.value) > np.iinfo(narrow).max):
-        raise Rejected
-    stored = b.add("Cast", whole, to=elem_type(narrow))
-    stored = b.add("Cast", stored, to=elem_type("uint8")) if b.chance(0.3) else stored
-    b.sum("Cast", stored, to=elem_type(b.choice(*FLOATS)))
 
 
 def factors(b: Builder, count: int) -> list[int]:
@@ -241,20 +226,6 @@ def transpose(b: Builder) -> None:
     b.move("Transpose", x, perm=b.random.sample(range(x.rank), x.rank) if b.chance(0.9) else None)
 
 
-@recipe(3)
-def layout_chain(b: Builder) -> None:
-    """The optimiser merges reshapes and transposes, and moves elementwise nodes through them."""
-    x = b.pick()
-    for _ in range(b.between(2, 5)):
-        use = b.between(0, 4)
-        if use < 2:
-            x = b.move("Transpose", x, perm=b.random.sample(range(x.rank), x.rank))
-        elif use < 4:
-            x = b.reshape(x, factors(b, x.value.size))
-        else:
-            x = b.sum("Add", x, b.partner(x, grow=False))
-
-
 @recipe(2)
 def repeat(b: Builder) -> None:
     x = b.pick()
@@ -312,11 +283,11 @@ def pad(b: Builder) -> None:
     if mode == "wrap" and b.opset < 19:
         raise Rejected
     axes = b.axes(x.rank) if b.opset >= 18 and b.chance(0.3) else None
-    sizes = [x.shape[axis] for axis in axes or range(x.rank)]
+    sizes = [least(x.shape[axis]) for axis in axes or range(x.rank)]
     # The CPU provider reads out of bounds where a reflection or wrap reaches beyond the axis.
     most = [{"reflect": min(size - 1, 2), "wrap": min(size, 2)}.get(mode, 2) for size in sizes] * 2
-    least = [-1 if mode == "constant" and size > 2 else 0 for size in sizes] * 2
-    pads = [b.between(low, high) if b.chance(2 / (x.rank + 1)) else 0 for low, high in zip(least, most)]
+    fewest = [-1 if mode == "constant" and size > 2 else 0 for size in sizes] * 2
+    pads = [b.between(low, high) if b.chance(2 / (x.rank + 1)) else 0 for low, high in zip(fewest, most)]
     if b.opset < 11:
         b.move("Pad", x, mode=mode, pads=pads, value=b.choice(None, 1.5))
     else:
@@ -345,7 +316,9 @@ def rearrange(b: Builder) -> None:
         b.move("CenterCropPad", x, b.known([b.between(1, 5) for _ in axes]), axes=axes)
     else:
         x, time = b.pick(ANY, 2), b.between(0, 1)
-        lengths = b.leaf([b.between(1, x.shape[time]) for _ in range(x.shape[1 - time])], "int64")
+        if x.value.size == 0:
+            raise Rejected
+        lengths = b.lengths(x.shape[1 - time], x.shape[time], "int64")
         b.move("ReverseSequence", x, lengths, time_axis=time, batch_axis=1 - time)
 
 
@@ -375,19 +348,24 @@ def gather(b: Builder) -> None:
     x = b.pick(ANY, 1)
     axis = b.axis(x.rank)
     shape = b.shape(0, 3) if b.chance(0.7) else []
-    indices = b.indices(shape, x.shape[axis], b.choice("int64", "int32"))
+    indices = b.indices(shape, [x.shape[axis]], b.choice("int64", "int32"))
     if b.chance(0.2):  # Computed, so that the compiler's bounds on their range come into play.
         source = b.pick(("int64", "int32"))
-        size = b.constant(x.shape[axis], source.dtype)
+        size = b.constant(least(x.shape[axis]), source.dtype)
         indices = b.add("Mod", source, size, fmod=int(b.opset >= 11 and b.chance()))
     b.move("Gather", x, indices, axis=axis)
 
 
 def distinct_along(b: Builder, shape: list[int], size: int, axis: int) -> Tensor:
     """Indices that do not repeat along an axis, since the order of writes to one place is not defined."""
-    drawn = [size if i == axis % len(shape) else length for i, length in enumerate(shape)]
-    order = np.argsort(b.noise.random(drawn), axis).take(range(shape[axis]), axis)
-    return b.leaf(order - size * b.noise.integers(0, 1 + (b.opset >= 11), shape), b.choice("int64", "int32"))
+
+    def draw(sizes: list[int], call: int) -> np.ndarray:
+        (length,) = in_call([size], call)
+        whole = [length if i == axis % len(sizes) else own for i, own in enumerate(sizes)]
+        order = np.argsort(b.noise.random(whole), axis).take(range(sizes[axis]), axis)
+        return order - length * b.noise.integers(0, 1 + (b.opset >= 11), sizes)
+
+    return b.drawn(shape, b.choice("int64", "int32"), draw, False if varies(size) else None)
 
 
 def reduction_mode(b: Builder) -> str | None:
@@ -397,13 +375,13 @@ def reduction_mode(b: Builder) -> str | None:
 @recipe(3)
 def by_element(b: Builder) -> None:
     x = b.pick(ANY, 1)
-    axis, shape = b.axis(x.rank), [size if b.chance(0.7) else b.between(1, size) for size in x.shape]
+    axis, shape = b.axis(x.rank), [size if b.chance(0.7) else b.between(1, least(size)) for size in x.shape]
     if b.chance():
         shape[axis] = b.between(1, 5)
-        b.move("GatherElements", x, b.indices(shape, x.shape[axis]), axis=axis)
+        b.move("GatherElements", x, b.indices(shape, [x.shape[axis]]), axis=axis)
         return
     mode = reduction_mode(b)
-    indices = b.indices(shape, x.shape[axis]) if mode else distinct_along(b, shape, x.shape[axis], axis)
+    indices = b.indices(shape, [x.shape[axis]]) if mode else distinct_along(b, shape, x.shape[axis], axis)
     name = "ScatterElements" if b.opset >= 11 else "Scatter"
     b.sum(name, x, indices, b.fresh(shape, x.dtype), axis=axis, reduction=mode)
 
@@ -427,10 +405,11 @@ def gather_nd(b: Builder) -> None:
 def scatter_nd(b: Builder) -> None:
     x = b.pick(ANY, 1)
     depth, mode = b.between(1, x.rank), reduction_mode(b)
-    places = math.prod(x.shape[:depth])
+    sizes = [least(size) for size in x.shape[:depth]]
+    places = math.prod(sizes)
     chosen = b.noise.choice(places, b.between(1, min(places, 6)), replace=bool(mode))
-    indices = np.stack(np.unravel_index(chosen, x.shape[:depth]), -1)
-    indices -= np.array(x.shape[:depth]) * b.noise.integers(0, 2, indices.shape)
+    indices = np.stack(np.unravel_index(chosen, sizes), -1)
+    indices -= np.array(sizes) * b.noise.integers(0, 2, [depth] if b.sized else indices.shape)
     updates = b.fresh([len(chosen), *x.shape[depth:]], x.dtype)
     b.sum("ScatterND", x, b.leaf(indices, "int64"), updates, reduction=mode)
 
@@ -439,10 +418,10 @@ def scatter_nd(b: Builder) -> None:
 def tensor_scatter(b: Builder) -> None:
     cache = b.pick(FLOATS, 2)
     axis, shape = b.between(1, cache.rank - 1), list(cache.shape)
-    shape[axis] = b.between(1, shape[axis])
+    shape[axis] = b.between(1, least(shape[axis]))
     mode = b.choice("linear", "circular")
-    latest = cache.shape[axis] - shape[axis] if mode == "linear" else 9
-    starts = b.leaf(b.noise.integers(0, latest + 1, shape[0]), "int64")
+    latest = least(cache.shape[axis]) - shape[axis] if mode == "linear" else 9
+    starts = b.drawn(shape[:1], "int64", lambda sizes, _: b.noise.integers(0, latest + 1, sizes))
     b.move("TensorScatter", cache, b.fresh(shape, cache.dtype), b.choice(None, starts), axis=axis, mode=mode)
 
 
@@ -481,7 +460,7 @@ def arg_reduce(b: Builder) -> None:
 def top_k(b: Builder) -> None:
     x = b.pick(NUMBERS, 1)
     axis = b.axis(x.rank)
-    k = b.between(0, x.shape[axis]) if x.value.size else 0  # The CPU provider would divide by zero.
+    k = b.between(0, least(x.shape[axis])) if x.value.size else 0  # The CPU provider would divide by zero.
     if b.opset < 10:
         b.add_many("TopK", [x], 2, kind="moves", axis=axis, k=k)
     else:
@@ -509,7 +488,8 @@ def on_the_cpu(b: Builder) -> None:
 
 
 def body(nodes: list[onnx.NodeProto], inputs: dict[str, np.ndarray], outputs: dict[str, np.ndarray]) -> onnx.GraphProto:
-    takes, gives = ([declare(name, value, value.shape) for name, value in side.items()] for side in (inputs, outputs))
+    takes = [declare(name, value, value.shape) for name, value in inputs.items()]
+    gives = [declare(name, value, value.shape if inputs else [None] * value.ndim) for name, value in outputs.items()]
     return helper.make_graph(nodes, "body", takes, gives)
 
 
@@ -527,6 +507,8 @@ def branch(b: Builder) -> None:
 @recipe()
 def loop(b: Builder) -> None:
     x = b.pick(("float32", "int64"), 1, 7)
+    if any(map(varies, x.shape)):  # The bodies declare their shapes.
+        raise Rejected
     number, going, state, entry, kept, total, seen = (b.name() for _ in range(7))
     if b.chance():
         truth = np.array(True)

@@ -1,11 +1,10 @@
-"""Recipes for network layers, and for the groups of nodes that the optimiser rewrites."""
+"""Recipes for network layers."""
 
-import math
 from typing import Any
 
-import numpy as np
-
-from differential.builder import FLOATS, Builder, Rejected, Tensor, recipe
+from differential.builder import FLOATS, Builder, recipe
+from differential.graph import Rejected, Tensor
+from differential.sizes import least, varies
 
 
 def filled(b: Builder, least_rank: int, most_rank: int) -> Tensor:
@@ -20,6 +19,11 @@ def weight(b: Builder, x: Tensor, *shape: int) -> Tensor:
     return b.fresh(shape, x.dtype, constant=b.chance(0.85))
 
 
+def damped(b: Builder, x: Tensor, *shape: int) -> Tensor:
+    """A recurrent layer with larger weights is chaotic: it magnifies its own roundings at every step."""
+    return b.drawn(shape, x.dtype, lambda sizes, _: b.noise.integers(-4, 5, sizes) / 8, constant=b.chance(0.85))
+
+
 def window(b: Builder, x: Tensor, dilated: bool) -> dict[str, Any]:
     spatial = range(x.rank - 2)
     kernel = [b.between(1, 3) for _ in spatial]
@@ -30,10 +34,10 @@ def window(b: Builder, x: Tensor, dilated: bool) -> dict[str, Any]:
         reach = kernel if attributes["auto_pad"] == "VALID" else [1] * len(kernel)
     else:
         pads = attributes["pads"] = [b.between(0, size - 1) for size in kernel * 2]
-        dilations = [b.choice(1, 1, 2) if dilated and x.shape[2 + i] > 2 else 1 for i in spatial]
+        dilations = [b.choice(1, 1, 2) if dilated and least(x.shape[2 + i]) > 2 else 1 for i in spatial]
         attributes["dilations"] = dilations if dilated else None
         reach = [(kernel[i] - 1) * dilations[i] + 1 - pads[i] - pads[i + len(kernel)] for i in spatial]
-    if any(size < least for size, least in zip(x.shape[2:], reach)):
+    if any(least(size) < needed for size, needed in zip(x.shape[2:], reach)):
         raise Rejected
     return attributes
 
@@ -62,7 +66,7 @@ def scale_and_shift(b: Builder, x: Tensor, axis: int) -> Tensor:
     """Constants along one axis, which a layer before or after could absorb, or along another, which it cannot."""
     for _ in range(b.between(0, 3)):
         along = axis % x.rank if b.chance(0.8) else b.between(0, x.rank - 1)
-        shape = b.choice([], [x.shape[along]] + [1] * (x.rank - 1 - along))
+        shape = [] if varies(x.shape[along]) or b.chance() else [x.shape[along]] + [1] * (x.rank - 1 - along)
         name, constant = b.choice("Mul", "Add", "Sub", "Div"), b.positive(shape, x.dtype, constant=True)
         operands = (constant, x) if name != "Div" and b.chance(0.3) else (x, constant)
         x = b.add(name, *operands, kind="rounds" if name == "Div" else "sums")
@@ -72,30 +76,10 @@ def scale_and_shift(b: Builder, x: Tensor, axis: int) -> Tensor:
 @recipe(4)
 def convolution(b: Builder) -> None:
     x = filled(b, 3, 5)
-    if b.opset >= 11 and b.chance(0.2):
-        pads = [0, 0, *(b.between(0, 1) for _ in x.shape[2:])]
-        x = b.move("Pad", x, b.constant(pads * 2, "int64"), b.choice(None, None, b.constant(1, x.dtype)))
     y = convolve(b, scale_and_shift(b, x, 1) if b.chance(0.2) else x)
     y = scale_and_shift(b, batch_norm(b, y) if b.chance(0.3) else y, 1)
     if b.chance(0.3):
         b.move("Relu", y)
-
-
-@recipe()
-def modulated_convolution(b: Builder) -> None:
-    """StyleGAN's: the weights are scaled by a style, and perhaps normalised again."""
-    batch, inputs, outputs, size = b.choice(1, 1, 2, 3), b.between(1, 4), b.between(1, 4), b.choice(1, 3)
-    x = b.fresh([batch, inputs, b.between(1, 5), b.between(1, 5)], constant=False)
-    style = b.positive([batch, 1, inputs, 1, 1], constant=False)
-    kernel = b.sum("Mul", b.fresh([1, outputs, inputs, size, size], constant=True), style)
-    if b.chance(0.7):
-        operands, attributes = b.listed("axes", [2, 3, 4], 13)
-        squares = b.add("Pow", kernel, b.constant(2, "float32"))
-        total = b.add("ReduceSum", squares, *operands, keepdims=0, **attributes)
-        scale = b.add("Reciprocal", b.add("Sqrt", b.add("Add", total, b.constant(1e-8, "float32"))))
-        kernel = b.add("Mul", kernel, b.reshape(scale, [batch, outputs, 1, 1, 1]))
-    x = b.reshape(x, [1, batch * inputs, *x.shape[2:]])
-    b.add("Conv", x, b.reshape(kernel, [batch * outputs, inputs, size, size]), pads=[size // 2] * 4, group=batch)
 
 
 @recipe(2)
@@ -119,53 +103,14 @@ def norm(b: Builder) -> None:
     if name == "Batch":
         batch_norm(b, x)
     elif name == "Instance":
-        b.add("InstanceNormalization", x, weight(b, x, x.shape[1]), weight(b, x, x.shape[1]), epsilon=0.01)
+        y = b.add("InstanceNormalization", x, weight(b, x, x.shape[1]), weight(b, x, x.shape[1]), epsilon=0.01)
+        scale_and_shift(b, y, 1)
     elif name == "Lp":
         b.add("LpNormalization", x, axis=axis, p=b.between(1, 2))
     else:
         bias = [weight(b, x, *x.shape[axis:])] if name == "Layer" and b.chance() else []
-        b.add(name + "Normalization", x, weight(b, x, *x.shape[axis:]), *bias, axis=axis, epsilon=0.01)
-
-
-def mean(b: Builder, x: Tensor, axes: list[int]) -> Tensor:
-    operands, attributes = b.listed("axes", axes, 18)
-    return b.add("ReduceMean", x, *operands, **attributes)
-
-
-@recipe(2)
-def spelled_out_norm(b: Builder) -> None:
-    x = filled(b, 1, 5)
-    axes = list(range(b.between(0, x.rank - 1), x.rank)) if b.chance(0.8) else b.axes(x.rank)
-    centred = b.add("Sub", x, mean(b, x, axes)) if b.chance(0.7) else x
-    squares = b.add("Pow", centred, b.constant(2, x.dtype)) if b.chance() else b.add("Mul", centred, centred)
-    variance = mean(b, squares, axes if b.chance(0.9) else b.axes(x.rank))
-    deviation = b.add("Sqrt", b.add("Add", variance, b.constant(0.01, x.dtype)))
-    y = b.add("Div", centred, deviation) if b.chance() else b.add("Mul", centred, b.add("Reciprocal", deviation))
-    scale_and_shift(b, y, -1)
-
-
-@recipe(2)
-def spelled_out_activation(b: Builder) -> None:
-    """Each constant is sometimes wrong, and the group is then not the activation that it looks like."""
-    x, form = b.pick(FLOATS), b.choice("erf", "tanh", "sigmoid", "hard")
-
-    def near(value: float) -> Tensor:
-        return b.constant(value if b.chance(0.9) else value * 1.25, x.dtype)
-
-    if form == "sigmoid":
-        b.add("Mul", x, b.add("Sigmoid", b.add("Mul", x, near(1.702)) if b.chance() else x))
-        return
-    if form == "hard":
-        b.add("Mul", x, b.add("HardSigmoid", x, alpha=b.choice(1 / 6, 0.2)))
-        return
-    if form == "erf":
-        curve = b.add("Erf", b.add("Div", x, near(math.sqrt(2))))
-    else:
-        cubic = b.add("Add", x, b.add("Mul", b.add("Pow", x, b.constant(3, x.dtype)), near(0.044715)))
-        curve = b.add("Tanh", b.add("Mul", cubic, near(math.sqrt(2 / math.pi))))
-    factors = [x, b.add("Add", curve, near(1)), near(0.5)]
-    b.random.shuffle(factors)
-    b.add("Mul", b.add("Mul", factors[0], factors[1]), factors[2])
+        y = b.add(name + "Normalization", x, weight(b, x, *x.shape[axis:]), *bias, axis=axis, epsilon=0.01)
+        scale_and_shift(b, y, -1)
 
 
 @recipe(4)
@@ -196,33 +141,6 @@ def einsum(b: Builder) -> None:
     result = "".join(b.random.sample(used, b.between(0, len(used))))
     operands = [b.fresh([sizes[letter] for letter in term]) for term in terms]
     b.sum("Einsum", *operands, equation=f"{','.join(terms)}->{result}")
-
-
-@recipe(3)
-def attention(b: Builder) -> None:
-    """As exporters spell it, with the guard for rows that are masked entirely."""
-    query = filled(b, 2, 5)
-    batch, (length, width), keys = query.shape[:-2], query.shape[-2:], b.between(1, 5)
-    key, value = (b.fresh([*batch, keys, size], query.dtype) for size in (width, b.choice(width, 3)))
-    scale = b.constant(b.choice(1 / math.sqrt(width), 0.25), query.dtype)
-    early = b.chance()
-    key = b.move("Transpose", key, perm=[*range(len(batch)), len(batch) + 1, len(batch)])
-    scores = b.add("MatMul", b.add("Mul", query, scale) if early else query, key)
-    scores = scores if early else b.add("Mul", scores, scale)
-    guarded = b.chance()
-    if b.chance(0.7):
-        kept = b.fresh(b.broadcastable([*batch, length, keys]), "bool")
-        hidden = b.constant(-np.inf, query.dtype)
-        if b.chance():
-            scores = b.add(
-                "Add", scores, b.move("Where", kept, b.constant(0, query.dtype), hidden, finite=False), finite=False
-            )
-        else:
-            scores = b.move("Where", kept, scores, hidden, finite=False)
-    weights = b.add("Softmax", scores, axis=scores.rank - 1, finite=not guarded)
-    if guarded:
-        weights = b.move("Where", b.add("IsNaN", weights), b.constant(0, query.dtype), weights)
-    b.add("MatMul", weights, value)
 
 
 @recipe(2)
@@ -257,7 +175,7 @@ def quantise(b: Builder) -> None:
     zero = b.fresh(shape, dtype, constant=True)
     stored = x if x.dtype == dtype else b.add("QuantizeLinear", x, scale, zero, axis=axis)
     y = b.sum("DequantizeLinear", stored, scale, zero, axis=axis)
-    if stored.source == "constant":
+    if stored.is_constant:
         b.sum("MatMul", b.fresh([2, y.shape[0]], constant=False), y)
 
 
@@ -266,8 +184,8 @@ def recurrent(b: Builder) -> None:
     x, (name, gates) = filled(b, 3, 3), b.choice(("RNN", 1), ("GRU", 3), ("LSTM", 4))
     direction, hidden = b.choice("forward", "reverse", "bidirectional"), b.between(1, 3)
     sides = 2 if direction == "bidirectional" else 1
-    weights = [weight(b, x, sides, gates * hidden, size) for size in (x.shape[2], hidden)]
+    weights = [damped(b, x, sides, gates * hidden, size) for size in (x.shape[2], hidden)]
     bias = b.choice(None, weight(b, x, sides, 2 * gates * hidden))
-    lengths = b.choice(None, b.leaf(b.noise.integers(1, x.shape[0] + 1, x.shape[1]), "int32"))
+    lengths = b.choice(None, b.lengths(x.shape[1], x.shape[0], "int32"))
     state = b.choice(None, b.fresh([sides, x.shape[1], hidden], x.dtype))
     b.add_many(name, [x, *weights, bias, lengths, state], 2, direction=direction, hidden_size=hidden)

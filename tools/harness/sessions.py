@@ -58,16 +58,18 @@ class Placement(NamedTuple):
         return f"{self.partitions} partitions; on the CPU: {dict(self.on_cpu)}"
 
 
-def place(model: Model, options: dict[str, Any], optimise: bool = True) -> Placement:
+def place(model: Model, options: dict[str, Any], optimise: bool | ort.GraphOptimizationLevel = True) -> Placement:
     """Opens a session on the plugin and tells how the model was divided, by ONNX Runtime's account and not ours.
 
-    Without `optimise`, ONNX Runtime hands over the graph as it is in the file.
+    Without `optimise`, ONNX Runtime hands over the graph as it is in the file. It may also be a level.
     """
 
     def open_with(cpu: bool) -> ort.InferenceSession:
         settings = quiet_settings()
         settings.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(not cpu)))
-        if not optimise:
+        if isinstance(optimise, ort.GraphOptimizationLevel):
+            settings.graph_optimization_level = optimise
+        elif not optimise:
             settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         return plugin_session(model, options, settings)
 

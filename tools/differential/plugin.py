@@ -1,0 +1,103 @@
+"""Runs a graph through the plugin: in each format and on the host engine, with and without ONNX Runtime's optimiser."""
+
+import random
+import tempfile
+from itertools import cycle
+
+import numpy as np
+import onnxruntime as ort
+
+from differential.graph import Graph
+from differential.verdict import TARGETS, Options, Verdict, one_line
+from harness.compare import first_difference
+from harness.sessions import cpu_session, place, quiet_settings
+
+LEVELS = {
+    "none": ort.GraphOptimizationLevel.ORT_DISABLE_ALL,
+    "basic": ort.GraphOptimizationLevel.ORT_ENABLE_BASIC,
+    "extended": ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
+    "all": ort.GraphOptimizationLevel.ORT_ENABLE_ALL,
+}
+Answers = list[list[np.ndarray]] | str  # by call, or an error
+
+
+def dims(graph: Graph, rng: random.Random) -> str:
+    """Ranges or lists, perhaps for only some names. Every combination in lists must be one that the model accepts."""
+    any_combination = "sized" in graph.traits and not graph.dimensions.tied
+    form = rng.choice(("{0}:{2}", "{0}:{2}", "{1},{2}" if any_combination else "{1}", "{1}"))
+    spelled: list[str] = []
+    for name, (low, high) in graph.ranges.items():
+        low, high = (low, high) if low < high else (max(1, low - 1), high + 2)
+        if (size := graph.named_sizes[name]) and len(spelled) < 3 and rng.random() < 0.9:
+            spelled.append(f"{name}=" + form.format(low, size, high))
+    return ";".join(spelled)
+
+
+def configurations(graph: Graph, rng: random.Random) -> list[Options]:
+    """The first is an ML Program. Large integers need the default, in which `host` stands behind the program."""
+    program = {"Target": rng.choice(TARGETS)} | ({"Precision": "fp16"} if "half" in graph.traits else {})
+    chosen = [program, {"ModelFormat": "NeuralNetwork"}, {"Engine": "host"}]
+    if rng.random() < 0.7 and (sizes := dims(graph, rng)):
+        program["Dims"] = sizes
+    for options in chosen:
+        options["Optimiser"] = rng.choice(("none", "none", "none", "basic", "extended", "all"))
+        if "large" in graph.traits:
+            options["Strict"] = "0"
+    return chosen
+
+
+def cpu_answers(graph: Graph, level: str) -> Answers:
+    settings = quiet_settings()
+    settings.graph_optimization_level = LEVELS[level]
+    try:
+        session = cpu_session(graph.model, settings)
+        return [session.run(None, graph.feed(call)) for call in graph.calls]
+    except Exception as error:  # ONNX Runtime's errors share no narrower base.
+        return one_line(error)
+
+
+def plugin_answers(graph: Graph, options: Options) -> Answers:
+    """Unless Strict, the calls are made twice, since a shape is served by `host` until it is seen again."""
+    options = dict(options)
+    level, rounds = LEVELS[options.pop("Optimiser", "none")], 2 if options.get("Strict") == "0" else 1
+    if sizes := [entry for entry in options.pop("Dims", "").split(";") if entry.split("=")[0] in graph.named_sizes]:
+        options["Dims"] = ";".join(sizes)  # A graph that is being shrunk loses names.
+    with tempfile.TemporaryDirectory(prefix="onemil-") as cache:
+        try:
+            placed = place(graph.model, {"ModelCacheDirectory": cache, "Threads": "1"} | options, level)
+            if not placed.whole and not graph.may_split:
+                return f"not whole: {placed}"
+            return [placed.session.run(None, graph.feed(call)) for call in [*graph.calls] * rounds]
+        except Exception as error:
+            return one_line(error)
+
+
+def mistake(graph: Graph, answers: Answers, half: bool = False) -> str:
+    if isinstance(answers, str):
+        return answers
+    return next(filter(None, (graph.difference(call, got, half) for call, got in zip(cycle(graph.calls), answers))), "")
+
+
+def alike(ours: Answers, theirs: Answers) -> bool:
+    if isinstance(ours, str) or isinstance(theirs, str):
+        return ours == theirs
+    return not any(first_difference(got, want) for got, want in zip(ours, cycle(theirs)))
+
+
+def judge(graph: Graph, options: Options) -> Verdict:
+    """The expected values come from single nodes. A difference is excused only where ONNX Runtime spoils the graph
+    before any provider sees it: the CPU provider then gives the very same wrong answers, or the very same error."""
+    half = options.get("Precision") == "fp16"
+    ours = plugin_answers(graph, options)
+    if not (why := mistake(graph, ours, half)):
+        return Verdict("right")
+    optimised = options.get("Optimiser", "none") != "none"
+    theirs = cpu_answers(graph, "basic" if optimised else "none")  # The higher levels come after partitioning.
+    if half:
+        ours = plugin_answers(graph, options | {"Precision": "fp32"})
+    if not mistake(graph, theirs) or not alike(ours, theirs):
+        return Verdict("failed", why)
+    if not optimised:
+        return Verdict("excused", "ONNX Runtime runs each node rightly, but not the graph")
+    plain = judge(graph, options | {"Optimiser": "none"})
+    return Verdict("excused", "ONNX Runtime's optimiser spoils the graph") if plain.kind == "right" else plain
