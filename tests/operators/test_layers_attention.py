@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from onnx.reference import ReferenceEvaluator
 
-from support import CONFIGURATIONS, assert_close, assert_whole, const, cpu_session, op, random, run_command
+from support import CONFIGURATIONS, TARGETS, assert_close, assert_whole, const, cpu_session, op, random, run_command
 from support.jobs import save, save_data
 
 
@@ -35,11 +34,10 @@ def test_attention_gives_its_scores(mode):
 
 @pytest.mark.parametrize("mode", [1, 2])
 def test_softcap_comes_before_the_mask(mode):
-    """ONNX Runtime 1.26 caps after masking, which unmasks; ONNX corrected that order, so its reference is the judge."""
     operands = *heads(), random(3, 7), random(2, 2, 2, 8), random(2, 2, 2, 6)
     model, feed = op("Attention", *operands, outputs=4, softcap=1.5, qk_matmul_output_mode=mode, opset=23)
     feed["x3"][:, 1] = -1e4
-    assert_whole(model, feed, want=[y.astype(np.float32) for y in ReferenceEvaluator(model).run(None, feed)])
+    assert_whole(model, feed)
 
 
 def test_a_single_causal_query_without_a_past_is_the_first():
@@ -47,18 +45,49 @@ def test_a_single_causal_query_without_a_past_is_the_first():
     assert_whole(*op("Attention", query, key, value, is_causal=1, opset=23), want=[value[:, :, :1]])
 
 
+def blinding_mask(hidden):
+    seen = np.array([[1, 0, 1, 1, 1], [0, 0, 0, 0, 0], [0, 0, 0, 1, 1]], bool)
+    return seen if hidden is False else np.where(seen, random(3, 5), hidden).astype(np.float32)
+
+
+@pytest.mark.parametrize("hidden", [False, -np.inf, np.finfo(np.float32).min])
 @pytest.mark.parametrize("held", [const, np.asarray])
 @pytest.mark.parametrize("options", [*CONFIGURATIONS, {"Precision": "fp16", "tolerance": 1e-2}])
-def test_a_row_of_minus_infinity_gives_zeros(held, options):
-    mask = np.float32([[0, -np.inf, 1, 0, 0], [-np.inf] * 5, [0] * 5])
-    example = op("Attention", *heads(), held(mask), opset=23)
-    assert_whole(*example, want=[np.nan_to_num(cpu_answer(example))], **options)
+def test_a_query_that_sees_no_key_gives_zeros(hidden, held, options):
+    """The mask blinds the second query, and the mask and causality together the third."""
+    example = op("Attention", *heads(), held(blinding_mask(hidden)), is_causal=1, opset=23)
+    assert not cpu_answer(example)[:, :, 1:].any()
+    assert_whole(*example, **options)
 
 
-def test_a_row_that_is_masked_entirely():
-    mask = random(3, 5, dtype=bool)
-    mask[1] = False
-    assert_whole(*op("Attention", *heads(), mask, opset=23))
+def test_a_query_that_sees_no_key_has_no_probabilities():
+    past = random(2, 2, 0, 8), random(2, 2, 0, 6)
+    assert_whole(*op("Attention", *heads(), blinding_mask(False), *past, outputs=4, qk_matmul_output_mode=3, opset=23))
+
+
+@pytest.mark.parametrize(("left", "right", "causal"), [(0, 0, 0), (1, -1, 1), (1, 2, 0), (-1, 1, 0), (2**62, 2**62, 0)])
+@pytest.mark.parametrize(
+    "operands",
+    [
+        heads(),
+        (random(2, 4, 9, 8), *heads()[1:]),  # the last queries' windows lie beyond the keys
+        (*heads(), random(3, 7, dtype=bool), random(2, 2, 2, 8), random(2, 2, 2, 6)),
+        (*heads(), None, None, None, [5, 1]),
+    ],
+    ids=["plain", "few keys", "past", "padded cache"],
+)
+def test_attention_within_a_window(operands, left, right, causal):
+    attributes = {"left_window_size": left, "right_window_size": right, "is_causal": causal}
+    assert_whole(*op("Attention", *operands, outputs=3 if len(operands) == 6 else 1, opset=25, **attributes))
+
+
+@pytest.mark.parametrize("causal", [0, 1])
+@pytest.mark.parametrize("keys", [1, 5])
+@pytest.mark.parametrize("options", CONFIGURATIONS)
+def test_fewer_keys_in_the_cache_than_queries(keys, causal, options):
+    query, key, value = heads()
+    operands = query, key[:, :, :keys].copy(), value[:, :, :keys].copy(), None, None, None, [0, 1]
+    assert_whole(*op("Attention", *operands, is_causal=causal, opset=24), **options)
 
 
 def test_attention_to_a_padded_cache():
@@ -131,10 +160,14 @@ def test_contrib_attention_with_rotary_embedding(width):
     assert_whole(*microsoft("Attention", x, const(weight), const(bias), do_rotary=1, **heads), want=want)
 
 
-def test_a_fully_padded_sequence_in_half_precision():
-    x, weight, bias = (random(*shape, dtype=np.float16) / 2 for shape in [(1, 3, 6), (6, 12), (12,)])
-    operands = x, const(weight), const(bias), int32([[0, 0, 0]])
-    assert_whole(*microsoft("Attention", *operands, num_heads=2, mask_filter_value=-3.4e38))
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("unidirectional", [0, 1])
+@pytest.mark.parametrize("lowering", [-10000.0, -3.4e38, float(np.finfo(np.float32).min)])
+def test_a_fully_padded_sequence_in_half_precision(lowering, unidirectional, target):
+    x, weight, bias = (random(*shape, dtype=np.float16) / 2 for shape in [(2, 3, 6), (6, 12), (12,)])
+    operands = x, const(weight), const(bias), int32([[0, 0, 0], [0, 1, 1]])
+    attributes = {"num_heads": 2, "mask_filter_value": lowering, "unidirectional": unidirectional}
+    assert_whole(*microsoft("Attention", *operands, **attributes), Target=target)
 
 
 def test_quantised_attention():
@@ -211,7 +244,7 @@ def test_group_query_attention_with_positions_bias_and_sinks():
 
 
 def command_answers(example, folder):
-    """For nodes that are newer than ONNX Runtime 1.26."""
+    """Without ONNX Runtime, whose older releases refuse these nodes."""
     data = save_data(folder / "data", example.feed.values())
     run_command("run", save(example, folder / "model.onnx"), "--data", data, "-o", folder / "out")
     return [np.load(path) for path in sorted((folder / "out").iterdir())]

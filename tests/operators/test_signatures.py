@@ -76,7 +76,14 @@ def test_the_plugin_leaves_such_a_node_to_the_cpu():
     assert_whole(*causal_conv(channels_last=0))
     state = random(1, 1, 3)
     example = op(
-        "CausalConvWithState", random(1, 3, 3), random(3, 1, 2), None, state, outputs=2, domain=MICROSOFT, channels_last=1
+        "CausalConvWithState",
+        random(1, 3, 3),
+        random(3, 1, 2),
+        None,
+        state,
+        outputs=2,
+        domain=MICROSOFT,
+        channels_last=1,
     )
     assert assert_right(*example).partitions == 0
 

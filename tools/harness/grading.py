@@ -52,12 +52,14 @@ def grade(
     return Grade("whole") if placed.whole else Grade("split", str(placed))
 
 
+def has_plain_tensors(graph: onnx.GraphProto) -> bool:
+    return all(value.type.tensor_type.elem_type in PLAIN_TYPES for value in [*graph.input, *graph.output])
+
+
 def qualifies(case: Path) -> bool:
     """Whether a case of ONNX's suite counts: standard operators on plain tensors, which the CPU provider gets right."""
     graph = onnx.load(case / "model.onnx").graph
-    if any(value.type.tensor_type.elem_type not in PLAIN_TYPES for value in [*graph.input, *graph.output]):
-        return False
-    if any(node.domain not in ("", "ai.onnx") for node in graph.node):
+    if not has_plain_tensors(graph) or any(node.domain not in ("", "ai.onnx") for node in graph.node):
         return False
     try:
         return not case_difference(cpu_session(case / "model.onnx"), case)

@@ -40,24 +40,22 @@ static om_value causal_keys(om_graph *g, const om_node *n, const om_attending *a
 }
 
 /* Padding only lowers a score, by `filter`, so a query that sees nothing but padding still attends to it. The CPU
- * provider adds in float32, where the scores survive a moderate filter and are rounded away by a huge one. What
- * float16 does depends on whether the attention is fused, so there the outcome is spelled out. */
-static void mask_padding(om_graph *g, om_attending *a, om_value allowed, om_value causal, double filter)
+ * provider adds in float32: the scores survive a moderate filter, a huge one rounds them away, and the lowest number
+ * ties with what is not causal. In float16 that would depend on whether the attention is fused, so it is spelled out.
+ */
+static void attend_to_padding(om_graph *g, om_attending *a, om_value *allowed, om_value *causal, double filter)
 {
     const double rounds_scores_away = -0x1p26;
+    om_value seen = om_cast(g, *causal ? om_binary(g, OM_LOGICAL_AND, *allowed, *causal) : *allowed, OM_I32);
+    om_value blind = om_binary_scalar(g, OM_EQUAL, om_reduce(g, OM_REDUCE_MAX, seen, OM_INTS(3), true), 0);
     om_value zero = om_like(g, a->query, 0);
-    if (om_dtype_of(zero) == OM_F16) {
-        om_value seen = om_cast(g, causal ? om_binary(g, OM_LOGICAL_AND, allowed, causal) : allowed, OM_I32);
-        om_value sees_a_key = om_binary_scalar(g, OM_GREATER, om_reduce(g, OM_REDUCE_MAX, seen, OM_INTS(3), true), 0);
-        allowed = om_binary(g, OM_LOGICAL_OR, allowed, om_unary(g, OM_LOGICAL_NOT, sees_a_key));
-        if (filter <= rounds_scores_away) {
-            a->query = om_zero_unless(g, sees_a_key, a->query);
-            a->mask = a->mask ? om_zero_unless(g, sees_a_key, a->mask) : NULL;
-        }
+    *allowed = om_binary(g, OM_LOGICAL_OR, *allowed, blind);
+    if (filter <= rounds_scores_away) {
+        a->query = om_select(g, blind, zero, a->query);
+        a->mask = a->mask ? om_select(g, blind, zero, a->mask) : NULL;
     }
-    /* A model that was converted to float16 keeps float32's lowest value as its filter. */
-    om_value lowered = om_like(g, zero, fmax(filter, om_dtype_lowest(om_dtype_of(zero))));
-    a->mask = om_accumulate(g, om_select(g, allowed, zero, lowered), a->mask);
+    if (*causal && filter <= om_dtype_lowest(OM_F32))
+        *causal = om_binary(g, OM_LOGICAL_OR, *causal, blind);
 }
 
 /* Sets the first output. */
@@ -66,8 +64,15 @@ static void attend_masked(om_graph *g, const om_node *n, om_attending a, om_valu
     a.scale = om_attr_real(g, n, "scale", 0);
     a.mask = bias;
     om_value causal = causal_keys(g, n, &a, past);
-    if (padding)
-        mask_padding(g, &a, unpadded(g, &a, padding), causal, om_attr_real(g, n, "mask_filter_value", -10000));
+    if (padding) {
+        om_value allowed = unpadded(g, &a, padding), zero = om_like(g, a.query, 0);
+        double filter = om_attr_real(g, n, "mask_filter_value", -10000);
+        if (om_dtype_of(zero) == OM_F16)
+            attend_to_padding(g, &a, &allowed, &causal, filter);
+        /* A model that was converted to float16 keeps float32's lowest value as its filter. */
+        om_value lowered = om_like(g, zero, fmax(filter, om_dtype_lowest(om_dtype_of(zero))));
+        a.mask = om_accumulate(g, om_select(g, allowed, zero, lowered), a.mask);
+    }
     if (causal)
         om_allow_only(g, &a, causal);
     om_set_output(g, n, 0, om_merge_heads(g, om_attend(g, &a, OM_ATTENDED)));

@@ -53,8 +53,13 @@ static om_value as_number(om_graph *g, om_value x)
 static om_value scattered(om_graph *g, om_value data, om_value indices, om_value updates, int axis,
                           om_scatter_mode mode)
 {
-    return axis < 0 ? om_scatter_nd(g, data, indices, updates, mode)
-                    : om_scatter_along_axis(g, data, indices, updates, axis, mode);
+    if (axis >= 0)
+        return om_scatter_along_axis(g, data, indices, updates, axis, mode);
+    if (om_rank(indices) == 0 || om_dim(indices, -1) > 0)
+        return om_scatter_nd(g, data, indices, updates, mode);
+    /* An index with no coordinates addresses the whole tensor. */
+    om_value first = om_pad_axis(g, indices, -1, 0, 1, 0);
+    return om_squeeze(g, om_scatter_nd(g, om_unsqueeze(g, data, 0), first, updates, mode), 0);
 }
 
 /* Each element's own value counts as one of those averaged. The mean of integers is rounded down. */
