@@ -1,6 +1,7 @@
 """Attention and rotary embeddings, standard and com.microsoft's, and com.microsoft's other fused layers."""
 
 import numpy as np
+import onnx
 import pytest
 
 from support import CONFIGURATIONS, TARGETS, assert_close, assert_whole, const, cpu_session, op, random, run_command
@@ -88,6 +89,17 @@ def test_fewer_keys_in_the_cache_than_queries(keys, causal, options):
     query, key, value = heads()
     operands = query, key[:, :, :keys].copy(), value[:, :, :keys].copy(), None, None, None, [0, 1]
     assert_whole(*op("Attention", *operands, is_causal=causal, opset=24), **options)
+
+
+@pytest.mark.parametrize("masking", ["Where(kept, x, hidden)", "Add(x, mask)"])
+def test_half_precision_keeps_the_nan_that_a_guard_looks_for(masking):
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 17]>
+        guard (float[2, 2] x, bool[2, 2] kept, float[2, 2] mask) => (float[2, 2] y) <float hidden = {{-inf}}> {{
+            scores = {masking}  p = Softmax(scores)  empty = IsNaN(p)  y = Where(empty, x, p)
+        }}""")
+    kept = np.array([[True, True], [False, False]])
+    feed = {"x": np.float32([[1, 1], [2, 3]]), "kept": kept, "mask": np.where(kept, 0, -np.inf).astype(np.float32)}
+    assert_whole(model, feed, Precision="fp16")
 
 
 def test_attention_to_a_padded_cache():

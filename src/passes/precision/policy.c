@@ -57,7 +57,8 @@ static void note_readers(const om_schedule *schedule, om_precision_note *notes)
         bool passes_on = magnifies_error(op) || (notes[op->id].sensitive && is_light(op));
         for (int k = 0; k < op->n_in && !om_is_leaf(op); k++)
             notes[op->in[k]->id].sensitive |= passes_on;
-        om_value scores = op->kind == OM_SOFTMAX ? op->in[0] : NULL;
+        /* A mask that is made finite gives no NaN for a row that it hides entirely, and a reader may test for that. */
+        om_value scores = op->kind == OM_SOFTMAX && !notes[op->id].sensitive ? op->in[0] : NULL;
         if (scores && schedule->uses[scores->id] == 1 && (scores->kind == OM_ADD || scores->kind == OM_SELECT))
             notes[scores->id].is_masking = true;
         notes[op->id].is_masking |= op->kind == OM_ATTENTION;
