@@ -443,7 +443,9 @@ def reduce(b: Builder) -> None:
     if b.opset >= since and not empty and b.chance(0.2):
         attributes["noop_with_empty_axes"] = 1
     kind = "rounds" if name in ("ReduceMean", "ReduceL2") or "Log" in name else "sums"
-    b.add(name, x, *operands, keepdims=b.choice(None, 0, 1), kind=kind, **attributes)
+    y = b.add(name, x, *operands, keepdims=b.choice(None, 0, 1), kind=kind, **attributes)
+    if name == "ReduceL2" and not y.is_float and not y.lies_within(0, 4095):
+        raise Rejected  # ONNX defines the root in float32, where the sum must be exact. The CPU provider uses float64.
 
 
 @recipe(2)

@@ -1,8 +1,10 @@
 """Runs a graph through the plugin: in each format and on the host engine, with and without ONNX Runtime's optimiser."""
 
 import random
+import re
 import tempfile
 from itertools import cycle
+from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
@@ -18,6 +20,8 @@ LEVELS = {
     "extended": ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
     "all": ort.GraphOptimizationLevel.ORT_ENABLE_ALL,
 }
+# `host` then gives the right answer, but a device has no such check: the compiler had to foresee it.
+CAUGHT_BY_SIMULATOR = re.compile(r"the int32 result -?\d+ is beyond \d+")
 Answers = list[list[np.ndarray]] | str  # by call, or an error
 
 
@@ -63,13 +67,18 @@ def plugin_answers(graph: Graph, options: Options) -> Answers:
     if sizes := [entry for entry in options.pop("Dims", "").split(";") if entry.split("=")[0] in graph.named_sizes]:
         options["Dims"] = ";".join(sizes)  # A graph that is being shrunk loses names.
     with tempfile.TemporaryDirectory(prefix="onemil-") as cache:
+        report = Path(cache, "report.json")
+        if rounds > 1:
+            options["ReportFile"] = str(report)
         try:
             placed = place(graph.model, {"ModelCacheDirectory": cache, "Threads": "1"} | options, level)
             if not placed.whole and not graph.may_split:
                 return f"not whole: {placed}"
-            return [placed.session.run(None, graph.feed(call)) for call in [*graph.calls] * rounds]
+            answers = [placed.session.run(None, graph.feed(call)) for call in [*graph.calls] * rounds]
         except Exception as error:
             return one_line(error)
+        caught = report.exists() and CAUGHT_BY_SIMULATOR.search(report.read_text())
+    return f"only the simulator saw that {caught[0]}" if caught else answers
 
 
 def mistake(graph: Graph, answers: Answers, half: bool = False) -> str:
