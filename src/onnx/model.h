@@ -32,8 +32,8 @@ typedef struct om_onnx_tensor {
 /* What the model declares, which for all but a graph input is a hint at most. */
 typedef struct om_onnx_value {
     const char *name;
-    enum { OM_ONNX_TENSOR, OM_ONNX_SEQUENCE, OM_ONNX_OTHER } form;
-    int elem_type;
+    enum { OM_ONNX_TENSOR, OM_ONNX_SEQUENCE, OM_ONNX_OPTIONAL, OM_ONNX_OPTIONAL_SEQUENCE, OM_ONNX_OTHER } form;
+    int elem_type;                  /* of the tensors that it is or holds */
     int rank;                       /* -1 if unknown; may exceed OM_MAX_RANK */
     const int64_t *dim;             /* -1 where unknown */
     const char *const *dim_name;    /* "" where there is none */

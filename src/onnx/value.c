@@ -1,7 +1,7 @@
 /* Names, the values that they stand for, and what the file declares about those. */
 #include "onnx/reader.h"
 
-enum { INFO_TYPE = 2, TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, SEQUENCE_ELEMENT = 1 };
+enum { INFO_TYPE = 2, TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, TYPE_OPTIONAL = 9, CONTAINER_ELEMENT = 1 };
 enum { TENSOR_ELEM_TYPE = 1, TENSOR_SHAPE = 2, SHAPE_DIM = 1, DIM_VALUE = 1, DIM_NAME = 2 };
 
 bool om_find_own_value(const om_name_scope *names, om_bytes name, int *value)
@@ -84,11 +84,19 @@ void om_declare_value(om_reader *r, int value, om_bytes info)
     if (v->elem_type != OM_ONNX_UNDEFINED)
         return; /* an initializer's data, or an input's type, outranks what is said of it later */
 
+    om_bytes optional = om_reader_field(r, type, TYPE_OPTIONAL);
+    if (optional.data)
+        type = om_reader_field(r, optional, CONTAINER_ELEMENT);
     om_bytes sequence = om_reader_field(r, type, TYPE_SEQUENCE);
     if (sequence.data)
-        type = om_reader_field(r, sequence, SEQUENCE_ELEMENT);
+        type = om_reader_field(r, sequence, CONTAINER_ELEMENT);
     om_bytes tensor = om_reader_field(r, type, TYPE_TENSOR);
-    v->form = !tensor.data ? OM_ONNX_OTHER : sequence.data ? OM_ONNX_SEQUENCE : OM_ONNX_TENSOR;
+    if (!tensor.data)
+        v->form = OM_ONNX_OTHER;
+    else if (optional.data)
+        v->form = sequence.data ? OM_ONNX_OPTIONAL_SEQUENCE : OM_ONNX_OPTIONAL;
+    else
+        v->form = sequence.data ? OM_ONNX_SEQUENCE : OM_ONNX_TENSOR;
     for (om_wire w = om_reader_open(r, tensor); om_wire_next(&w);) {
         if (w.field == TENSOR_ELEM_TYPE)
             v->elem_type = (int)om_wire_int(&w);

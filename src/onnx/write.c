@@ -10,10 +10,10 @@ enum { GRAPH_NODE = 1, GRAPH_NAME = 2, GRAPH_INITIALIZER = 5 };
 enum { GRAPH_INPUT = 11, GRAPH_OUTPUT = 12, GRAPH_VALUE_INFO = 13 };
 enum { NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_NAME = 3, NODE_OP_TYPE = 4, NODE_ATTRIBUTE = 5, NODE_DOMAIN = 7 };
 enum { ATTR_NAME = 1, ATTR_FLOAT = 2, ATTR_INT = 3, ATTR_STRING = 4, ATTR_TENSOR = 5, ATTR_GRAPH = 6 };
-enum { ATTR_FLOATS = 7, ATTR_INTS = 8, ATTR_STRINGS = 9, ATTR_TYPE = 20 };
+enum { ATTR_FLOATS = 7, ATTR_INTS = 8, ATTR_STRINGS = 9, ATTR_TYPE_PROTO = 14, ATTR_TYPE = 20, IS_TYPE_PROTO = 13 };
 enum { TENSOR_DIMS = 1, TENSOR_DATA_TYPE = 2, TENSOR_NAME = 8, TENSOR_RAW_DATA = 9 };
 enum { TENSOR_EXTERNAL_DATA = 13, TENSOR_DATA_LOCATION = 14, LOCATION_EXTERNAL = 1, ENTRY_KEY = 1, ENTRY_VALUE = 2 };
-enum { INFO_NAME = 1, INFO_TYPE = 2, TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, SEQUENCE_ELEMENT = 1 };
+enum { INFO_NAME = 1, INFO_TYPE = 2, TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, TYPE_OPTIONAL = 9, CONTAINER_ELEMENT = 1 };
 enum { TYPE_ELEM_TYPE = 1, TYPE_SHAPE = 2, SHAPE_DIM = 1, DIM_VALUE = 1, DIM_NAME = 2 };
 
 /* ONNX Runtime infers shapes before it has any external data, so whatever could decide one stays in the model. */
@@ -27,6 +27,7 @@ typedef struct tensor_parts {
 typedef struct encoder {
     const om_onnx_model *model;
     om_onnx_export *export; /* NULL unless the model is for ONNX Runtime */
+    bool with_shapes;       /* for `export` */
     om_arena *arena;
     bool failed;
     const char **names;
@@ -125,12 +126,13 @@ static void put_tensor_type(om_text *out, const om_onnx_value *value)
     om_end_message(out, tensor);
 }
 
-static void put_type(om_text *out, const om_onnx_value *value)
+/* An optional's content, or any other value. */
+static void put_content_type(om_text *out, uint32_t field, const om_onnx_value *value)
 {
-    size_t type = om_begin_message(out, INFO_TYPE);
-    if (value->form == OM_ONNX_SEQUENCE) {
+    size_t type = om_begin_message(out, field);
+    if (value->form == OM_ONNX_SEQUENCE || value->form == OM_ONNX_OPTIONAL_SEQUENCE) {
         size_t sequence = om_begin_message(out, TYPE_SEQUENCE);
-        size_t element = om_begin_message(out, SEQUENCE_ELEMENT);
+        size_t element = om_begin_message(out, CONTAINER_ELEMENT);
         put_tensor_type(out, value);
         om_end_message(out, element);
         om_end_message(out, sequence);
@@ -140,10 +142,23 @@ static void put_type(om_text *out, const om_onnx_value *value)
     om_end_message(out, type);
 }
 
+static void put_type(om_text *out, const om_onnx_value *value)
+{
+    if (value->form != OM_ONNX_OPTIONAL && value->form != OM_ONNX_OPTIONAL_SEQUENCE) {
+        put_content_type(out, INFO_TYPE, value);
+        return;
+    }
+    size_t type = om_begin_message(out, INFO_TYPE);
+    size_t optional = om_begin_message(out, TYPE_OPTIONAL);
+    put_content_type(out, CONTAINER_ELEMENT, value);
+    om_end_message(out, optional);
+    om_end_message(out, type);
+}
+
 static void put_value_info(encoder *e, const om_onnx_graph *graph, uint32_t field, int index, const char *name)
 {
     om_onnx_value value = e->model->values.at[index];
-    if (e->export && graph == &e->model->graph)
+    if (e->export && !e->with_shapes && (graph == &e->model->graph || field == GRAPH_VALUE_INFO))
         value.rank = -1;
     size_t info = om_begin_message(&e->graph, field);
     om_put_string(&e->graph, INFO_NAME, name);
@@ -181,6 +196,16 @@ static void put_attribute(encoder *e, const om_onnx_attr *attr)
     om_end_message(out, begun);
 }
 
+/* The model holds no attribute that is a type, but that of an Optional follows from its result. */
+static void put_optional_type(om_text *out, const om_onnx_value *result)
+{
+    size_t begun = om_begin_message(out, NODE_ATTRIBUTE);
+    om_put_string(out, ATTR_NAME, "type");
+    om_put_int(out, ATTR_TYPE, IS_TYPE_PROTO);
+    put_content_type(out, ATTR_TYPE_PROTO, result);
+    om_end_message(out, begun);
+}
+
 static void note_domain(encoder *e, const om_onnx_node *node)
 {
     if (om_map_get_name(&e->domains, node->domain) >= 0)
@@ -208,12 +233,14 @@ static void put_node(encoder *e, const om_onnx_graph *graph, const om_onnx_node 
     for (int i = 0; i < node->n_attrs; i++)
         if (node->attrs[i].type != OM_ONNX_ATTR_OTHER)
             put_attribute(e, &node->attrs[i]);
+    if (e->export && strcmp(node->op_type, "Optional") == 0 && node->n_out && node->out[0] != OM_ONNX_ABSENT)
+        put_optional_type(out, &e->model->values.at[node->out[0]]);
     om_end_message(out, begun);
     for (int i = 0; i < node->n_out; i++) {
         if (node->out[i] == OM_ONNX_ABSENT)
             continue;
         e->makers[node->out[i]] = graph;
-        if (!e->export)
+        if (!e->export || e->model->values.at[node->out[i]].elem_type != OM_ONNX_UNDEFINED)
             put_value_info(e, graph, GRAPH_VALUE_INFO, node->out[i], e->names[node->out[i]]);
     }
 }
@@ -304,10 +331,11 @@ om_status om_onnx_write(const om_onnx_model *model, uint32_t field, om_writer *w
     return e.failed ? om_no_memory(error) : OM_OK;
 }
 
-om_status om_onnx_export_model(const om_onnx_model *model, om_arena *arena, om_onnx_export *out, om_error *error)
+om_status om_onnx_export_model(const om_onnx_model *model, bool with_shapes, om_arena *arena, om_onnx_export *out,
+                               om_error *error)
 {
     *out = (om_onnx_export){0};
-    encoder e = {.model = model, .export = out, .arena = arena};
+    encoder e = {.model = model, .export = out, .with_shapes = with_shapes, .arena = arena};
     encode(&e);
     om_text_append(&e.head, e.graph.data, e.graph.size);
     for (int i = 0; i < e.initializers.count; i++) {

@@ -19,8 +19,9 @@ typedef struct om_onnx_export {
     OM_LIST(om_onnx_data_file) files; /* its external data, which keeps it below protobuf's 2 GB */
 } om_onnx_export;
 
-/* Makes it a model that ONNX Runtime runs, with the same names for its inputs and outputs. Only the inputs and outputs
- * of bodies declare shapes, since a wrong hint must not refuse a call. The result lives in `arena` and in the model. */
-om_status om_onnx_export_model(const om_onnx_model *model, om_arena *arena, om_onnx_export *out, om_error *error);
+/* Makes it a model that ONNX Runtime runs, with the same names for its inputs and outputs. Unless `with_shapes` is set,
+ * only the inputs and outputs of bodies declare any. The result lives in `arena` and in the model. */
+om_status om_onnx_export_model(const om_onnx_model *model, bool with_shapes, om_arena *arena, om_onnx_export *out,
+                               om_error *error);
 
 #endif

@@ -14,7 +14,9 @@ struct om_cpu_fallback {
 
     pthread_mutex_t opening; /* held to set the rest */
     OrtEnv *env;
-    OrtSession *session;
+    /* By whether the model declares its shapes. The CPU provider needs them to run some operators, but it holds inputs
+     * to them, and those of a partition are only hints. */
+    OrtSession *sessions[2];
 };
 
 om_status om_cpu_fallback_create(const OrtApi *api, const om_onnx_model *model, const int *inputs, const int *outputs,
@@ -31,39 +33,70 @@ void om_cpu_fallback_destroy(om_cpu_fallback *fallback)
 {
     if (!fallback)
         return;
-    fallback->api->ReleaseSession(fallback->session);
+    for (int i = 0; i < OM_COUNT(fallback->sessions); i++)
+        fallback->api->ReleaseSession(fallback->sessions[i]);
     fallback->api->ReleaseEnv(fallback->env);
     pthread_mutex_destroy(&fallback->opening);
     free(fallback);
 }
 
-static om_status open_with(om_cpu_fallback *fallback, OrtSessionOptions *options, om_arena *arena, om_error *error)
+static om_status open_with(om_cpu_fallback *fallback, bool with_shapes, OrtSessionOptions *options, om_arena *arena,
+                           om_error *error)
 {
     const OrtApi *api = fallback->api;
     om_onnx_export exported;
-    OM_TRY(om_onnx_export_model(fallback->model, arena, &exported, error));
+    OM_TRY(om_onnx_export_model(fallback->model, with_shapes, arena, &exported, error));
     for (int i = 0; i < exported.files.count; i++) {
         const om_onnx_data_file *file = &exported.files.at[i];
         char *data = (char *)file->contents.data; /* which is only read */
         OM_ORT_TRY(api, AddExternalInitializersFromFilesInMemory(options, &file->name, &data, &file->contents.size, 1));
     }
     OM_ORT_TRY(api, SetIntraOpNumThreads(options, fallback->threads));
+    OM_ORT_TRY(api, DisableCpuMemArena(options)); /* which would keep the memory of the largest call */
     OM_ORT_TRY(api, SetSessionLogSeverityLevel(options, ORT_LOGGING_LEVEL_FATAL)); /* the caller reports its errors */
     if (!fallback->env) /* the process has one environment, so this is the application's */
         OM_ORT_TRY(api, CreateEnv(ORT_LOGGING_LEVEL_WARNING, "onemil", &fallback->env));
     OM_ORT_TRY(api, CreateSessionFromArray(fallback->env, exported.model.data, exported.model.size, options,
-                                           &fallback->session));
+                                           &fallback->sessions[with_shapes]));
     return OM_OK;
 }
 
-static om_status open_session(om_cpu_fallback *fallback, om_error *error)
+static om_status open_session(om_cpu_fallback *fallback, bool with_shapes, om_error *error)
 {
     OrtSessionOptions *options = NULL;
     OM_ORT_TRY(fallback->api, CreateSessionOptions(&options));
     om_arena arena = {0};
-    om_status status = open_with(fallback, options, &arena, error);
+    om_status status = open_with(fallback, with_shapes, options, &arena, error);
     fallback->api->ReleaseSessionOptions(options);
     om_arena_free(&arena);
+    return status;
+}
+
+static bool has_declared_shape(const OrtApi *api, const OrtValue *value, const om_onnx_value *declared)
+{
+    ONNXTensorElementDataType elem_type = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
+    const int64_t *dims = NULL;
+    size_t rank = 0;
+    if (!value ||
+        om_from_ort(api, api->GetTensorElementTypeAndShapeDataReference(value, &elem_type, &dims, &rank), NULL))
+        return false;
+    for (int axis = 0; axis < declared->rank && (size_t)axis < rank; axis++)
+        if (declared->dim[axis] >= 0 && declared->dim[axis] != dims[axis])
+            return false;
+    return declared->rank < 0 || (size_t)declared->rank == rank;
+}
+
+static om_status choose_session(om_cpu_fallback *fallback, const OrtValue *const *inputs, OrtSession **out,
+                                om_error *error)
+{
+    const om_onnx_model *model = fallback->model;
+    bool with_shapes = true;
+    for (int i = 0; i < model->graph.n_inputs; i++)
+        with_shapes &= has_declared_shape(fallback->api, inputs[i], &model->values.at[model->graph.inputs[i]]);
+    pthread_mutex_lock(&fallback->opening);
+    om_status status = fallback->sessions[with_shapes] ? OM_OK : open_session(fallback, with_shapes, error);
+    *out = fallback->sessions[with_shapes];
+    pthread_mutex_unlock(&fallback->opening);
     return status;
 }
 
@@ -94,8 +127,8 @@ static om_status copy_result(const om_cpu_fallback *fallback, OrtKernelContext *
 }
 
 /* `names` and `values` have room for the inputs, then the outputs. The caller releases the outputs' values. */
-static om_status run(const om_cpu_fallback *fallback, OrtKernelContext *context, const char **names,
-                     const OrtValue **values, om_error *error)
+static om_status run(om_cpu_fallback *fallback, OrtKernelContext *context, const char **names, const OrtValue **values,
+                     om_error *error)
 {
     const OrtApi *api = fallback->api;
     const om_onnx_model *model = fallback->model;
@@ -106,8 +139,10 @@ static om_status run(const om_cpu_fallback *fallback, OrtKernelContext *context,
     }
     for (int i = 0; i < n_out; i++)
         names[n_in + i] = model->values.at[model->graph.outputs[i]].name;
-    OM_ORT_TRY(api, Run(fallback->session, NULL, names, values, (size_t)n_in, names + n_in, (size_t)n_out,
-                        (OrtValue **)values + n_in));
+    OrtSession *session = NULL;
+    OM_TRY(choose_session(fallback, values, &session, error));
+    OM_ORT_TRY(
+        api, Run(session, NULL, names, values, (size_t)n_in, names + n_in, (size_t)n_out, (OrtValue **)values + n_in));
     for (int i = 0; i < n_out; i++)
         OM_TRY(copy_result(fallback, context, i, values[n_in + i], error));
     return OM_OK;
@@ -118,15 +153,10 @@ om_status om_cpu_fallback_run(om_cpu_fallback *fallback, OrtKernelContext *conte
     const om_onnx_graph *graph = &fallback->model->graph;
     if (!graph->n_outputs) /* ONNX Runtime runs nodes that nothing reads, but no session without outputs */
         return OM_OK;
-    pthread_mutex_lock(&fallback->opening);
-    om_status status = fallback->session ? OM_OK : open_session(fallback, error);
-    pthread_mutex_unlock(&fallback->opening);
-    OM_TRY(status);
-
     om_arena arena = {0};
     const char **names = OM_NEW(&arena, const char *, graph->n_inputs + graph->n_outputs);
     const OrtValue **values = OM_NEW(&arena, const OrtValue *, graph->n_inputs + graph->n_outputs);
-    status = names && values ? run(fallback, context, names, values, error) : om_no_memory(error);
+    om_status status = names && values ? run(fallback, context, names, values, error) : om_no_memory(error);
     for (int i = 0; values && i < graph->n_outputs; i++)
         fallback->api->ReleaseValue((OrtValue *)values[graph->n_inputs + i]);
     om_arena_free(&arena);

@@ -47,25 +47,38 @@ static om_status import_tensor_type(om_importer *importer, const OrtTypeInfo *ty
     return shaped ? import_shape(importer, info, out, error) : OM_OK;
 }
 
-static om_status import_type(om_importer *importer, const OrtValueInfo *info, om_onnx_value *out, om_error *error)
+static om_status import_sequence_type(om_importer *importer, const OrtTypeInfo *type, om_onnx_value *out,
+                                      om_error *error)
 {
     const OrtApi *api = importer->api;
-    const OrtTypeInfo *type = NULL;
-    if (om_from_ort(api, api->GetValueInfoTypeInfo(info, &type), NULL) != OM_OK || !type)
-        return OM_OK; /* nothing was declared or inferred */
-    ONNXType form = ONNX_TYPE_UNKNOWN;
-    OM_ORT_TRY(api, GetOnnxTypeFromTypeInfo(type, &form));
-    if (form == ONNX_TYPE_TENSOR)
-        return import_tensor_type(importer, type, out, error);
-    out->form = form == ONNX_TYPE_SEQUENCE ? OM_ONNX_SEQUENCE : OM_ONNX_OTHER;
-    if (form != ONNX_TYPE_SEQUENCE)
-        return OM_OK;
     const OrtSequenceTypeInfo *sequence = NULL;
     OrtTypeInfo *element = NULL;
     OM_ORT_TRY(api, CastTypeInfoToSequenceTypeInfo(type, &sequence));
     OM_ORT_TRY(api, GetSequenceElementType(sequence, &element));
+    out->form = out->form == OM_ONNX_OPTIONAL ? OM_ONNX_OPTIONAL_SEQUENCE : OM_ONNX_SEQUENCE;
     om_status status = import_tensor_type(importer, element, out, error);
     api->ReleaseTypeInfo(element);
+    return status;
+}
+
+static om_status import_type(om_importer *importer, const OrtTypeInfo *type, om_onnx_value *out, om_error *error)
+{
+    const OrtApi *api = importer->api;
+    ONNXType form = ONNX_TYPE_UNKNOWN;
+    OM_ORT_TRY(api, GetOnnxTypeFromTypeInfo(type, &form));
+    if (form == ONNX_TYPE_TENSOR)
+        return import_tensor_type(importer, type, out, error);
+    if (form == ONNX_TYPE_SEQUENCE)
+        return import_sequence_type(importer, type, out, error);
+    out->form = form == ONNX_TYPE_OPTIONAL ? OM_ONNX_OPTIONAL : OM_ONNX_OTHER;
+    if (form != ONNX_TYPE_OPTIONAL)
+        return OM_OK;
+    const OrtOptionalTypeInfo *optional = NULL;
+    OrtTypeInfo *content = NULL;
+    OM_ORT_TRY(api, CastTypeInfoToOptionalTypeInfo(type, &optional));
+    OM_ORT_TRY(api, GetOptionalContainedTypeInfo(optional, &content));
+    om_status status = import_type(importer, content, out, error);
+    api->ReleaseTypeInfo(content);
     return status;
 }
 
@@ -134,7 +147,12 @@ om_status om_import_value(om_importer *importer, const OrtValueInfo *info, om_on
     OM_ORT_TRY(importer->api, GetValueInfoName(info, &out->name));
     OM_TRY(om_import_string(importer, out->name, &out->name, error));
     OM_ORT_TRY(importer->api, ValueInfo_IsConstantInitializer(info, &constant));
-    return constant ? import_constant(importer, info, out, error) : import_type(importer, info, out, error);
+    if (constant)
+        return import_constant(importer, info, out, error);
+    const OrtTypeInfo *type = NULL;
+    if (om_from_ort(importer->api, importer->api->GetValueInfoTypeInfo(info, &type), NULL) != OM_OK || !type)
+        return OM_OK; /* nothing was declared or inferred */
+    return import_type(importer, type, out, error);
 }
 
 static om_status import_tensor_attribute(om_importer *importer, const OrtOpAttr *attribute, om_onnx_attr *out,

@@ -98,6 +98,36 @@ def test_the_cpu_provider_gets_bodies_sequences_and_packed_weights(watch):
     assert (run.partition["nodes"], run.partition["cpu_calls"]) == (len(model.graph.node), 2)
 
 
+def test_the_cpu_provider_gets_optionals(watch):
+    text = """(float[t,1,1] x, bool c) => (float[?,1,1,1] y, bool has) {
+        y = GRU<hidden_size=1>(x, w, w)
+        maybe = If(c) <then_branch = p () => (optional(float[?,1,1]) a) { a = Optional(x) },
+                       else_branch = q () => (optional(float[?,1,1]) b) { b = Optional<type=float[?,1,1]>() }>
+        has = OptionalHasElement(maybe) }"""
+    model = parse(text, w=random(1, 3, 1))
+    run = watch(model).check(*({"x": random(LONG, 1, 1), "c": np.array(c)} for c in (True, False)))
+    assert run.partition["cpu_calls"] == 2
+    assert run.partition["nodes"] >= 3
+
+
+def test_the_cpu_provider_gets_the_shapes_that_a_scan_needs(watch):
+    body = "b (float[1,1,1] s, float[1,1,1] e) => (float[1,1,1] next) { next = Max(s, e) }"
+    text = f"""(float[t,1,1] x, float[1,1,1] start) => (float[1,1,1] y) {{
+        h = GRU<hidden_size=1>(x, w, w)  y = Scan<body = {body}, num_scan_inputs=1>(start, h) }}"""
+    model = parse(text, w=random(1, 3, 1))
+    scan = model.graph.node[-1].attribute[0].g
+    for value in (*scan.input, *scan.output):
+        value.type.tensor_type.ClearField("shape")
+    assert watch(model).check({"x": random(LONG, 1, 1), "start": random(1, 1, 1)}).partition["cpu_calls"] == 1
+
+
+def test_a_wrong_hint_at_the_partitions_input_refuses_no_call(watch):
+    text = """(float[n] x) => (float[?,1,1,1] y) <float[7] picked> {
+        picked = Unique(x)  steps = Unsqueeze(picked, axes)  y = GRU<hidden_size=1>(steps, w, w) }"""
+    model = parse(text, w=random(1, 3, 1), axes=[1, 2])
+    assert watch(model).check({"x": np.linspace(-1, 1, LONG, dtype=np.float32)}).partition["cpu_calls"] == 1
+
+
 def test_threads_fall_back_at_once(watch):
     run, cpu = watch(recurrent()), cpu_session(recurrent())
     feeds = [{"x": random(LONG + n % 12, 1, 1, seed=n)} for n in range(24)]
