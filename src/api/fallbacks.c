@@ -9,7 +9,6 @@ om_status om_find_coverage(om_arena *arena, const om_onnx_model *model, const om
                            om_claim_options claim, om_coverage *out, om_error *error)
 {
     *out = (om_coverage){0};
-    claim.format = options->format;
     claim.require_static_shapes = options->require_static_shapes;
     OM_TRY(om_partition(model, &claim, arena, &out->partitioning, error));
     om_map by_cause = {0};

@@ -16,17 +16,10 @@ typedef struct om_recipe {
 /* What the options ask for: not standalone, not compressed, and ios17 unless they name a target. Borrows from them. */
 om_recipe om_recipe_of(const om_options *options);
 
-/* Whether a node of the graph or its bodies has `name` as its name or operator type, as KeepFp32 needs. */
-bool om_names_a_node(const om_onnx_graph *graph, const char *name);
-
 /* Lowers and optimises, for inputs as om_lower takes them. `host` runs the result. `*out` is NULL on failure. */
 om_status om_compile_graph(const om_onnx_model *model, const om_tensor *inputs, om_graph **out, om_error *error);
 
 /* Applies the precision and the compression, and legalises. Choose feature names before. */
 om_status om_compile_legalise(om_graph *g, const om_recipe *recipe, om_error *error);
-
-/* Whether a legalised graph may compute with an integer beyond OM_MAX_HALF_INTEGER, which a NeuralNetwork gets right
- * on the CPU only. */
-bool om_has_wide_integers(om_graph *g);
 
 #endif

@@ -213,13 +213,6 @@ static bool is_scatter(om_kind kind)
     return kind == OM_SCATTER || kind == OM_SCATTER_ALONG_AXIS;
 }
 
-/* Whether each element of the result is an element of an operand, so that float16 needs no rounding. */
-static bool only_selects(om_value op)
-{
-    return om_has_flag(op, OM_MOVES) || op->kind == OM_REDUCE_MAX || op->kind == OM_REDUCE_MIN ||
-           op->kind == OM_MAX_POOL || op->kind == OM_UPSAMPLE_NEAREST;
-}
-
 /* How a kernel sees the float16 operands and result of `op`. */
 static om_dtype half_as(const emitter *em, om_value op)
 {
@@ -250,8 +243,7 @@ static om_kernel_call describe_call(emitter *em, om_value op, om_dtype half)
 
 static bool can_overwrite_first(om_value op, const int *in)
 {
-    bool can =
-        is_scatter(op->kind) || op->kind == OM_SOFTMAX || op->kind == OM_LAYER_NORM || op->kind == OM_INSTANCE_NORM;
+    bool can = om_has_flag(op, OM_IN_PLACE);
     for (int i = 1; can && i < op->n_in; i++)
         can = in[i] != in[0];
     return can;
@@ -270,7 +262,7 @@ static void emit_kernel(emitter *em, om_value op)
     om_instruction instruction = {.call = call, .n_in = op->n_in, .in = in, .overwrites = can_overwrite_first(op, in)};
     if (em->fusion.checks_integers && (is_gather(op->kind) || is_scatter(op->kind)) && call->in[1].dtype == OM_I32)
         instruction.indices = om_count(op->in[1]);
-    bool rounds = om_dtype_of(op) == OM_F16 && !only_selects(op);
+    bool rounds = om_dtype_of(op) == OM_F16 && !om_has_flag(op, OM_MOVES | OM_SELECTS);
     instruction.out = rounds ? add_temporary(em, op, OM_F32) : define(em, op, call->out.dtype);
     add_instruction(em, instruction, op);
     if (rounds)

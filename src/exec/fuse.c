@@ -12,11 +12,7 @@ _Static_assert(OM_MAX_SOURCES <= OM_MAX_EPILOGUE_STEPS, "a group has room for a 
 
 bool om_is_checked(const om_fusion *fusion, om_value op)
 {
-    static const bool can_grow[OM_KIND_COUNT] = {
-        [OM_ADD] = true,        [OM_SUB] = true,         [OM_MUL] = true,    [OM_FLOOR_DIV] = true, [OM_POW] = true,
-        [OM_REDUCE_SUM] = true, [OM_REDUCE_PROD] = true, [OM_CUMSUM] = true, [OM_MATMUL] = true};
-    bool from_float = op->kind == OM_CAST && om_dtype_of(op->in[0]) == OM_F32;
-    return fusion->checks_integers && om_dtype_of(op) == OM_I32 && (can_grow[op->kind] || from_float);
+    return fusion->checks_integers && om_dtype_of(op) == OM_I32 && om_can_grow(op);
 }
 
 static om_usage *usage_of(const om_fusion *fusion, om_value value)
@@ -48,7 +44,7 @@ static void count_uses(om_fusion *fusion, const om_graph *g, const om_schedule *
 
 static bool is_free_elementwise(const om_fusion *fusion, om_value op, int64_t count)
 {
-    return om_has_flag(op, OM_ELEMENTWISE) && is_computed(op) && om_count(op) == count && !fusion->usage[op->id].group;
+    return om_is_elementwise(op) && is_computed(op) && om_count(op) == count && !fusion->usage[op->id].group;
 }
 
 static om_group *add_group(om_fusion *fusion, const om_group *draft)

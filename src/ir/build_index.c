@@ -40,14 +40,17 @@ om_value om_linear_index(om_graph *g, om_value indices, om_ints dims)
     if (dims.count == 1)
         return om_squeeze(g, indices, -1);
     om_ints strides = dims;
-    for (int i = 0; i < dims.count; i++)
+    om_ints beyond = dims; /* for each axis, a coordinate that leads past the end of the whole array */
+    for (int i = 0; i < dims.count; i++) {
         strides.at[i] = om_ints_product(om_ints_part(dims, i + 1, dims.count));
+        beyond.at[i] = om_ints_product(om_ints_part(dims, 0, i + 1));
+    }
     om_value sizes = om_const_list(g, OM_I64, dims);
     om_value wrapped = om_wrap_indices(g, om_cast(g, indices, OM_I64), sizes);
     om_value inside = om_binary(g, OM_LOGICAL_AND, om_binary_scalar(g, OM_GREATER_EQUAL, wrapped, 0),
                                 om_binary(g, OM_LESS, wrapped, sizes));
-    om_value past_the_end = om_scalar(g, OM_I64, (double)om_ints_product(dims));
-    om_value terms = om_select(g, inside, om_mul(g, wrapped, om_const_list(g, OM_I64, strides)), past_the_end);
+    om_value coordinates = om_select(g, inside, wrapped, om_const_list(g, OM_I64, beyond));
+    om_value terms = om_mul(g, coordinates, om_const_list(g, OM_I64, strides));
     return om_reduce(g, OM_REDUCE_SUM, terms, OM_INTS(-1), false);
 }
 

@@ -1,5 +1,6 @@
 /* Constants are lazy. A small op on known operands folds as it is built. A large one stays an op, marked `known`,
- * and is computed when someone needs its elements: a transposed weight is produced as it is written. */
+ * and is computed when someone needs its elements: a transposed weight is produced as it is written. A
+ * very large result of small operands, such as a causal mask, is not known at all: the program computes it. */
 #ifndef OM_IR_CONSTANT_H
 #define OM_IR_CONSTANT_H
 
@@ -24,6 +25,10 @@ om_value om_iota(om_graph *g, om_dtype dtype, int64_t count);
 /* Whether a program holds `value` as data rather than computing it. That is every known value, except a tile or
  * dequantize that blows a small constant up, and an OM_COPY. */
 bool om_is_leaf(om_value value);
+
+/* Refuses a graph whose leaves, taken together, are both large and far larger than the constants that they are made
+ * from. */
+void om_check_constants(om_graph *g);
 
 /* The aligned elements of a known value, kept until the graph dies. NULL, with the error recorded, on failure. */
 const void *om_force(om_graph *g, om_value value);

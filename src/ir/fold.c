@@ -4,21 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/budget.h"
 #include "base/file.h"
-
-/* Folding refuses to make a tensor larger than this out of much smaller ones. */
-enum { MAX_FOLDED_MIB = OM_BUDGET(1024) };
 
 enum { PIECE = 1 << 20 };
 
-bool om_check_folded_size(om_graph *g, const om_type *type, size_t operand_bytes)
-{
-    if (om_type_bytes(type) > OM_MAX((size_t)MAX_FOLDED_MIB << 20, 8 * operand_bytes))
-        om_fail(g, OM_UNSUPPORTED, "the constant %s is too large to compute: the limit is %d MiB",
-                om_type_spell(type).text, MAX_FOLDED_MIB);
-    return !om_failed(g);
-}
+/* A chain of large constants keeps every so many of its links, or each would be computed from the chain's start. */
+enum { CHECKPOINT_DEPTH = 12, CHECKPOINT_MIB = 256 };
 
 static void run_kernel(om_graph *g, const om_op *op, const om_tensor *in, om_tensor out)
 {
@@ -81,6 +72,32 @@ static void drop_temporary(om_cell *cell)
     cell->readers = 0;
 }
 
+/* Gives the graph memory from malloc to keep. On failure it is freed. */
+static bool keep_data(om_graph *g, void *data)
+{
+    if (OM_APPEND(&g->arena, &g->state->forced, data))
+        return true;
+    free(data);
+    om_out_of_memory(g);
+    return false;
+}
+
+static void checkpoint_if_deep(om_graph *g, om_value op)
+{
+    om_cell *cell = om_cell_of(op);
+    cell->depth = 0;
+    for (int i = 0; i < op->n_in; i++)
+        cell->depth = OM_MAX(cell->depth, om_cell_of(op->in[i])->temporary ? om_cell_of(op->in[i])->depth + 1 : 1);
+    size_t bytes = g->state->checkpoint_bytes + om_type_bytes(&op->type);
+    /* What has no readers is the result, which goes to the caller. */
+    if (cell->depth < CHECKPOINT_DEPTH || !cell->readers || bytes > (size_t)CHECKPOINT_MIB << 20)
+        return;
+    g->state->checkpoint_bytes = bytes;
+    cell->temporary = false;
+    if (!keep_data(g, (void *)cell->data))
+        cell->data = NULL;
+}
+
 static void compute_temporary(om_graph *g, om_value op)
 {
     size_t operand_bytes = op->weight ? om_type_bytes(&op->type) : 0;
@@ -96,6 +113,7 @@ static void compute_temporary(om_graph *g, om_value op)
     compute(g, op, data);
     om_cell_of(op)->data = data;
     om_cell_of(op)->temporary = true;
+    checkpoint_if_deep(g, op);
     for (int i = 0; i < op->n_in; i++)
         if (--om_cell_of(op->in[i])->readers == 0)
             drop_temporary(om_cell_of(op->in[i]));
@@ -158,12 +176,7 @@ const void *om_force(om_graph *g, om_value value)
         return NULL;
     if (!has_data(value)) {
         void *data = evaluate(g, value);
-        if (data && !OM_APPEND(&g->arena, &g->state->forced, data)) {
-            free(data);
-            om_out_of_memory(g);
-            return NULL;
-        }
-        om_cell_of(value)->data = data;
+        om_cell_of(value)->data = data && keep_data(g, data) ? data : NULL;
     }
     return om_cell_of(value)->data;
 }
@@ -233,7 +246,7 @@ static bool stream(om_graph *g, om_value value, om_sink *sink, void *context, in
     if (value->kind == OM_RESHAPE)
         return stream(g, value->in[0], sink, context, depth);
 
-    bool filters = om_has_flag(value, OM_ELEMENTWISE) && value->n_in == 1 && depth < LONGEST_FILTER_CHAIN;
+    bool filters = om_is_elementwise(value) && value->n_in == 1 && depth < LONGEST_FILTER_CHAIN;
     size_t buffer_size = FILTER_ELEMENTS * sizeof(int64_t);
     char *data = filters ? om_alloc_aligned(2 * buffer_size) : evaluate(g, value);
     if (!data) {

@@ -110,6 +110,7 @@ om_value om_add_op(om_graph *g, const om_op *op)
     cell->op = *op;
     cell->op.id = state->ops.count;
     cell->op.origin = g->origin;
+    cell->sources = op->known ? om_count_sources(op) : 0;
     if (!OM_APPEND(&g->arena, &state->ops, &cell->op) ||
         !om_map_put(&g->arena, &state->by_digest, &cell->op.digest, sizeof cell->op.digest, cell->op.id))
         return om_out_of_memory(g);
@@ -132,6 +133,13 @@ void om_add_output(om_graph *g, const char *name, om_value value)
 {
     if (!OM_APPEND(&g->arena, &g->outputs, (om_port){.name = copy_name(g, name), .type = value->type, .value = value}))
         om_out_of_memory(g);
+}
+
+void om_add_hidden_output(om_graph *g, const char *name, om_value value)
+{
+    om_add_output(g, name, value);
+    if (!om_failed(g))
+        g->outputs.at[g->outputs.count - 1].hidden = true;
 }
 
 static om_digest add_ports(om_digest digest, const om_port *ports, int count)

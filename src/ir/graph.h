@@ -25,7 +25,7 @@ typedef struct om_op {
     om_kind kind;
     int id; /* below om_op_count(), and above the ids of its operands: an index for side tables */
     int n_in;
-    bool known; /* it depends on no input, so it can be forced; see constant.h */
+    bool known; /* it is a constant, and can be forced; see constant.h */
     om_type type;
     const om_value *in;
     const om_attrs *attr;    /* never NULL */
@@ -50,6 +50,7 @@ typedef struct om_port {
     om_value value;   /* an input's is an OM_INPUT, even if the graph was built for one value of it */
     om_route route;
     int source;
+    bool hidden;         /* the compiler added it for the host's use. Such ports come last */
     const char *feature; /* the name in Core ML: set by legalisation, unless it was chosen before */
 } om_port;
 
@@ -87,6 +88,7 @@ void *om_graph_alloc(om_graph *g, int64_t count, size_t size);
 void om_set_origin(om_graph *g, const char *op_type, const char *name, int index);
 om_value om_add_input(om_graph *g, const char *name, const om_type *type);
 void om_add_output(om_graph *g, const char *name, om_value value);
+void om_add_hidden_output(om_graph *g, const char *name, om_value value);
 
 /* Builds any op: checks it against its row, infers its type, simplifies it, and folds it if it is small and known.
  * So the result may be of another kind; an empty one is always a constant.
@@ -128,6 +130,14 @@ static inline int64_t om_dim(om_value x, int axis)
 {
     int at = axis < 0 ? axis + x->type.rank : axis;
     return at >= 0 && at < x->type.rank ? x->type.dim[at] : 1;
+}
+
+static inline int64_t om_largest_dim(om_value x)
+{
+    int64_t largest = 1;
+    for (int i = 0; i < x->type.rank; i++)
+        largest = OM_MAX(largest, x->type.dim[i]);
+    return largest;
 }
 
 static inline om_ints om_shape(om_value x)

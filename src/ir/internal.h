@@ -16,6 +16,11 @@ typedef struct om_cell {
     bool temporary;   /* `data` is from malloc */
     int visit;        /* the last walk that reached it */
     int readers;      /* during an evaluation: the operands that have yet to read `data` */
+    int depth;        /* during an evaluation: the longest chain of ops that were computed for it */
+    double sources;   /* of a known op: about how many elements of constants it is made from */
+    bool has_range, scanned;
+    om_range range;
+    double largest_finite; /* once its elements have been scanned */
 } om_cell;
 
 struct om_graph_state {
@@ -24,6 +29,7 @@ struct om_graph_state {
     om_map by_digest; /* to ids */
     OM_LIST(om_value) ops;
     OM_LIST(void *) forced; /* from malloc */
+    size_t checkpoint_bytes;
     int visit;
     om_scratch scratch;
 };
@@ -50,13 +56,14 @@ typedef struct om_reached {
 } om_reached;
 om_reached om_reach(om_graph *g, const om_value *roots, int n_roots, bool (*stop)(om_value));
 
-/* A simpler value that equals `op`, or NULL. `op` has its type but is not yet in the graph. */
-om_value om_simplify(om_graph *g, const om_op *op);
-om_value om_simplify_elementwise(om_graph *g, const om_op *op);
 /* The data of an OM_CONST under another shape. */
 om_value om_reshape_const(om_graph *g, om_value constant, const om_type *type);
 /* Whether a constant of this type may be computed from operands of `operand_bytes`. If not, records the error. */
 bool om_check_folded_size(om_graph *g, const om_type *type, size_t operand_bytes);
+/* Whether `op`, whose operands are known, makes so much of so little that the program should compute it. */
+bool om_is_blown_up(const om_op *op);
+/* About how many elements of constants a known op is made from. */
+double om_count_sources(const om_op *op);
 /* The result of a small `op` on constants. */
 om_value om_fold(om_graph *g, const om_op *op);
 
@@ -66,6 +73,16 @@ om_type_rule om_type_gather, om_type_gather_along_axis, om_type_gather_nd, om_ty
 om_type_rule om_type_reduce, om_type_arg_reduce, om_type_along_axis, om_type_argsort;
 om_type_rule om_type_layer_norm, om_type_instance_norm, om_type_matmul, om_type_linear, om_type_attention;
 om_type_rule om_type_conv, om_type_pool, om_type_upsample, om_type_dequantize;
+
+om_simplifier om_simplify_elementwise, om_simplify_reshape, om_simplify_transpose, om_simplify_slice;
+om_simplifier om_simplify_concat, om_simplify_tile, om_simplify_pad, om_simplify_gather, om_simplify_scatter;
+om_simplifier om_simplify_same_count, om_simplify_attention;
+
+om_range_rule om_range_any, om_range_unit, om_range_fraction, om_range_moved, om_range_position, om_range_pad;
+om_range_rule om_range_abs, om_range_cast, om_range_rounded, om_range_clip, om_range_relu, om_range_select;
+om_range_rule om_range_add, om_range_sub, om_range_mul, om_range_real_div, om_range_floor_div, om_range_pow;
+om_range_rule om_range_maximum, om_range_minimum, om_range_sum, om_range_mean, om_range_product, om_range_dot;
+om_range_rule om_range_scatter, om_range_dequantize;
 
 /* For type rules: records OM_INVALID, naming the op and its operands' types before the cause. */
 om_type om_type_error(om_graph *g, const om_op *op, const char *format, ...) OM_PRINTF(3, 4);

@@ -151,10 +151,12 @@ static om_value build(om_graph *g, om_kind kind, const om_value *in, int n_in, c
     op.known = kind != OM_INPUT;
     for (int i = 0; i < n_in; i++)
         op.known &= in[i]->known;
-    om_value result = how & SIMPLIFY ? om_simplify(g, &op) : NULL;
+    om_simplifier *simplify = how & SIMPLIFY ? om_op_defs[kind].simplify : NULL;
+    om_value result = simplify ? simplify(g, &op) : NULL;
     if (!result && folds_now(&op))
         result = om_fold(g, &op);
     if (!result) {
+        op.known = op.known && !om_is_blown_up(&op);
         op.digest = digest_of(&op);
         result = om_find_op(g, op.digest);
     }

@@ -1,7 +1,9 @@
 #include "ir/print.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "ir/constant.h"
 #include "ir/table.h"
@@ -110,4 +112,26 @@ void om_graph_print(om_graph *g, om_text *out)
         om_text_printf(out, "error: %s\n", g->error.message);
     free(numbers);
     om_schedule_free(&schedule);
+}
+
+static bool is_listed(const char *list, const char *name)
+{
+    for (size_t length; list && *list; list += length + (list[length] == ',')) {
+        length = strcspn(list, ",");
+        if (length == strlen(name) && memcmp(list, name, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+void om_graph_dump(om_graph *g, const char *pass)
+{
+    const char *wanted = getenv("ONEMIL_DUMP");
+    if (!is_listed(wanted, pass) && !is_listed(wanted, "all"))
+        return;
+    om_text text = {0};
+    om_text_printf(&text, "# after %s\n", pass);
+    om_graph_print(g, &text);
+    (void)fputs(om_text_string(&text), stderr);
+    om_text_free(&text);
 }

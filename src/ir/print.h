@@ -12,4 +12,8 @@
  * A constant appears where it is used: by value if it is small, else by type. */
 void om_graph_print(om_graph *g, om_text *out);
 
+/* Prints the graph on standard error if the environment's ONEMIL_DUMP is "all", or has `pass` among its names, which
+ * have commas between them. */
+void om_graph_dump(om_graph *g, const char *pass);
+
 #endif

@@ -62,7 +62,7 @@ static om_value reshape_parameter(om_graph *g, om_value data, om_value parameter
     return om_reshape(g, parameter, out);
 }
 
-static om_value simplify_reshape(om_graph *g, const om_op *op)
+om_value om_simplify_reshape(om_graph *g, const om_op *op)
 {
     om_value x = op->in[0];
     if (om_same_shape(&x->type, &op->type))
@@ -80,7 +80,7 @@ static om_value simplify_reshape(om_graph *g, const om_op *op)
     return scale && offset ? om_rebuild(g, x, (om_value[]){om_rebuild(g, op, x->in), scale, offset}) : NULL;
 }
 
-static om_value simplify_transpose(om_graph *g, const om_op *op)
+om_value om_simplify_transpose(om_graph *g, const om_op *op)
 {
     om_value x = op->in[0];
     om_ints perm = op->attr->perm;
@@ -144,7 +144,7 @@ static om_value slice_concat(om_graph *g, const om_op *op)
     return om_build(g, OM_SLICE, &x->in[part], 1, &a);
 }
 
-static om_value simplify_slice(om_graph *g, const om_op *op)
+om_value om_simplify_slice(om_graph *g, const om_op *op)
 {
     om_value x = op->in[0];
     om_attrs a = *op->attr;
@@ -175,7 +175,7 @@ static om_value simplify_slice(om_graph *g, const om_op *op)
     return scale && offset ? om_rebuild(g, x, (om_value[]){om_rebuild(g, op, x->in), scale, offset}) : NULL;
 }
 
-static om_value simplify_concat(om_graph *g, const om_op *op)
+om_value om_simplify_concat(om_graph *g, const om_op *op)
 {
     int count = 0;
     for (int i = 0; i < op->n_in; i++)
@@ -189,7 +189,7 @@ static om_value simplify_concat(om_graph *g, const om_op *op)
     return om_build(g, OM_CONCAT, kept, count, op->attr);
 }
 
-static om_value simplify_tile(om_graph *g, const om_op *op)
+om_value om_simplify_tile(om_graph *g, const om_op *op)
 {
     om_value x = op->in[0];
     if (om_count(op) == om_count(x))
@@ -202,7 +202,7 @@ static om_value simplify_tile(om_graph *g, const om_op *op)
     return om_tile(g, x->in[0], reps);
 }
 
-static om_value simplify_pad(om_graph *g, const om_op *op)
+om_value om_simplify_pad(om_graph *g, const om_op *op)
 {
     if (om_count(op->in[0]) == 0)
         return om_fill(g, op->type.dtype, om_shape(op), op->attr->alpha);
@@ -210,7 +210,7 @@ static om_value simplify_pad(om_graph *g, const om_op *op)
 }
 
 /* Known indices that are evenly spaced, a scalar among them, make a slice. */
-static om_value simplify_gather(om_graph *g, const om_op *op)
+om_value om_simplify_gather(om_graph *g, const om_op *op)
 {
     om_value x = op->in[0];
     int64_t size = om_dim(x, op->attr->axis);
@@ -229,39 +229,19 @@ static om_value simplify_gather(om_graph *g, const om_op *op)
     return om_reshape(g, om_slice_axis(g, x, op->attr->axis, first, count, step), om_shape(op));
 }
 
-om_value om_simplify(om_graph *g, const om_op *op)
+om_value om_simplify_scatter(om_graph *g, const om_op *op)
 {
-    if (om_has_flag(op, OM_ELEMENTWISE))
-        return om_simplify_elementwise(g, op);
-    switch (op->kind) {
-    case OM_RESHAPE:
-        return simplify_reshape(g, op);
-    case OM_TRANSPOSE:
-        return simplify_transpose(g, op);
-    case OM_SLICE:
-        return simplify_slice(g, op);
-    case OM_CONCAT:
-        return simplify_concat(g, op);
-    case OM_TILE:
-        return simplify_tile(g, op);
-    case OM_PAD:
-        return simplify_pad(g, op);
-    case OM_GATHER:
-        return simplify_gather(g, op);
-    case OM_SCATTER:
-    case OM_SCATTER_ALONG_AXIS:
-        return om_count(op->in[1]) ? NULL : op->in[0];
-    case OM_REDUCE_SUM:
-    case OM_REDUCE_MEAN:
-    case OM_REDUCE_MAX:
-    case OM_REDUCE_MIN:
-    case OM_REDUCE_PROD:
-    case OM_UPSAMPLE_NEAREST:
-    case OM_UPSAMPLE_BILINEAR:
-        return om_count(op) == om_count(op->in[0]) ? om_reshape(g, op->in[0], om_shape(op)) : NULL;
-    case OM_ATTENTION:
-        return om_count(op->in[2]) ? NULL : om_fill(g, op->type.dtype, om_shape(op), 0);
-    default:
-        return NULL;
-    }
+    (void)g;
+    return om_count(op->in[1]) ? NULL : op->in[0];
+}
+
+/* A reduction of single elements, or an upsampling by 1. */
+om_value om_simplify_same_count(om_graph *g, const om_op *op)
+{
+    return om_count(op) == om_count(op->in[0]) ? om_reshape(g, op->in[0], om_shape(op)) : NULL;
+}
+
+om_value om_simplify_attention(om_graph *g, const om_op *op)
+{
+    return om_count(op->in[2]) ? NULL : om_fill(g, op->type.dtype, om_shape(op), 0);
 }

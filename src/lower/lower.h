@@ -7,7 +7,6 @@
 #include "onnx/model.h"
 
 typedef struct om_claim_options {
-    om_format format;
     bool require_static_shapes;
     /* The model becomes a file of its own. No value can then be handed over or join a variant's key, and nothing is
      * left on the CPU for being cheap: the nodes that have a cause are the obstacles to converting it. */

@@ -53,8 +53,7 @@ typedef struct om_onnx_op {
     /* Whether a node may wrap a negative number into an unsigned one that Core ML cannot hold. It is then taken only
      * where all its inputs are known. */
     bool (*wraps)(const om_node *n);
-    const char *no_neural_network; /* why that format cannot express the operator, if it cannot */
-    const char *note;              /* a restriction, for docs/operators.md */
+    const char *note; /* a restriction, for docs/operators.md */
 
     /* What the lowering was written for, over all opsets. A node with more is refused, since ignoring part of it
      * would give a wrong answer; com.microsoft's operators grow from release to release and stay at opset 1. */

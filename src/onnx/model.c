@@ -95,3 +95,16 @@ const om_onnx_attr *om_onnx_find_attr(const om_onnx_node *node, const char *name
             return &node->attrs[i];
     return NULL;
 }
+
+bool om_names_a_node(const om_onnx_graph *graph, const char *name)
+{
+    for (int n = 0; n < graph->n_nodes; n++) {
+        const om_onnx_node *node = &graph->nodes[n];
+        if (strcmp(node->name, name) == 0 || strcmp(node->op_type, name) == 0)
+            return true;
+        for (int i = 0; i < node->n_attrs; i++)
+            if (node->attrs[i].type == OM_ONNX_ATTR_GRAPH && om_names_a_node(node->attrs[i].graph, name))
+                return true;
+    }
+    return false;
+}

@@ -125,8 +125,7 @@ static om_status claim_model(claim *c, const om_onnx_model *model, bool is_body,
     }
     if (!is_body && !c->provider->kernels.count)
         c->provider->unmatched_keep = find_unmatched_keep(options, model);
-    om_claim_options wishes = {.format = options->format,
-                               .require_static_shapes = options->require_static_shapes,
+    om_claim_options wishes = {.require_static_shapes = options->require_static_shapes,
                                .taken = c->taken,
                                .loses_captures = c->provider->ort_release < FIRST_RELEASE_TO_PASS_CAPTURES};
     om_partitioning partitioning;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "ir/window.h"
 #include "passes/view.h"
 
 enum { LONGEST_CHAIN = 2 * OM_MAX_RANK + 4, DEEPEST = 32, LARGEST_COMPUTED = 1 << 22 };
@@ -61,7 +62,7 @@ static om_digest add_broadcasting(om_digest digest, om_value op)
 
 static om_digest add_shapes(om_digest digest, om_value op)
 {
-    if (om_has_flag(op, OM_ELEMENTWISE))
+    if (om_is_elementwise(op))
         return add_broadcasting(digest, op);
     /* A dense layer takes its operand row by row, however the rows are arranged. */
     bool by_rows =

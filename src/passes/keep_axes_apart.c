@@ -54,6 +54,7 @@ static om_value slice_one_step(om_pass *p, om_value op)
 
 void om_keep_axes_apart(om_graph *g)
 {
-    static om_rule *const rules[] = {spell_out_group_norm, slice_one_step, NULL};
+    static const om_named_rule rules[] = {
+        {"spell_out_group_norm", spell_out_group_norm}, {"slice_one_step", slice_one_step}, {0}};
     om_rewrite(g, rules, NULL);
 }

@@ -13,9 +13,8 @@ typedef struct om_pass {
     int capacity;
 } om_pass;
 
-/* Gives the replacement for `op`, whose operands' replacements are `in`, which it may overwrite. The
- * replacement may have another type. Leaves are not
- * visited: they stand for themselves. */
+/* Gives the replacement for `op`, whose operands' replacements are `in`, which it may overwrite. The replacement may
+ * have another type. Leaves are not visited: they stand for themselves. */
 typedef om_value om_translation(om_pass *p, om_value op, om_value *in);
 
 /* Also moves the outputs to the replacements. Returns whether anything changed. */
@@ -24,8 +23,14 @@ bool om_translate(om_graph *g, om_translation *translate, const void *context);
 /* Gives an equal value of the same type, or NULL to leave `op`, whose operands have been rewritten already. */
 typedef om_value om_rule(om_pass *p, om_value op);
 
-/* One walk, in which each op meets the NULL-terminated rules in turn. */
-bool om_rewrite(om_graph *g, om_rule *const *rules, const void *context);
+/* The name is the one by which ONEMIL_DUMP knows the rule. */
+typedef struct om_named_rule {
+    const char *name;
+    om_rule *apply;
+} om_named_rule;
+
+/* One walk, in which each op meets the rules in turn. There are up to 32, and the list ends in {0}. */
+bool om_rewrite(om_graph *g, const om_named_rule *rules, const void *context);
 
 /* Whether the op being rewritten is the only reader of `value`, so that absorbing it saves its work. */
 bool om_has_one_use(const om_pass *p, om_value value);
@@ -35,21 +40,6 @@ static inline bool om_is(om_value value, om_kind kind)
 {
     return value->kind == kind && !value->known;
 }
-
-/* Whether `value` is such an op of an operand and a constant whose elements are equal, without growing the operand. */
-bool om_is_scalar_op(om_graph *g, om_value value, om_kind kind, double *scalar);
-
-/* Peels multiplications and divisions by a scalar off a float `value`, and multiplies `*factor` by them. */
-om_value om_unscaled(om_graph *g, om_value value, double *factor);
-/* x * factor, in one op with any scaling that x ends in, and in none if the two cancel to within rounding. */
-om_value om_scaled(om_graph *g, om_value x, double factor);
-
-/* The same transpose on the fewest axes: those of size 1 are dropped, and those that stay neighbours merge. */
-void om_merge_transposed_axes(om_value transpose, om_ints *shape, om_ints *perm);
-
-/* Whether `op` slides a window over a padded image, and how many pixels that spans along a spatial axis. */
-bool om_has_window(om_value op);
-int64_t om_window_extent(om_value op, int axis);
 
 /* `op` with one operand replaced. */
 om_value om_with_operand(om_graph *g, om_value op, int index, om_value operand);

@@ -1,6 +1,7 @@
 /* What making a template, judging it and writing it have in common. */
 #include "passes/template.h"
 
+#include "ir/window.h"
 #include "passes/pass.h"
 
 /* A slice that runs to the end says so. Backwards nothing else can reach element 0, and forwards it keeps the op the

@@ -69,7 +69,7 @@ static om_value build_on_operands(judge *j, om_value op, const om_form *form)
     bool verbatim = op->kind == OM_SELECT;
     for (int i = 0; i < op->n_in; i++) {
         in[i] = j->built[op->in[i]->id];
-        verbatim |= om_has_flag(op, OM_ELEMENTWISE) && op->in[i]->known && j->t->forms[op->in[i]->id]->varying;
+        verbatim |= om_is_elementwise(op) && op->in[i]->known && j->t->forms[op->in[i]->id]->varying;
     }
     if (form->kind == OM_FORM_RESHAPE)
         return om_reshape(g, in[0], om_open_shape(op, form->varying));

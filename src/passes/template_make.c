@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "ir/window.h"
 #include "passes/fingerprint.h"
 #include "passes/view.h"
 

@@ -56,3 +56,28 @@ bool om_follow_layouts(const om_value *chain, int length, om_strided_view *out)
             return false;
     return true;
 }
+
+void om_merge_transposed_axes(om_value transpose, om_ints *shape, om_ints *perm)
+{
+    om_value x = transpose->in[0];
+    om_ints order = {0};
+    for (int i = 0; i < om_rank(x); i++)
+        if (om_dim(transpose, i) != 1)
+            om_push(&order, transpose->attr->perm.at[i]);
+    om_ints starts = {0}; /* the axis of x at which each run begins */
+    *shape = *perm = (om_ints){0};
+    for (int axis = 0, previous = -2; axis < om_rank(x); axis++) {
+        int position = om_ints_find(order, axis);
+        if (position < 0)
+            continue;
+        if (position != previous + 1) {
+            om_push(&starts, axis);
+            om_push(shape, 1);
+        }
+        shape->at[shape->count - 1] *= om_dim(x, axis);
+        previous = position;
+    }
+    for (int i = 0; i < order.count; i++)
+        if (om_ints_find(starts, order.at[i]) >= 0)
+            om_push(perm, om_ints_find(starts, order.at[i]));
+}

@@ -21,4 +21,7 @@ bool om_cut_runs(om_strided_view v, om_ints shape, om_strided_view *out, int *fi
 /* The view that `chain` gives, in the fewest runs. It lists its ops from the last to the first. */
 bool om_follow_layouts(const om_value *chain, int length, om_strided_view *out);
 
+/* The same transpose on the fewest axes: those of size 1 are dropped, and those that stay neighbours merge. */
+void om_merge_transposed_axes(om_value transpose, om_ints *shape, om_ints *perm);
+
 #endif

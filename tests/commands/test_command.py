@@ -126,3 +126,13 @@ def test_cache(model, tmp_path):
     assert listed["bytes"] == sum(entry["bytes"] for entry in listed["entries"]) > 0
     cleared = report("cache", "clear", *where)
     assert cleared["freed"] > 0 and cleared["entries"] == [] and (tmp_path / "cache/notes.txt").exists()
+
+
+def test_the_graph_can_be_printed_after_any_pass(tmp_path):
+    text = "(float[2,3] x) => (y) { s = Sigmoid(x)  y = Mul(x, s) }"
+    arguments = ["convert", save(parse(text), tmp_path / "m.onnx"), "-o", tmp_path / "m.mlpackage", "--force"]
+    first, second = run_command(*arguments, env={"ONEMIL_DUMP": "lower,fuse_activations"}).stderr.split("# after ")[1:]
+    assert first.startswith("lower\n") and "%2: float32[2,3] = mul(%0, %1)" in first
+    assert second.startswith("fuse_activations\n") and "%1: float32[2,3] = silu(%0)" in second
+    assert "# after legalise\n" in run_command(*arguments, env={"ONEMIL_DUMP": "all"}).stderr
+    assert run_command(*arguments, env={"ONEMIL_DUMP": "low"}).stderr == ""

@@ -34,3 +34,32 @@ def test_positions_along_a_long_axis(count):
     assert_whole(*graph("y = Hardmax(x)", x=random(2, count) + np.linspace(0, 1000, count, dtype=np.float32)))
     limits = {"start": const(0), "limit": const(count), "delta": const(1)}
     assert_whole(*graph("r = Range(start, limit, delta)  y = Add(x, r)", x=np.int64([5]), **limits))
+
+
+def size_of(folder):
+    return sum(len(content or "") for content in listing(folder).values())
+
+
+def test_a_huge_mask_is_computed_by_the_program(tmp_path):
+    text = "(float[1,1,24000,4] q) => (float[1,1,24000,4] y) { y = Attention<is_causal = 1>(q, q, q) }"
+    run_command("convert", save(parse(text, opset=23), tmp_path / "m.onnx"), "-o", tmp_path / "m.mlpackage")
+    assert size_of(tmp_path) < 1000000
+
+
+def chain(rounds, step, seed):
+    """A loop that makes a new constant in each round, from the last."""
+    text = f"""(float[1,n] x) => (float[1,n] y) <bool go = {{1}}> {{ {seed}  y, last = Loop(rounds, go, x, first)
+        <body = b (int64 i, bool c, float[1,n] h, float[n,n] w) => (bool c2, float[1,n] h2, float[n,n] w2) {{
+            c2 = Identity(c)  w2 = {step}(w)  p = MatMul(h, w2)  h2 = Tanh(p) }}> }}"""
+    return lambda **constants: parse(text, rounds=np.int64(rounds), **constants)
+
+
+def test_the_sum_of_folded_constants_is_limited(tmp_path):
+    model = chain(300, "Sin", "first = Add(column, row)")(column=random(1000, 1), row=random(1000))
+    source = save(model, tmp_path / "m.onnx")
+    assert "come to 1144 MiB" in refusal("convert", source, "-o", tmp_path / "m.mlpackage", "--dim=n=1000")
+
+
+def test_a_long_chain_of_constants_is_right():
+    """Its links are computed from checkpoints along the way."""
+    assert_whole(chain(100, "Sin", "first = Identity(weight)")(weight=random(40, 40) / 9), {"x": random(1, 40)})

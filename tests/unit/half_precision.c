@@ -45,6 +45,15 @@ static void named_nodes_and_types_are_kept(om_graph *g)
     assert_rewrites(g, om_unary(g, OM_RELU, x), halve, "linear tanh cast relu cast", 0.01);
 }
 
+/* A detector finds its peaks by comparing scores with their pooled selves. */
+static void sensitivity_reaches_back_through_pools_and_upsampling(om_graph *g)
+{
+    om_value x = FLOATS(g, 1, 1, 4, 4);
+    om_value pooled = om_pooling(g, OM_MAX_POOL, x, OM_INTS(2, 2), &(om_window){.strides = OM_INTS(2, 2)}, false);
+    om_value peaks = om_binary(g, OM_EQUAL, x, om_upsample(g, OM_UPSAMPLE_NEAREST, pooled, 2, 2, false));
+    assert_rewrites(g, peaks, halve, "max_pool upsample_nearest_neighbor equal", 0);
+}
+
 static void squares_of_large_activations_stay_wide(om_graph *g)
 {
     om_value x = om_binary_scalar(g, OM_MUL, FLOATS(g, 2, 8), 1000);
@@ -106,6 +115,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         GRAPH_TEST(layers_narrow_with_a_cast_at_each_end),
         GRAPH_TEST(named_nodes_and_types_are_kept),
+        GRAPH_TEST(sensitivity_reaches_back_through_pools_and_upsampling),
         GRAPH_TEST(squares_of_large_activations_stay_wide),
         GRAPH_TEST(an_epsilon_still_guards_its_division),
         GRAPH_TEST(arguments_of_sin_stay_wide),

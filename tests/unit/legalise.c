@@ -45,7 +45,7 @@ static void run_time_gather_nd_is_a_gather(om_graph *g)
 {
     om_value x = FLOATS(g, 2, 3, 4);
     legalises(g, om_gather_nd(g, x, INPUT(g, OM_I64, 5, 2), 0),
-              "reshape reshape less add select greater_equal less logical_and mul select reduce_sum gather reshape");
+              "reshape reshape less add select greater_equal less logical_and select mul reduce_sum gather reshape");
 }
 
 static void window_partition_needs_one_transpose(om_graph *g)

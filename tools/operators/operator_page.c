@@ -6,12 +6,12 @@
 
 enum { OLDEST_OPSET = 7, MASK_BITS = 32 };
 
-static int count_lowered(bool standard, bool neural_network)
+static int count_lowered(bool standard)
 {
     int count = 0;
     for (const om_op_family *family = om_op_families; family->rows; family++)
         for (const om_onnx_op *row = family->rows; row->name; row++)
-            count += !row->unsupported && !row->domain == standard && !(neural_network && row->no_neural_network);
+            count += !row->unsupported && !row->domain == standard;
     return count;
 }
 
@@ -19,10 +19,8 @@ static void print_introduction(void)
 {
     printf("# Operators\n\n"
            "<!-- `make operators` writes this page from the table in src/lower. -->\n\n"
-           "| Format | Operators of the default domain | Of `com.microsoft` |\n|---|---|---|\n"
-           "| ML Program | %d | %d |\n| NeuralNetwork | %d | %d |\n\n",
-           count_lowered(true, false), count_lowered(false, false), count_lowered(true, true),
-           count_lowered(false, true));
+           "onemil takes %d operators of the default domain and %d of `com.microsoft`, in both of Core ML's formats.\n",
+           count_lowered(true), count_lowered(false));
     printf("Each is taken with all its attributes and for every valid shape, from the opset shown to opset %d, unless\n"
            "its row says otherwise. `Constant` nodes and local functions are resolved as the model is read.\n\n"
            "These limits hold for every operator:\n\n"
@@ -87,8 +85,6 @@ static void print_lowered(const om_onnx_op *row)
     printf(" |");
     print_dtypes(row->dtypes);
     printf(" |%s%s", row->note ? " " : "", row->note ? row->note : "");
-    if (row->no_neural_network)
-        printf("%s not in a NeuralNetwork: %s", row->note ? ";" : "", row->no_neural_network);
     printf(" |\n");
 }
 

@@ -11,6 +11,7 @@
 #include "api/model.h"
 #include "base/map.h"
 #include "base/stage.h"
+#include "compile/overflow.h"
 #include "passes/passes.h"
 
 typedef struct conversion {
@@ -26,6 +27,7 @@ typedef struct conversion {
     om_names open_inputs, failures;
     om_conversion conversion;
     bool expands_blocks;
+    om_error overflow; /* of an integer, if one is to be feared */
 } conversion;
 
 static void release_options(void *options)
@@ -242,6 +244,9 @@ static om_status prepare_graph(void *context, om_graph *g, om_error *error)
 {
     conversion *c = context;
     c->expands_blocks |= om_expands_blocks(g, &c->recipe.target);
+    const om_overflow_check *check = om_overflow_check_create(g, &g->arena, false);
+    if (check && om_overflow_check_file(check, &c->overflow) == OM_NO_MEMORY)
+        return om_no_memory(error);
     return rename_ports(g, &c->job->config->renames, error);
 }
 
@@ -315,6 +320,8 @@ static om_status compile(conversion *c, om_error *error)
     if (status == OM_UNSUPPORTED && c->conversion.obstacle.status != OM_OK)
         note_failure(c, -1, error);
     OM_TRY(status);
+    if (c->overflow.status != OM_OK)
+        om_warn(&job->config->log, "%s", c->overflow.message);
     if (c->expands_blocks)
         om_warn(&job->config->log, "weights that are quantised in blocks are stored as floats, which take several "
                                    "times the room; an .mlpackage with --target ios18 keeps them compressed");

@@ -5,6 +5,7 @@
 #include "coreml/network/emitter.h"
 #include "coreml/network/fields.h"
 #include "ir/constant.h"
+#include "ir/table.h"
 
 typedef struct {
     om_encoder *out;
@@ -34,15 +35,6 @@ static const char *next_name(emitter *e, const om_origin *origin)
     return name ? name : "";
 }
 
-static bool may_outgrow_floats(om_value op)
-{
-    static const om_kind kinds[] = {OM_ADD, OM_SUB, OM_MUL, OM_REDUCE_SUM, OM_REDUCE_PROD, OM_CUMSUM, OM_MATMUL};
-    for (int i = 0; i < OM_COUNT(kinds); i++)
-        if (op->kind == kinds[i])
-            return om_dtype_of(op) == OM_I32;
-    return false;
-}
-
 /* The inputs have names already. Returns the name of the output, which is `output` unless that is NULL. */
 static const char *put_layer(emitter *e, om_value op, const om_layer_choice *layer, const om_value *inputs,
                              const char *output)
@@ -52,7 +44,7 @@ static const char *put_layer(emitter *e, om_value op, const om_layer_choice *lay
     om_nesting whole = om_begin_nested(e->out, NETWORK_LAYER);
     size_t label = om_begin_message(text, LAYER_NAME);
     om_text_puts(text, name);
-    om_text_puts(text, may_outgrow_floats(op) ? INTEGER_MARK : "");
+    om_text_puts(text, om_can_grow(op) ? INTEGER_MARK : "");
     om_end_message(text, label);
     for (int i = 0; i < layer->n_in; i++)
         om_put_string(text, LAYER_INPUT, e->names[without_aliases(inputs[i])->id]);

@@ -4,6 +4,7 @@
 #include "coreml/network/emitter.h"
 #include "coreml/network/fields.h"
 #include "passes/pass.h"
+#include "passes/scaling.h"
 
 static void put_list(om_encoder *e, uint32_t field, om_ints list)
 {

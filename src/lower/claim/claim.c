@@ -126,8 +126,6 @@ static void judge_node(judgement *j, const om_onnx_node *node)
     if (refusal.cause)
         return;
 
-    if (j->claims->options->format == OM_NEURAL_NETWORK)
-        refuse(j, node, (om_refusal){op.row->no_neural_network, "use the ML Program format"});
     for (int b = 0; b < flow.n_bodies; b++)
         judge_body(j, node, &flow, flow.bodies[b]);
     const om_refusal *unless_folded = om_must_fold(facts, node, op.row);

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "passes/range.h"
+#include "ir/range.h"
 
 om_dtype om_legal_dtype(om_dtype dtype)
 {
@@ -37,40 +37,17 @@ static om_value narrow_constant(om_graph *g, om_value user, om_value constant)
     return om_cast(g, constant, OM_I32);
 }
 
-/* Whether the op can give an integer outside the range of its operands. */
-static bool can_overflow(om_value op)
-{
-    switch (op->kind) {
-    case OM_ABS:
-    case OM_ADD:
-    case OM_SUB:
-    case OM_MUL:
-    case OM_FLOOR_DIV:
-    case OM_POW:
-    case OM_MATMUL:
-    case OM_REDUCE_SUM:
-    case OM_REDUCE_PROD:
-    case OM_CUMSUM:
-        return true;
-    case OM_SCATTER:
-    case OM_SCATTER_ALONG_AXIS:
-        return op->attr->mode == OM_SCATTER_ADD || op->attr->mode == OM_SCATTER_MUL;
-    case OM_CAST: /* ONNX leaves a float that is out of range undefined */
-        return om_is_integer(om_dtype_of(op->in[0]));
-    default:
-        return false;
-    }
-}
-
 /* `result` is the int32 value of `op` before it wraps into its own dtype. */
 static om_value wrap(om_graph *g, om_value op, om_value result)
 {
     om_dtype dtype = op->type.dtype;
     double low = om_dtype_lowest(dtype);
     double high = om_dtype_highest(dtype);
-    if (!om_is_integer(dtype) || dtype == OM_I32 || dtype == OM_I64 || !can_overflow(op))
+    /* ONNX leaves a float that is out of range undefined. */
+    bool may_wrap = op->kind == OM_CAST ? om_is_integer(om_dtype_of(op->in[0])) : om_can_grow(op);
+    if (!om_is_integer(dtype) || dtype == OM_I32 || dtype == OM_I64 || !may_wrap)
         return result;
-    om_range range = om_range_of(g, op->kind == OM_CAST ? op->in[0] : result);
+    om_range range = om_unwrapped_range_of(g, op);
     if (range.low >= low && range.high <= high)
         return result;
     if (high < OM_MAX_EXACT_INTEGER) {
@@ -87,19 +64,9 @@ static om_value wrap(om_graph *g, om_value op, om_value result)
 static om_dtype carrier(om_value op)
 {
     om_dtype dtype = om_legal_dtype(op->type.dtype);
-    switch (op->kind) {
-    case OM_PAD:
+    if (om_has_flag(op, OM_COREML_NO_INTEGERS))
         return om_is_float(dtype) ? dtype : OM_F32;
-    case OM_SELECT:
-    case OM_GATHER:
-    case OM_GATHER_ALONG_AXIS:
-    case OM_GATHER_ND:
-    case OM_SCATTER:
-    case OM_SCATTER_ALONG_AXIS:
-        return dtype == OM_BOOL ? OM_I32 : dtype;
-    default:
-        return dtype;
-    }
+    return dtype == OM_BOOL && om_has_flag(op, OM_COREML_NO_BOOLS) ? OM_I32 : dtype;
 }
 
 static om_value narrow_input(om_graph *g, om_value op)

@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include "passes/range.h"
+#include "ir/range.h"
 
 /* select(i < 0, i + n, i) is negative only if i was out of range. */
 static bool is_wrapped(om_graph *g, om_value indices, int64_t size)

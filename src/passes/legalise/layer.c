@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "passes/scaling.h"
+
 /* A value that Core ML takes where it demands a constant. */
 static bool is_stored(om_value value)
 {

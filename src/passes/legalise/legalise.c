@@ -1,19 +1,25 @@
 /* The order of legalisation. Each step may build ops that a later one must mend, but none that an earlier one would. */
 #include "passes/legalise/legalise.h"
 
+#include "ir/print.h"
+
 void om_legalise(om_graph *g, const om_target *target)
 {
-    static om_rule *const ops[] = {om_legalise_math, om_legalise_layer, NULL};
-    static om_rule *const indices[] = {om_legalise_indexing, NULL};
+    static const om_named_rule ops[] = {
+        {"legalise_math", om_legalise_math}, {"legalise_layer", om_legalise_layer}, {0}};
+    static const om_named_rule indices[] = {{"legalise_indexing", om_legalise_indexing}, {0}};
     om_route_outputs(g, target);
     om_rewrite(g, ops, target);
     om_rewrite(g, indices, target);
     om_legalise_dtypes(g);
+    om_graph_dump(g, "legalise_dtypes");
     om_legalise_ranks(g);
+    om_graph_dump(g, "legalise_ranks");
     if (target->format == OM_NEURAL_NETWORK)
         om_legalise_network(g);
     else
         om_broadcast_selects(g);
     om_legalise_ports(g, target);
     om_name_features(g);
+    om_graph_dump(g, "legalise");
 }

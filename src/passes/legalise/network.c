@@ -2,7 +2,7 @@
  * its layers come for fewer ranks. This runs after the steps for dtypes and ranks, and so keeps within their limits. */
 #include "passes/legalise/legalise.h"
 
-#include "passes/range.h"
+#include "ir/range.h"
 
 static om_value truncated(om_graph *g, om_value x)
 {
@@ -138,7 +138,7 @@ static om_value widen_input(om_pass *p, om_value op)
 
 void om_legalise_network(om_graph *g)
 {
-    static om_rule *const rules[] = {legal_op, widen_input, NULL};
+    static const om_named_rule rules[] = {{"legalise_network", legal_op}, {"widen_input", widen_input}, {0}};
     om_rewrite(g, rules, NULL);
     for (int i = 0; i < g->outputs.count; i++) {
         om_port *port = &g->outputs.at[i];

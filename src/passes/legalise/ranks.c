@@ -2,6 +2,8 @@
  * in order, and each op views its operands in a shape that suits it; the builder merges the reshapes. */
 #include "passes/legalise/legalise.h"
 
+#include "passes/view.h"
+
 om_ints om_legal_shape(om_ints shape)
 {
     int merged = OM_MAX(shape.count - OM_COREML_MAX_RANK + 1, 1);
@@ -168,7 +170,7 @@ static om_value fit_layer(om_graph *g, om_value op, const om_value *in)
 static bool is_legal(om_value op)
 {
     for (int i = 0; i < op->n_in; i++) {
-        bool scalar_constant = op->in[i]->known && om_rank(op->in[i]) == 0 && om_has_flag(op, OM_ELEMENTWISE);
+        bool scalar_constant = op->in[i]->known && om_rank(op->in[i]) == 0 && om_is_elementwise(op);
         if (!fits(op->in[i]) && !scalar_constant)
             return false;
     }
@@ -184,50 +186,42 @@ static bool is_legal(om_value op)
     }
 }
 
+static om_value fit_input(om_graph *g, om_value op)
+{
+    om_attrs attr = *op->attr;
+    attr.shape = om_legal_shape(attr.shape);
+    return om_build(g, OM_INPUT, NULL, 0, &attr);
+}
+
 static om_value fit_op(om_graph *g, om_value op, const om_value *in)
 {
-    if (om_has_flag(op, OM_ELEMENTWISE))
+    switch (om_access_of(op)) {
+    case OM_ACCESS_NONE:
+        return fit_input(g, op);
+    case OM_ACCESS_ELEMENTWISE:
         return fit_elementwise(g, op, in);
-    switch (op->kind) {
-    case OM_INPUT: {
-        om_attrs attr = *op->attr;
-        attr.shape = om_legal_shape(attr.shape);
-        return om_build(g, OM_INPUT, NULL, 0, &attr);
-    }
-    case OM_RESHAPE:
+    case OM_ACCESS_RESHAPE:
         return in[0];
-    case OM_TRANSPOSE:
+    case OM_ACCESS_TRANSPOSE:
         return fit_transpose(g, op, in[0]);
-    case OM_TILE:
+    case OM_ACCESS_TILE:
         return tile_by_axis(g, in[0], om_shape(op->in[0]), op->attr->reps);
-    case OM_SLICE:
-    case OM_PAD:
+    case OM_ACCESS_EACH_AXIS:
         return fit_slice_or_pad(g, op, in[0]);
-    case OM_REDUCE_SUM:
-    case OM_REDUCE_MEAN:
-    case OM_REDUCE_MAX:
-    case OM_REDUCE_MIN:
-    case OM_REDUCE_PROD:
+    case OM_ACCESS_REDUCTION:
         return fit_reduction(g, op, in[0]);
-    case OM_MATMUL:
-        return fit_matmul(g, op, in);
-    case OM_LINEAR:
-    case OM_LAYER_NORM:
-    case OM_INSTANCE_NORM:
-        return fit_layer(g, op, in);
-    case OM_CONCAT:
-    case OM_GATHER:
-    case OM_GATHER_ALONG_AXIS:
-    case OM_SCATTER:
-    case OM_SCATTER_ALONG_AXIS:
-    case OM_CUMSUM:
-    case OM_ARGSORT:
-    case OM_SOFTMAX:
+    case OM_ACCESS_ONE_AXIS:
         return fit_axis_op(g, op, in);
-    default:
-        return om_fail(g, OM_INTERNAL, "%s was left with a rank that Core ML refuses; please report this",
-                       om_op_defs[op->kind].name);
+    case OM_ACCESS_ROWS:
+        return fit_layer(g, op, in);
+    case OM_ACCESS_MATMUL:
+        return fit_matmul(g, op, in);
+    case OM_ACCESS_WINDOW: /* an image always fits */
+    case OM_ACCESS_OTHER:  /* earlier steps have left only those that fit */
+        break;
     }
+    return om_fail(g, OM_INTERNAL, "%s was left with a rank that Core ML refuses; please report this",
+                   om_op_defs[op->kind].name);
 }
 
 static om_value fit(om_pass *p, om_value op, om_value *in)

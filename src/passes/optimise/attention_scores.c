@@ -1,5 +1,7 @@
 #include "passes/optimise/attention_scores.h"
 
+#include "passes/scaling.h"
+
 static bool match(om_graph *g, om_value softmax, om_value scaled, om_value mask, om_scores *out)
 {
     *out = (om_scores){.scaled = scaled, .mask = mask, .factor = 1};

@@ -2,7 +2,7 @@
  * Quantised models are full of these, and Core ML would do the integer work in float32 anyway. */
 #include "passes/optimise/optimise.h"
 
-#include "passes/range.h"
+#include "ir/range.h"
 
 om_value om_cancel_casts(om_pass *p, om_value op)
 {

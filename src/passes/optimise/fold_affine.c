@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-#include "passes/range.h"
+#include "ir/range.h"
 
 /* The axes [begin, end) of the layer's result that its bias spans. False if `op` is no such layer. */
 static bool channel_axes(om_value op, int *begin, int *end)

@@ -7,6 +7,8 @@
 
 #include <math.h>
 
+#include "passes/scaling.h"
+
 enum { TERMS = 4, DEEPEST = 6 };
 
 typedef struct {
@@ -53,7 +55,7 @@ static bool as_polynomial(om_graph *g, om_value value, om_value x, int depth, po
     *out = (polynomial){{0, value == x}};
     if (value == x || om_is_splat(g, value, &out->at[0]))
         return true;
-    return depth < DEEPEST && value->n_in == 2 && om_has_flag(value, OM_ELEMENTWISE) &&
+    return depth < DEEPEST && value->n_in == 2 && om_is_elementwise(value) &&
            as_polynomial(g, value->in[0], x, depth + 1, &a) && as_polynomial(g, value->in[1], x, depth + 1, &b) &&
            combine(value->kind, a, b, out);
 }

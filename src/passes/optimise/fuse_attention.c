@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "passes/optimise/attention_scores.h"
+#include "passes/scaling.h"
 
 static bool has_batch_of(om_value operand, om_value op)
 {

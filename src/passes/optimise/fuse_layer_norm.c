@@ -3,6 +3,8 @@
  * om_fold_affine then takes in gamma and beta. */
 #include "passes/optimise/optimise.h"
 
+#include "passes/scaling.h"
+
 /* The first axis of a mean over trailing axes that keeps them, or -1. */
 static int trailing_mean_axis(om_value value)
 {

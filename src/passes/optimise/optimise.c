@@ -3,6 +3,9 @@
 
 #include <math.h>
 
+#include "ir/print.h"
+#include "passes/scaling.h"
+
 enum { MOST_ROUNDS = 6 };
 
 bool om_is_near(om_dtype dtype, double constant, double expected)
@@ -21,20 +24,28 @@ om_value om_square_root_of(om_graph *g, om_value value)
 void om_optimise(om_graph *g)
 {
     /* Recognition goes first, while the patterns are as the exporter left them. */
-    static om_rule *const recognise[] = {om_fuse_activations, om_fuse_layer_norm, om_replace_nan_guard,
-                                         om_hoist_modulation, NULL};
-    static om_rule *const tidy[] = {om_simplify_arithmetic,
-                                    om_cancel_casts,
-                                    om_simplify_gather_nd,
-                                    om_fuse_attention,
-                                    om_fold_pads,
-                                    om_hoist_pointwise_conv,
-                                    om_fuse_linear,
-                                    om_fold_affine,
-                                    om_sink_layouts,
-                                    om_merge_layouts,
-                                    NULL};
+    static const om_named_rule recognise[] = {
+        {"fuse_activations", om_fuse_activations},
+        {"fuse_layer_norm", om_fuse_layer_norm},
+        {"replace_nan_guard", om_replace_nan_guard},
+        {"hoist_modulation", om_hoist_modulation},
+        {0},
+    };
+    static const om_named_rule tidy[] = {
+        {"simplify_arithmetic", om_simplify_arithmetic},
+        {"cancel_casts", om_cancel_casts},
+        {"simplify_gather_nd", om_simplify_gather_nd},
+        {"fuse_attention", om_fuse_attention},
+        {"fold_pads", om_fold_pads},
+        {"hoist_pointwise_conv", om_hoist_pointwise_conv},
+        {"fuse_linear", om_fuse_linear},
+        {"fold_affine", om_fold_affine},
+        {"sink_layouts", om_sink_layouts},
+        {"merge_layouts", om_merge_layouts},
+        {0},
+    };
     om_rewrite(g, recognise, NULL);
     for (int round = 0; round < MOST_ROUNDS && om_rewrite(g, tidy, NULL); round++)
         continue;
+    om_graph_dump(g, "optimise");
 }

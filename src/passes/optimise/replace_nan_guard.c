@@ -7,8 +7,8 @@
 
 #include <math.h>
 
+#include "ir/range.h"
 #include "passes/optimise/attention_scores.h"
-#include "passes/range.h"
 
 om_value om_replace_nan_guard(om_pass *p, om_value op)
 {

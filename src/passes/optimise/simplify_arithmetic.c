@@ -3,6 +3,8 @@
  * A division by a constant stays one, since a quantiser that follows it sees the last bit. */
 #include "passes/optimise/optimise.h"
 
+#include "passes/scaling.h"
+
 /* x * scale, with the scale nearer to something that can absorb it; NULL if it cannot move. */
 static om_value push_scale(om_pass *p, om_value x, double scale)
 {

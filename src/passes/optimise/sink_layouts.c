@@ -42,7 +42,7 @@ static om_value before(om_pass *p, om_value operand, om_value layout)
 
 om_value om_sink_layouts(om_pass *p, om_value op)
 {
-    if (!om_has_flag(op, OM_ELEMENTWISE))
+    if (!om_is_elementwise(op))
         return NULL;
     om_value layout = op->in[0];
     if ((!om_is(layout, OM_RESHAPE) && !om_is(layout, OM_TRANSPOSE)) || !om_has_one_use(p, layout) ||

@@ -6,7 +6,7 @@
 #include <math.h>
 
 #include "base/memo.h"
-#include "passes/range.h"
+#include "ir/range.h"
 
 enum { SMALLEST_WEIGHT = 2048 };
 
@@ -64,6 +64,6 @@ static om_value compress_operand(om_pass *p, om_value op)
 
 void om_compress_weights(om_graph *g)
 {
-    static om_rule *const rules[] = {compress_operand, NULL};
+    static const om_named_rule rules[] = {{"compress_weights", compress_operand}, {0}};
     om_rewrite(g, rules, NULL);
 }

@@ -1,6 +1,8 @@
-/* Gives each float32 op the precision that precision_policy.c chose, with casts where neighbours differ.
+/* Gives each float32 op the precision that policy.c chose, with casts where neighbours differ.
  * The builder shares the casts, and narrows weights as they are written. */
 #include "passes/precision/policy.h"
+
+#include "ir/print.h"
 
 /* Very negative for a softmax, yet far enough from -65504 that adding a score cannot overflow. */
 #define MASK_LIMIT 49152.0
@@ -67,4 +69,5 @@ void om_use_half_precision(om_graph *g, const char *const *keep_fp32, int count)
         port->value = om_cast(g, port->value, port->type.dtype);
     }
     g->origin = NULL;
+    om_graph_dump(g, "half_precision");
 }

@@ -3,39 +3,19 @@
 #include <math.h>
 
 #include "base/map.h"
-#include "passes/range.h"
+#include "ir/range.h"
 
 #define SMALLEST_NORMAL_HALF 0x1p-14
 #define LARGEST_HALF 65504.0
 
-static bool is_heavy(om_value op)
+static bool in_half(om_value op, unsigned traits)
 {
-    return op->kind == OM_MATMUL || op->kind == OM_LINEAR || op->kind == OM_CONV || op->kind == OM_CONV_TRANSPOSE ||
-           op->kind == OM_ATTENTION;
+    return (om_op_defs[op->kind].half & traits) != 0;
 }
 
-static bool is_reduction(om_value op)
-{
-    return op->kind >= OM_REDUCE_SUM && op->kind <= OM_CUMSUM;
-}
-
-/* A small error in the operand becomes a large one in the result. */
 static bool magnifies_error(om_value op)
 {
-    switch (op->kind) {
-    case OM_SIN:
-    case OM_COS:
-    case OM_TAN:
-    case OM_FLOOR:
-    case OM_CEIL:
-    case OM_ROUND:
-    case OM_FLOOR_DIV:
-    case OM_EQUAL:
-    case OM_NOT_EQUAL:
-        return true;
-    default:
-        return op->kind == OM_CAST && om_is_integer(op->type.dtype);
-    }
+    return in_half(op, OM_HALF_MAGNIFIES) || (op->kind == OM_CAST && om_is_integer(op->type.dtype));
 }
 
 /* Positions times frequencies, in a rotary embedding, is a product over one element. */
@@ -46,7 +26,7 @@ static bool is_outer_product(om_value op)
 
 static bool is_light(om_value op)
 {
-    return om_has_flag(op, OM_ELEMENTWISE | OM_MOVES) || op->kind == OM_PAD || is_reduction(op) || is_outer_product(op);
+    return !in_half(op, OM_HALF_LAYER) || is_outer_product(op);
 }
 
 /* Walks from readers to operands. Sensitivity reaches back through light ops, as far as the last layer. */
@@ -93,47 +73,12 @@ static om_nature nature_of_attrs(om_value op)
 /* What the op makes even of activations. */
 static om_nature own_nature(om_value op)
 {
-    switch (op->kind) {
-    case OM_MUL:
-        return op->in[0] == op->in[1] ? OM_STATISTIC : OM_ACTIVATION;
-    case OM_POW:
+    bool squares = op->kind == OM_MUL && op->in[0] == op->in[1];
+    if (squares || in_half(op, OM_HALF_POWER))
         return OM_STATISTIC;
-    case OM_CAST:
-        return om_is_integer(om_dtype_of(op->in[0])) && om_dtype_size(om_dtype_of(op->in[0])) > 1 ? OM_EXACT
-                                                                                                  : OM_ACTIVATION;
-    case OM_FLOOR:
-    case OM_CEIL:
-    case OM_ROUND:
-    case OM_FLOOR_DIV:
-    case OM_EXP:
-    case OM_SINH:
-    case OM_COSH:
-    case OM_REDUCE_SUM:
-    case OM_REDUCE_PROD:
-    case OM_CUMSUM:
-        return OM_EXACT;
-    default:
-        return nature_of_attrs(op);
-    }
-}
-
-static bool is_bounded(om_value op)
-{
-    switch (op->kind) {
-    case OM_SIN:
-    case OM_COS:
-    case OM_TANH:
-    case OM_SIGMOID:
-    case OM_ERF:
-    case OM_SIGN:
-    case OM_LOG:
-    case OM_SOFTMAX:
-    case OM_LAYER_NORM:
-    case OM_INSTANCE_NORM:
-        return true;
-    default:
-        return false;
-    }
+    om_dtype from = om_dtype_of(op->in[0]);
+    bool counts = op->kind == OM_CAST && om_is_integer(from) && om_dtype_size(from) > 1;
+    return counts || in_half(op, OM_HALF_WIDENS) ? OM_EXACT : nature_of_attrs(op);
 }
 
 typedef struct {
@@ -178,16 +123,16 @@ static void decide(om_graph *g, om_value op, om_precision_note *notes)
 {
     om_precision_note *note = &notes[op->id];
     operands in = survey(op, notes);
-    if (is_heavy(op) && !is_outer_product(op)) {
+    if (in_half(op, OM_HALF_HEAVY) && !is_outer_product(op)) {
         decide_heavy(g, op, in, note);
         return;
     }
     om_nature own = own_nature(op);
     /* An activation that is divided by a statistic, or has an embedding added, is an activation again. */
     bool tamed = in.has_activation && in.wildest_computed != OM_ACTIVATION && in.wildest != OM_HUGE;
-    note->nature = OM_MAX(own, tamed || is_bounded(op) ? OM_ACTIVATION : in.wildest);
+    note->nature = OM_MAX(own, tamed || in_half(op, OM_HALF_BOUNDED) ? OM_ACTIVATION : in.wildest);
     note->keep = own != OM_ACTIVATION || in.wildest != OM_ACTIVATION || magnifies_error(op) ||
-                 (note->sensitive && is_light(op)) || op->kind == OM_LAYER_NORM || op->kind == OM_INSTANCE_NORM;
+                 (note->sensitive && is_light(op)) || in_half(op, OM_HALF_NORM);
 }
 
 static bool is_named(const om_map *names, const om_origin *origin)

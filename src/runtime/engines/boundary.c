@@ -48,11 +48,20 @@ static om_status add_crossing(om_boundary *boundary, om_graph *g, const om_port 
     return c->feature ? OM_OK : om_no_memory(error);
 }
 
+om_status om_boundary_watch_integers(om_boundary *boundary, om_graph *g, om_error *error)
+{
+    boundary->overflow = om_overflow_check_create(g, &boundary->arena, true);
+    return om_graph_status(g, error);
+}
+
 om_status om_boundary_init(om_boundary *boundary, om_graph *g, om_error *error)
 {
-    *boundary = (om_boundary){.n_inputs = g->inputs.count, .n_outputs = g->outputs.count};
+    for (int i = 0; i < g->outputs.count; i++)
+        boundary->n_hidden_outputs += g->outputs.at[i].hidden;
+    boundary->n_inputs = g->inputs.count;
+    boundary->n_outputs = g->outputs.count - boundary->n_hidden_outputs;
     size_t ports = (size_t)g->inputs.count + (size_t)g->outputs.count;
-    boundary->frame_size = om_workspace_round(ports * (sizeof(om_binding) + sizeof(void *)));
+    boundary->frame_size = om_workspace_round(ports * (sizeof(om_binding) + 2 * sizeof(void *)));
     boundary->inputs = OM_NEW(&boundary->arena, om_crossing, ports);
     if (!boundary->inputs)
         return om_no_memory(error);
@@ -63,6 +72,8 @@ om_status om_boundary_init(om_boundary *boundary, om_graph *g, om_error *error)
         om_port *port = &g->outputs.at[i];
         OM_TRY(add_crossing(boundary, g, port, &boundary->outputs[i], &boundary->n_output_features, error));
         port->route = boundary->outputs[i].route;
+        boundary->outputs[i].own_offset = boundary->frame_size;
+        boundary->frame_size += port->hidden ? om_workspace_round(om_type_bytes(&port->type)) : 0;
     }
     return OM_OK;
 }
@@ -93,27 +104,22 @@ static int64_t find_misfit(const om_tensor *tensor)
     return -1;
 }
 
-static om_status check_range(const char *side, const om_crossing *c, const void *data, om_error *error)
+static om_status check_input(const om_crossing *c, const void *data, om_error *error)
 {
     om_tensor tensor = {c->type, (void *)data};
     int64_t at = c->route == OM_ROUTE_PROGRAM ? find_misfit(&tensor) : -1;
     if (at < 0)
         return OM_OK;
     return om_error_set(
-        error, OM_UNSUPPORTED, "%s '%s' holds %.17g, and Core ML %s", side, c->name, om_element_double(&tensor, at),
+        error, OM_UNSUPPORTED, "input '%s' holds %.17g, and Core ML %s", c->name, om_element_double(&tensor, at),
         c->type.dtype == OM_F64 ? "has only the range of float32" : "is exact only for integers up to 16777216");
 }
 
 om_status om_boundary_check(const om_boundary *boundary, const om_tensor *inputs, om_error *error)
 {
     for (int i = 0; i < boundary->n_inputs; i++)
-        OM_TRY(check_range("input", &boundary->inputs[i], inputs[i].data, error));
-    return OM_OK;
-}
-
-om_status om_boundary_check_output(const om_crossing *output, const void *data, om_error *error)
-{
-    return check_range("output", output, data, error);
+        OM_TRY(check_input(&boundary->inputs[i], inputs[i].data, error));
+    return boundary->overflow ? om_overflow_check_call(boundary->overflow, inputs, NULL, error) : OM_OK;
 }
 
 static om_binding bind(const om_crossing *c, void *data, char *memory)
@@ -138,21 +144,24 @@ om_frame om_boundary_enter(const om_boundary *boundary, const om_tensor *inputs,
             om_convert_elements(c->feature_type.dtype, data, c->type.dtype, inputs[i].data,
                                 (size_t)om_type_count(&c->type));
     }
-    for (int i = 0; i < boundary->n_outputs; i++) {
+    frame.results = frame.output_data + boundary->n_output_features;
+    for (int i = 0; i < boundary->n_outputs + boundary->n_hidden_outputs; i++) {
+        frame.results[i] = i < boundary->n_outputs ? outputs[i] : (char *)memory + boundary->outputs[i].own_offset;
         if (boundary->outputs[i].route != OM_ROUTE_PROGRAM)
             continue;
-        frame.outputs[frame.n_outputs] = bind(&boundary->outputs[i], outputs[i], memory);
+        frame.outputs[frame.n_outputs] = bind(&boundary->outputs[i], frame.results[i], memory);
         frame.output_data[frame.n_outputs] = frame.outputs[frame.n_outputs].tensor.data;
         frame.n_outputs++;
     }
     return frame;
 }
 
-void om_boundary_leave(const om_boundary *boundary, const om_frame *frame, const om_tensor *inputs,
-                       void *const *outputs)
+om_status om_boundary_leave(const om_boundary *boundary, const om_frame *frame, const om_tensor *inputs,
+                            om_error *error)
 {
+    void *const *outputs = frame->results;
     int feature = 0;
-    for (int i = 0; i < boundary->n_outputs; i++) {
+    for (int i = 0; i < boundary->n_outputs + boundary->n_hidden_outputs; i++) {
         const om_crossing *c = &boundary->outputs[i];
         om_dtype dtype = c->type.dtype;
         const void *data = c->constant;
@@ -169,4 +178,7 @@ void om_boundary_leave(const om_boundary *boundary, const om_frame *frame, const
         if (data && data != outputs[i])
             om_convert_elements(c->type.dtype, outputs[i], dtype, data, (size_t)om_type_count(&c->type));
     }
+    if (!boundary->n_hidden_outputs)
+        return OM_OK;
+    return om_overflow_check_call(boundary->overflow, inputs, outputs[boundary->n_outputs], error);
 }

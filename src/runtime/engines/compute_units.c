@@ -1,5 +1,6 @@
 #include "runtime/engines/compute_units.h"
 
+#include "compile/overflow.h"
 #include "ir/build.h"
 
 om_compute_units om_choose_compute_units(om_unit *unit, om_graph *g, om_notes *notes)

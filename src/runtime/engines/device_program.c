@@ -264,6 +264,8 @@ static om_status predict_and_check(om_device_program *program, const om_frame *f
     OM_TRY(om_result_check_prepare(check, error));
     if (status == OM_OK)
         status = om_result_check_compare(check, frame, error);
+    if (status == OM_UNSUPPORTED) /* the call was beyond Core ML's integers, and says nothing of the device */
+        return status;
     program->state = status == OM_OK ? TRUSTED : UNCHECKED;
     om_verdict_write(program->unit->runtime->cache, verdict_key(program), status == OM_OK ? NULL : error->message);
     return status;

@@ -23,13 +23,20 @@ struct om_program {
     _Atomic om_check_policy next_check;
 };
 
-static om_status create(om_unit *unit, om_graph *g, om_program **out, om_error *error)
+static om_status create(om_unit *unit, om_program **out, om_error *error)
 {
     om_program *program = *out = calloc(1, sizeof *program);
     if (!program)
         return om_no_memory(error);
     program->unit = unit;
     program->loaded = &program->own;
+    return OM_OK;
+}
+
+static om_status legalise(om_program *program, om_graph *g, om_error *error)
+{
+    OM_TRY(om_boundary_watch_integers(&program->boundary, g, error));
+    OM_TRY(om_compile_legalise(g, &program->unit->recipe, error));
     return om_boundary_init(&program->boundary, g, error);
 }
 
@@ -67,9 +74,8 @@ static om_status keep_if_sound(om_status status, om_program **program)
 om_status om_program_create(om_unit *unit, om_graph *g, const char *label, om_notes *notes, om_program **out,
                             om_error *error)
 {
-    *out = NULL;
-    OM_TRY(om_compile_legalise(g, &unit->recipe, error));
-    om_status status = create(unit, g, out, error);
+    OM_TRY(create(unit, out, error));
+    om_status status = legalise(*out, g, error);
     if (status == OM_OK)
         status = load(*out, g, NULL, label, notes, error);
     if (status == OM_OK)
@@ -81,7 +87,8 @@ om_status om_program_create_flexible(om_unit *unit, const om_flexible *flexible,
                                      om_program **out, om_error *error)
 {
     om_graph *g = flexible->template.graph;
-    om_status status = create(unit, g, out, error);
+    OM_TRY(create(unit, out, error));
+    om_status status = om_boundary_init(&(*out)->boundary, g, error);
     if (status == OM_OK)
         status = load(*out, g, flexible, label, notes, error);
     return keep_if_sound(status, out);
@@ -90,7 +97,8 @@ om_status om_program_create_flexible(om_unit *unit, const om_flexible *flexible,
 om_status om_program_bind(const om_program *flexible, om_graph *g, om_check_policy first_check, om_program **out,
                           om_error *error)
 {
-    om_status status = create(flexible->unit, g, out, error);
+    OM_TRY(create(flexible->unit, out, error));
+    om_status status = om_boundary_init(&(*out)->boundary, g, error);
     if (status == OM_OK) {
         (*out)->loaded = flexible->loaded;
         (*out)->next_check = first_check;
@@ -144,11 +152,7 @@ om_status om_program_run(om_program *program, const om_tensor *inputs, void *con
         status =
             om_executable_run(program->executable, (const void *const *)frame.input_data, frame.output_data, error);
     if (status == OM_OK)
-        om_boundary_leave(&program->boundary, &frame, inputs, outputs);
-    /* The simulator checks every int32 on the way. Of a NeuralNetwork's integers, and a device's, only these are seen.
-     */
-    for (int i = 0; i < program->boundary.n_outputs && status == OM_OK; i++)
-        status = om_boundary_check_output(&program->boundary.outputs[i], outputs[i], error);
+        status = om_boundary_leave(&program->boundary, &frame, inputs, error);
     om_workspace_give(workspaces, memory);
     return status;
 }

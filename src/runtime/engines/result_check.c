@@ -17,16 +17,13 @@ om_status om_result_check_prepare(om_result_check *check, om_error *error)
     check->expected = calloc((size_t)boundary->n_outputs, sizeof *check->expected);
     if (!check->expected)
         return om_no_memory(error);
-    OM_TRY(check->reference.run(check->reference.context, check->inputs, om_outputs_into(check->expected), error));
-    for (int i = 0; i < boundary->n_outputs; i++)
-        OM_TRY(om_boundary_check_output(&boundary->outputs[i], check->expected[i].data, error));
-    return OM_OK;
+    return check->reference.run(check->reference.context, check->inputs, om_outputs_into(check->expected), error);
 }
 
 om_status om_result_check_compare(const om_result_check *check, const om_frame *frame, om_error *error)
 {
     const om_boundary *boundary = check->boundary;
-    om_boundary_leave(boundary, frame, check->inputs, check->outputs);
+    OM_TRY(om_boundary_leave(boundary, frame, check->inputs, error));
     om_status status = OM_OK;
     for (int i = 0; i < boundary->n_outputs && status == OM_OK; i++) {
         om_tensor got = {boundary->outputs[i].type, check->outputs[i]};

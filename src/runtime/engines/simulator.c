@@ -39,7 +39,7 @@ static om_status raise_file(om_coreml_file *file, const om_boundary *boundary, o
             inputs[feature++].type = boundary->inputs[i].feature_type;
     if (inputs)
         om_coreml_raise(g, file, interface, inputs);
-    for (int i = 0, feature = 0; !om_failed(g) && i < boundary->n_outputs; i++) {
+    for (int i = 0, feature = 0; !om_failed(g) && i < boundary->n_outputs + boundary->n_hidden_outputs; i++) {
         const om_crossing *c = &boundary->outputs[i];
         if (c->route != OM_ROUTE_PROGRAM)
             continue;
