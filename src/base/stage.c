@@ -12,6 +12,8 @@
 #include <sys/syscall.h>
 #endif
 
+#include "base/lock.h"
+
 typedef enum { NEVER_REPLACE, EXCHANGE } rename_mode;
 
 /* A rename that does not replace, or one that swaps. Not every system and file system has them. */
@@ -42,30 +44,43 @@ om_status om_stage_begin(om_stage *stage, const char *destination, om_error *err
     om_path folder;
     OM_TRY(om_path_parent(destination, &parent, error));
     OM_TRY(om_path_format(&folder, error, "%s/" OM_STAGE_PREFIX "%ld-XXXXXX", parent.text, (long)getpid()));
+    om_sweep_stages(parent.text);
     if (!mkdtemp(folder.text))
         return om_error_errno(error, "write in the folder", parent.text);
     stage->folder = folder;
+    stage->lock = om_lock_shared(folder.text);
     om_status status = om_path_format(&stage->path, error, "%s/%s", folder.text, name);
     if (status != OM_OK)
         om_stage_discard(stage);
     return status;
 }
 
-/* Without an atomic exchange, the old output steps aside and comes back if the new one cannot move in. */
+om_status om_stage_temporary(om_stage *stage, const char *name, om_error *error)
+{
+    const char *folder = getenv("TMPDIR");
+    if (!folder || !om_is_folder(folder))
+        folder = "/tmp";
+    om_path destination;
+    OM_TRY(om_path_format(&destination, error, "%s/%s", folder, name));
+    return om_stage_begin(stage, destination.text, error);
+}
+
+/* Without an atomic exchange, the old output steps aside and comes back if the new one cannot move in. It waits outside
+ * the stage, which would be swept if the process died now. */
 static om_status replace_in_two_steps(om_stage *stage, om_error *error)
 {
     const char *destination = stage->destination.text;
     om_path old;
-    OM_TRY(om_path_format(&old, error, "%s~", stage->path.text));
+    OM_TRY(om_path_format(&old, error, "%s~%s", destination, strrchr(stage->folder.text, '-') + 1));
     if (rename(destination, old.text) != 0)
         return om_error_errno(error, "replace", destination);
-    if (rename(stage->path.text, destination) == 0)
+    if (rename(stage->path.text, destination) == 0) {
+        (void)om_remove_tree(old.text, NULL);
         return OM_OK;
-    om_status status = om_error_errno(error, "replace", destination);
-    if (rename(old.text, destination) != 0) {
-        om_error_prefix(error, "the earlier output is now '%s'", old.text);
-        stage->folder.text[0] = '\0';
     }
+    om_status status = om_error_errno(error, "replace", destination);
+    if (rename(old.text, destination) != 0)
+        om_error_prefix(error, "the earlier output is now '%s'", old.text);
     return status;
 }
 
@@ -91,8 +106,10 @@ om_status om_stage_publish(om_stage *stage, bool replace, om_error *error)
 
 void om_stage_discard(om_stage *stage)
 {
-    if (stage->folder.text[0])
-        (void)om_remove_tree(stage->folder.text, NULL);
+    if (!stage->folder.text[0])
+        return;
+    (void)om_remove_tree(stage->folder.text, NULL);
+    om_unlock(&stage->lock);
     stage->folder.text[0] = '\0';
 }
 

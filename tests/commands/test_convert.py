@@ -1,5 +1,6 @@
 """`onemil convert`: the interface that it writes and prints, its obstacles, and what it does to the disk."""
 
+import os
 import resource
 import signal
 import subprocess
@@ -189,8 +190,7 @@ def test_full_disk_leaves_the_earlier_output(convert, package):
     assert "cannot write" in message and listing(package.parent) == before
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_signal_while_writing_leaves_nothing(number, convert, package, tmp_path):
+def signal_while_writing(number, convert, package, tmp_path):
     weight = np.broadcast_to(np.float32(0), (8192, 8192))
     with open(tmp_path / "w.bin", "wb") as file:
         file.write(random(100).tobytes())
@@ -202,15 +202,31 @@ def test_signal_while_writing_leaves_nothing(number, convert, package, tmp_path)
         with subprocess.Popen(
             [COMMAND, *convert(model), "-q", "-f"],
             env=native_environment(),
-            preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # A shell's background jobs ignore SIGINT.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell's background jobs ignore SIGINT.
         ) as process:
             while process.poll() is None and not any(package.parent.glob(".onemil-*")):
                 pass
             process.send_signal(number)
         if not package.exists():
             break
-        assert list(package.parent.iterdir()) == [package]
+        assert number == signal.SIGKILL or list(package.parent.iterdir()) == [package]
         package.rename(tmp_path / f"finished-{process.pid}")
     else:
         pytest.fail("the signal never stopped the write")
-    assert process.returncode == -number and listing(package.parent) == {}
+    assert process.returncode == -number
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_signal_while_writing_leaves_nothing(number, convert, package, tmp_path):
+    signal_while_writing(number, convert, package, tmp_path)
+    assert listing(package.parent) == {}
+
+
+def test_the_next_conversion_sweeps_up_after_a_killed_one(convert, package, tmp_path):
+    signal_while_writing(signal.SIGKILL, convert, package, tmp_path)
+    assert list(package.parent.glob(".onemil-*"))
+    others = [package.parent / name for name in (".onemil-notes", f".onemil-{os.getpid()}-abcdef")]
+    for folder in others:
+        folder.mkdir()
+    run_command(*convert(DENSE))
+    assert set(package.parent.iterdir()) == {package, *others}

@@ -6,12 +6,16 @@
 
 #include <cmocka.h>
 
+#include <fcntl.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/json.h"
+#include "base/lock.h"
 #include "base/pool.h"
 #include "base/stage.h"
 #include "base/tensor.h"
@@ -161,6 +165,27 @@ static void a_stage_replaces_only_when_told_and_leaves_nothing(void **state)
     assert_int_equal(om_remove_tree(root.text, NULL), OM_OK);
 }
 
+/* Neither its age nor a process id that means nothing here makes a locked stage an orphan. */
+static void only_stages_without_an_owner_are_swept(void **state)
+{
+    (void)state;
+    om_stage root;
+    om_stage stage;
+    om_path foreign;
+    assert_int_equal(om_stage_temporary(&root, "out", NULL), OM_OK);
+    assert_int_equal(om_stage_begin(&stage, root.path.text, NULL), OM_OK);
+    assert_int_equal(utimensat(AT_FDCWD, stage.folder.text, (struct timespec[2]){{0}}, 0), 0);
+    om_sweep_stages(root.folder.text);
+    om_path_format(&foreign, NULL, "%s/" OM_STAGE_PREFIX "2147483647-abcdef", root.folder.text);
+    assert_int_equal(rename(stage.folder.text, foreign.text), 0);
+    om_sweep_stages(root.folder.text);
+    assert_true(om_exists(foreign.text));
+    om_unlock(&stage.lock);
+    om_sweep_stages(root.folder.text);
+    assert_false(om_exists(foreign.text));
+    om_stage_discard(&root);
+}
+
 static void count_visits(void *context, int64_t begin, int64_t end, int thread)
 {
     (void)thread;
@@ -193,6 +218,7 @@ int main(void)
         cmocka_unit_test(json_is_written_with_its_commas),
         cmocka_unit_test(a_terminal_gets_no_control_bytes),
         cmocka_unit_test(a_stage_replaces_only_when_told_and_leaves_nothing),
+        cmocka_unit_test(only_stages_without_an_owner_are_swept),
         cmocka_unit_test(a_parallel_loop_visits_each_item_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

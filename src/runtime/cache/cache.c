@@ -218,16 +218,15 @@ static bool find_entry(const om_cache *cache, const om_path *place, om_digest ke
     return true;
 }
 
-/* Leaves a temporary entry that owns the stage, or nothing. */
-static om_status build_in_stage(const om_stage *stage, const om_entry_request *request, om_entry *entry,
-                                om_error *error)
+/* Leaves a temporary entry that owns the stage and whose lock protects it, or nothing. */
+static om_status build_in_stage(om_stage *stage, const om_entry_request *request, om_entry *entry, om_error *error)
 {
     *entry = (om_entry){.folder = stage->path, .built = true, .temporary = true, .lock = -1};
     om_status status = om_make_folders(stage->path.text, error);
-    if (status == OM_OK) {
-        entry->lock = om_lock_shared(stage->path.text);
+    entry->lock = om_lock_shared(stage->path.text);
+    om_unlock(&stage->lock);
+    if (status == OM_OK)
         status = request->build(request->context, stage->path.text, error);
-    }
     if (status != OM_OK)
         om_entry_close(entry);
     return status;
