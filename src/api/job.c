@@ -133,14 +133,16 @@ static void release_onnx(void *model)
     om_onnx_model_destroy(model);
 }
 
-om_status om_job_read_onnx(om_job *job, const om_onnx_model **out, om_error *error)
+typedef om_status onnx_reader(const char *path, om_onnx_model **out, om_error *error);
+
+static om_status read_onnx(om_job *job, onnx_reader *reader, const om_onnx_model **out, om_error *error)
 {
     if (om_is_coreml_path(job->path))
         return om_error_set(error, OM_INVALID, "'%s' is a Core ML model; name the ONNX model that it came from",
                             job->path);
     OM_TRY(om_job_progress(job, "reading", 0, 0, error));
     om_onnx_model *model;
-    OM_TRY(om_onnx_read(job->path, &model, error));
+    OM_TRY(reader(job->path, &model, error));
     OM_TRY(om_job_own(job, release_onnx, model, error));
     *out = model;
 
@@ -150,6 +152,16 @@ om_status om_job_read_onnx(om_job *job, const om_onnx_model **out, om_error *err
             om_warn(&job->config->log, "--keep-fp32 names '%s', which is no node or operator type of this model",
                     options->keep_fp32.at[i]);
     return om_dims_check(&options->dims, model, error);
+}
+
+om_status om_job_read_onnx(om_job *job, const om_onnx_model **out, om_error *error)
+{
+    return read_onnx(job, om_onnx_read, out, error);
+}
+
+om_status om_job_read_onnx_to_run(om_job *job, const om_onnx_model **out, om_error *error)
+{
+    return read_onnx(job, om_onnx_read_snapshot, out, error);
 }
 
 static void release_coreml(void *file)

@@ -34,6 +34,8 @@ om_status om_job_tensors(om_job *job, int count, om_tensor **out, om_error *erro
 
 /* Reads the ONNX model at the job's path, and checks the options that name parts of it. */
 om_status om_job_read_onnx(om_job *job, const om_onnx_model **out, om_error *error);
+/* The same for a model that om_job_open_model is to get. */
+om_status om_job_read_onnx_to_run(om_job *job, const om_onnx_model **out, om_error *error);
 /* The file stays open until the job ends. */
 om_status om_job_open_coreml(om_job *job, const char *path, om_coreml_file **out, om_error *error);
 

@@ -89,7 +89,7 @@ static om_status load_path(om_model *model, const char *path, const om_config *c
     if (om_is_coreml_path(path)) {
         OM_TRY(load_file(model, path, config, error));
     } else {
-        OM_TRY(om_onnx_read(path, &model->own_onnx, error));
+        OM_TRY(om_onnx_read_snapshot(path, &model->own_onnx, error));
         OM_TRY(om_dims_check(&config->options.dims, model->own_onnx, error));
         OM_TRY(load_onnx(model, NULL, path, model->own_onnx, config, error));
     }
@@ -229,25 +229,38 @@ static om_status run_fitted(om_model *model, const om_tensor *inputs, om_tensor 
                        : om_runner_run(model->runner, fitted, om_outputs_into(outputs), error);
 }
 
+/* Leaves `results` empty if it fails. */
+static om_status run_into(om_model *model, const om_tensor *inputs, om_tensor *fitted, om_tensor *results,
+                          om_error *error)
+{
+    om_status status = run_fitted(model, inputs, fitted, results, error);
+    for (int i = 0; i < om_model_input_count(model); i++)
+        if (fitted[i].data != inputs[i].data)
+            free(fitted[i].data);
+    for (int i = 0; status != OM_OK && i < om_model_output_count(model); i++)
+        om_tensor_free(&results[i]);
+    return status;
+}
+
+/* `outputs` is written last, since it may be the array that holds the inputs. */
 om_status om_model_run(om_model *model, const om_tensor *inputs, int input_count, om_tensor *outputs, int output_count,
                        om_error *error)
 {
-    for (int i = 0; i < output_count; i++)
-        outputs[i] = (om_tensor){0};
-    if (input_count != om_model_input_count(model) || output_count != om_model_output_count(model))
-        return om_error_set(error, OM_BAD_OPTION, "the model has %d inputs and %d outputs, but was given %d and %d",
-                            om_model_input_count(model), om_model_output_count(model), input_count, output_count);
-    om_tensor *fitted = calloc((size_t)input_count + 1, sizeof *fitted);
-    if (!fitted)
-        return om_no_memory(error);
     om_error unseen;
-    om_status status = run_fitted(model, inputs, fitted, outputs, error ? error : &unseen);
-    for (int i = 0; i < input_count; i++)
-        if (fitted[i].data != inputs[i].data)
-            free(fitted[i].data);
-    free(fitted);
-    for (int i = 0; status != OM_OK && i < output_count; i++)
-        om_tensor_free(&outputs[i]);
+    om_status status = OM_OK;
+    om_tensor *results = NULL; /* then the fitted inputs */
+    if (input_count != om_model_input_count(model) || output_count != om_model_output_count(model))
+        status = om_error_set(error, OM_BAD_OPTION, "the model has %d inputs and %d outputs, but was given %d and %d",
+                              om_model_input_count(model), om_model_output_count(model), input_count, output_count);
+    else
+        results = calloc((size_t)output_count + (size_t)input_count + 1, sizeof *results);
+    if (results)
+        status = run_into(model, inputs, results + output_count, results, error ? error : &unseen);
+    else if (status == OM_OK)
+        status = om_no_memory(error);
+    for (int i = 0; i < output_count; i++)
+        outputs[i] = results ? results[i] : (om_tensor){0};
+    free(results);
     return status;
 }
 

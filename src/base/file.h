@@ -9,8 +9,14 @@ typedef struct om_mapping {
     size_t size;
 } om_mapping;
 
-/* Maps a regular file. A folder, pipe or device is an error that says so. */
+/* Maps a regular file. A folder, pipe or device is an error that says so. The mapping follows whatever is later written
+ * into the file, and faults if that is cut short. */
 om_status om_map_file(const char *path, om_mapping *out, om_error *error);
+/* Maps a private copy, which nothing can change. It is for a user's files whose contents are known by their digests, or
+ * are read long after opening. */
+om_status om_map_snapshot(const char *path, om_mapping *out, om_error *error);
+/* One of those two. */
+typedef om_status om_file_mapper(const char *path, om_mapping *out, om_error *error);
 void om_unmap(om_mapping *mapping);
 /* Drops part of a mapping from resident memory. It stays readable. */
 void om_release_pages(const void *data, size_t size);

@@ -111,6 +111,8 @@ typedef struct om_interface {
 typedef struct om_coreml_file om_coreml_file;
 
 om_status om_coreml_open(const char *path, om_coreml_file **out, om_error *error);
+/* The same from private copies of its files, so that they may change while it is open. */
+om_status om_coreml_open_snapshot(const char *path, om_coreml_file **out, om_error *error);
 void om_coreml_close(om_coreml_file *file);
 /* That of the chosen function, or else of the default one. */
 const om_interface *om_coreml_interface(const om_coreml_file *file);

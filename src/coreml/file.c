@@ -114,7 +114,7 @@ static om_status load(om_coreml_file *file, const char *path, om_error *error)
     OM_TRY(om_path_format(model, error, "%s", path));
     om_status status = om_is_folder(path) ? om_package_find_model(path, model, error) : OM_OK;
     if (status == OM_OK) {
-        OM_TRY(om_map_file(model->text, &file->model, error));
+        OM_TRY(file->map(model->text, &file->model, error));
         status = parse_model(file, error);
     }
     if (status != OM_OK)
@@ -122,18 +122,29 @@ static om_status load(om_coreml_file *file, const char *path, om_error *error)
     return status;
 }
 
-om_status om_coreml_open(const char *path, om_coreml_file **out, om_error *error)
+static om_status open_file(const char *path, om_file_mapper *map, om_coreml_file **out, om_error *error)
 {
     *out = NULL;
     om_coreml_file *file = calloc(1, sizeof *file);
     if (!file)
         return om_no_memory(error);
+    file->map = map;
     om_status status = load(file, path, error);
     if (status == OM_OK)
         *out = file;
     else
         om_coreml_close(file);
     return status;
+}
+
+om_status om_coreml_open(const char *path, om_coreml_file **out, om_error *error)
+{
+    return open_file(path, om_map_file, out, error);
+}
+
+om_status om_coreml_open_snapshot(const char *path, om_coreml_file **out, om_error *error)
+{
+    return open_file(path, om_map_snapshot, out, error);
 }
 
 void om_coreml_close(om_coreml_file *file)
@@ -166,7 +177,7 @@ om_status om_coreml_side_file(om_coreml_file *file, om_bytes name, om_mapping *o
 
     om_path path;
     OM_TRY(om_confine(file->model_path.text, side.name + strlen(OM_MODEL_FOLDER), &path, error));
-    OM_TRY(om_map_file(path.text, &side.mapping, error));
+    OM_TRY(file->map(path.text, &side.mapping, error));
     if (!OM_APPEND(&file->arena, &file->side_files, side)) {
         om_unmap(&side.mapping);
         return om_no_memory(error);

@@ -37,6 +37,7 @@ typedef struct om_stored_weight {
 
 struct om_coreml_file {
     om_arena arena;
+    om_file_mapper *map;
     om_mapping model;
     om_path model_path;
     OM_LIST(om_side_file) side_files;

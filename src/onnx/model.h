@@ -108,6 +108,8 @@ void om_onnx_model_destroy(om_onnx_model *model);
 
 /* Reads a .onnx file and its external data. Weights stay in the mapped files. */
 om_status om_onnx_read(const char *path, om_onnx_model **out, om_error *error);
+/* The same from private copies of the files. A model that is to reach the cache must be read so. */
+om_status om_onnx_read_snapshot(const char *path, om_onnx_model **out, om_error *error);
 /* The same for bytes that outlive the model. They have no folder, so external data is refused.
  * `mapped` tells that they are a view of an om_mapping. */
 om_status om_onnx_parse(const void *data, size_t size, bool mapped, om_onnx_model **out, om_error *error);

@@ -127,26 +127,26 @@ static om_status check_outline(om_bytes file, om_error *error)
                         file.size);
 }
 
-static om_status fill_model(om_onnx_model *model, const char *path, om_bytes file, bool mapped, om_error *error)
+static om_status fill_model(om_reader r, om_bytes file, om_error *error)
 {
     OM_TRY(check_outline(file, error));
-    om_reader r = {.model = model, .path = path, .mapped = mapped};
     read_model(&r, file);
     om_arena_free(&r.scratch);
     return om_reader_status(&r, error);
 }
 
-static om_status fill_from_file(om_onnx_model *model, const char *path, om_error *error)
+static om_status fill_from_file(om_onnx_model *model, const char *path, om_file_mapper *map, om_error *error)
 {
     if (om_is_folder(path))
         return om_error_set(error, OM_INVALID, "'%s' is a folder, not an ONNX model; name the .onnx file", path);
     om_mapping file;
-    OM_TRY(om_map_file(path, &file, error));
+    OM_TRY(map(path, &file, error));
     if (!OM_APPEND(&model->arena, &model->mappings, file)) {
         om_unmap(&file);
         return om_no_memory(error);
     }
-    om_status status = fill_model(model, path, (om_bytes){file.data, file.size}, true, error);
+    om_reader r = {.model = model, .path = path, .map = map, .mapped = true};
+    om_status status = fill_model(r, (om_bytes){file.data, file.size}, error);
     if (status == OM_OK)
         om_release_pages(file.data, file.size);
     else
@@ -166,11 +166,17 @@ static om_status keep_if_read(om_status status, om_onnx_model **model)
 om_status om_onnx_read(const char *path, om_onnx_model **out, om_error *error)
 {
     OM_TRY(om_onnx_model_create(out, error));
-    return keep_if_read(fill_from_file(*out, path, error), out);
+    return keep_if_read(fill_from_file(*out, path, om_map_file, error), out);
+}
+
+om_status om_onnx_read_snapshot(const char *path, om_onnx_model **out, om_error *error)
+{
+    OM_TRY(om_onnx_model_create(out, error));
+    return keep_if_read(fill_from_file(*out, path, om_map_snapshot, error), out);
 }
 
 om_status om_onnx_parse(const void *data, size_t size, bool mapped, om_onnx_model **out, om_error *error)
 {
     OM_TRY(om_onnx_model_create(out, error));
-    return keep_if_read(fill_model(*out, NULL, (om_bytes){data, size}, mapped, error), out);
+    return keep_if_read(fill_model((om_reader){.model = *out, .mapped = mapped}, (om_bytes){data, size}, error), out);
 }

@@ -34,9 +34,10 @@ typedef struct om_onnx_function {
 
 typedef struct om_reader {
     om_onnx_model *model;
-    const char *path; /* NULL for bytes in memory */
-    bool mapped;      /* the model's own bytes are a view of an om_mapping */
-    om_arena scratch; /* freed when reading ends */
+    const char *path;    /* NULL for bytes in memory */
+    om_file_mapper *map; /* for external data, if there is a path */
+    bool mapped;         /* the model's own bytes are a view of an om_mapping */
+    om_arena scratch;    /* freed when reading ends */
     om_wire_fault fault;
     om_error error;
     om_map opsets;         /* by domain */

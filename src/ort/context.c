@@ -55,7 +55,7 @@ static om_status map_side_file(om_ort_kernel *kernel, const OrtGraph *graph, con
     om_path path;
     OM_TRY(om_path_parent(model, &folder, error));
     OM_TRY(om_path_format(&path, error, "%s/%s", folder.text, name));
-    return om_map_file(path.text, &kernel->payload, error);
+    return om_map_snapshot(path.text, &kernel->payload, error);
 }
 
 static om_status load(om_ort_kernel *kernel, const OrtGraph *graph, const OrtNode *node, om_arena *scratch,

@@ -70,6 +70,9 @@ static om_status unpack(void *context, const char *folder, om_error *error)
 
 om_digest om_unit_cache_key(const om_unit *unit, om_digest key)
 {
+    /* Raising it retires every program and verdict, and so any that a faulty release may have left. */
+    static const int32_t cache_format = 2;
+    key = om_digest_add(key, &cache_format, sizeof cache_format);
     const om_archive *shipped = unit->shipped;
     return shipped && shipped->files.count ? om_digest_add(key, &shipped->origin, sizeof shipped->origin) : key;
 }

@@ -50,6 +50,14 @@ def test_a_precompiled_model_brings_its_program(watch, embed):
     assert watch(moved, LAYER.model, Strict=1).check(LAYER.feed).variant["cached"]
 
 
+def test_its_side_file_may_be_rewritten_while_it_is_open(watch):
+    path = precompile(watch, ROWS, embed=False)
+    (side_file,) = set(path.parent.iterdir()) - {path}
+    run = watch(path, ROWS, Strict=1)
+    side_file.write_bytes(bytes(side_file.stat().st_size))
+    run.check({"x": random(3, 128)})
+
+
 def test_its_program_serves_no_other_model(watch):
     """Whoever made the file chose the program, which need not compute what the ONNX model does."""
     assert watch(precompile(watch, LAYER.model), LAYER.model, Strict=1).check(LAYER.feed).variant["cached"]

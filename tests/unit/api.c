@@ -129,6 +129,10 @@ static void a_model_describes_itself_and_checks_its_arguments(void **state)
     assert_int_equal(om_model_run(model, &input, 1, &output, 1, NULL), OM_OK);
     assert_memory_equal(output.data, ((float[]){0, 2}), 2 * sizeof(float));
     om_tensor_free(&output);
+    om_tensor both = input;
+    assert_int_equal(om_model_run(model, &both, 1, &both, 1, NULL), OM_OK);
+    assert_memory_equal(both.data, ((float[]){0, 2}), 2 * sizeof(float));
+    om_tensor_free(&both);
     input.type.rank = OM_MAX_RANK + 1;
     assert_int_not_equal(om_model_run(model, &input, 1, &output, 1, NULL), OM_OK);
     om_model_close(model);

@@ -144,7 +144,7 @@ static om_status bench(om_job *job, om_error *error)
     contestant ours = {0}, theirs = {0};
     double start = now_ms();
     if (!om_is_coreml_path(job->path))
-        OM_TRY(om_job_read_onnx(job, &onnx, error));
+        OM_TRY(om_job_read_onnx_to_run(job, &onnx, error));
     OM_TRY(om_job_open_model(job, job->path, onnx, false, &ours.model, error));
     ours.first_call = now_ms() - start;
 

@@ -101,7 +101,7 @@ static om_status run(om_job *job, om_error *error)
     const om_onnx_model *onnx = NULL;
     om_model *model;
     if (!om_is_coreml_path(job->path))
-        OM_TRY(om_job_read_onnx(job, &onnx, error));
+        OM_TRY(om_job_read_onnx_to_run(job, &onnx, error));
     OM_TRY(om_job_open_model(job, job->path, onnx, false, &model, error));
     OM_TRY(check_destination(job, om_model_output_count(model), error));
 

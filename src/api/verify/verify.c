@@ -184,7 +184,7 @@ static om_status open_both(om_verification *verification, om_error *error)
     if (job->other && !om_is_coreml_path(job->other))
         return om_error_set(error, OM_BAD_OPTION, "the converted model '%s' must be a .mlpackage or .mlmodel",
                             job->other);
-    OM_TRY(om_job_read_onnx(job, &verification->onnx, error));
+    OM_TRY(om_job_read_onnx_to_run(job, &verification->onnx, error));
     OM_TRY(om_signature_of_onnx(&job->arena, verification->onnx, &verification->signature, error));
     OM_TRY(om_job_open_model(job, job->other ? job->other : job->path, job->other ? NULL : verification->onnx, true,
                              &verification->subject, error));
