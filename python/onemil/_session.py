@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 
 _ADDED = "onemil.provider_options"
 _registering = threading.Lock()
+# A child that is forked while another thread holds the lock would wait for it for ever.
+os.register_at_fork(
+    before=_registering.acquire, after_in_parent=_registering.release, after_in_child=_registering.release
+)
 
 
 def get_ep_name() -> str:

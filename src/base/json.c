@@ -165,11 +165,9 @@ static bool parse_items(parser *p, om_json *parent, const char *close, int depth
     return take(p, close);
 }
 
-static bool parse_value(parser *p, om_json *value, int depth)
+static bool parse_contents(parser *p, om_json *value, int depth)
 {
-    if (depth > MAX_DEPTH)
-        return false;
-    if (take_token(p, "{")) {
+    if (take(p, "{")) {
         value->kind = OM_JSON_OBJECT;
         return parse_items(p, value, "}", depth);
     }
@@ -191,6 +189,15 @@ static bool parse_value(parser *p, om_json *value, int depth)
     }
     value->kind = OM_JSON_NUMBER;
     return parse_number(p, &value->number);
+}
+
+static bool parse_value(parser *p, om_json *value, int depth)
+{
+    skip_space(p);
+    value->text = p->at;
+    bool parsed = depth <= MAX_DEPTH && parse_contents(p, value, depth);
+    value->size = (size_t)(p->at - value->text);
+    return parsed;
 }
 
 om_status om_json_parse(om_arena *arena, const char *text, size_t size, const om_json **out, om_error *error)

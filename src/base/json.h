@@ -11,7 +11,9 @@ typedef struct om_json {
     om_json_kind kind;
     const char *key; /* for a member of an object */
     const char *string;
-    double number;                      /* also 0 or 1 for a bool */
+    double number;    /* also 0 or 1 for a bool */
+    const char *text; /* its place in what was parsed */
+    size_t size;
     const struct om_json *first, *next; /* the items of an array or object, in file order */
 } om_json;
 

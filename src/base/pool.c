@@ -14,7 +14,6 @@ enum { MAX_THREADS = 256, RANGES_PER_THREAD = 8, SPINS = 4000, WORKER_STACK = 2 
 struct om_pool {
     int threads, started;
     bool tried_to_start;
-    pid_t owner; /* a forked child has the pool but none of its workers */
     pthread_t workers[MAX_THREADS];
     pthread_mutex_t lock;
     pthread_cond_t wake;
@@ -77,7 +76,7 @@ static unsigned await_generation(om_pool *pool, unsigned seen)
 static void next_generation(om_pool *pool)
 {
     pool->generation++;
-    if (pool->sleepers && pool->owner == getpid()) {
+    if (pool->sleepers) {
         pthread_mutex_lock(&pool->lock);
         pthread_cond_broadcast(&pool->wake);
         pthread_mutex_unlock(&pool->lock);
@@ -104,7 +103,6 @@ static void start_workers(om_pool *pool)
     sigset_t all;
     sigset_t before;
     pool->tried_to_start = true;
-    pool->owner = getpid();
     if (pthread_attr_init(&attributes) != 0)
         return;
     pthread_attr_setstacksize(&attributes, WORKER_STACK);
@@ -117,22 +115,28 @@ static void start_workers(om_pool *pool)
     pthread_attr_destroy(&attributes);
 }
 
+static void init(om_pool *pool, int threads)
+{
+    *pool = (om_pool){.threads = threads, .lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+}
+
 om_status om_pool_create(int threads, om_pool **out, om_error *error)
 {
-    om_pool *pool = calloc(1, sizeof *pool);
-    *out = pool;
-    if (!pool)
+    *out = malloc(sizeof **out);
+    if (!*out)
         return om_no_memory(error);
-    pool->threads = threads > 0 ? OM_MIN(threads, MAX_THREADS) : om_core_count();
-    pool->owner = getpid();
-    pool->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    pool->wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    init(*out, threads > 0 ? OM_MIN(threads, MAX_THREADS) : om_core_count());
     return OM_OK;
+}
+
+void om_pool_forget_threads(om_pool *pool)
+{
+    init(pool, pool->threads);
 }
 
 void om_pool_destroy(om_pool *pool)
 {
-    if (pool && pool->owner == getpid()) {
+    if (pool) {
         pool->closing = true;
         next_generation(pool);
         for (int i = 0; i < pool->started; i++)

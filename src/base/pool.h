@@ -12,6 +12,8 @@ int om_core_count(void);
 /* `threads` counts the caller; 0 means om_core_count(). Workers start when first needed. */
 om_status om_pool_create(int threads, om_pool **out, om_error *error);
 void om_pool_destroy(om_pool *pool);
+/* For a forked child, which has none of the workers, before it uses or destroys the pool. */
+void om_pool_forget_threads(om_pool *pool);
 /* 1 for NULL. */
 int om_pool_threads(const om_pool *pool);
 

@@ -3,7 +3,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/process.h"
 #include "onnx/write.h"
 
 struct om_cpu_fallback {
@@ -12,6 +14,7 @@ struct om_cpu_fallback {
     const int *inputs, *outputs;
     int threads;
 
+    om_owner owner;
     pthread_mutex_t opening; /* held to set the rest */
     OrtEnv *env;
     /* By whether the model declares its shapes. The CPU provider needs them to run some operators, but it holds inputs
@@ -25,13 +28,23 @@ om_status om_cpu_fallback_create(const OrtApi *api, const om_onnx_model *model, 
     *out = malloc(sizeof **out);
     if (!*out)
         return om_no_memory(error);
-    **out = (om_cpu_fallback){api, model, inputs, outputs, threads, .opening = PTHREAD_MUTEX_INITIALIZER};
+    **out = (om_cpu_fallback){api, model, inputs, outputs, threads, getpid(), .opening = PTHREAD_MUTEX_INITIALIZER};
+    return OM_OK;
+}
+
+/* A forked child has none of the sessions' threads, so it can neither use nor release them. */
+static om_status forget_sessions(void *context, om_error *error)
+{
+    (void)error;
+    om_cpu_fallback *fallback = context;
+    fallback->opening = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    memset(fallback->sessions, 0, sizeof fallback->sessions);
     return OM_OK;
 }
 
 void om_cpu_fallback_destroy(om_cpu_fallback *fallback)
 {
-    if (!fallback)
+    if (!fallback || om_take_over(&fallback->owner, getpid(), forget_sessions, fallback, NULL) != OM_OK)
         return;
     for (int i = 0; i < OM_COUNT(fallback->sessions); i++)
         fallback->api->ReleaseSession(fallback->sessions[i]);
@@ -153,6 +166,7 @@ om_status om_cpu_fallback_run(om_cpu_fallback *fallback, OrtKernelContext *conte
     const om_onnx_graph *graph = &fallback->model->graph;
     if (!graph->n_outputs) /* ONNX Runtime runs nodes that nothing reads, but no session without outputs */
         return OM_OK;
+    OM_TRY(om_take_over(&fallback->owner, getpid(), forget_sessions, fallback, error));
     om_arena arena = {0};
     const char **names = OM_NEW(&arena, const char *, graph->n_inputs + graph->n_outputs);
     const OrtValue **values = OM_NEW(&arena, const OrtValue *, graph->n_inputs + graph->n_outputs);

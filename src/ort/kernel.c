@@ -91,11 +91,16 @@ static OrtStatus *compute(OrtNodeComputeInfo *self, void *state, OrtKernelContex
 {
     (void)state;
     call c = {(om_ort_kernel *)self, context};
-    om_workspace_pool *workspace = &c.kernel->provider->runtime->workspaces;
+    om_runtime *runtime = c.kernel->provider->runtime;
     om_error error;
-    om_tensor *inputs = om_workspace_take(workspace, (size_t)c.kernel->model->graph.n_inputs * sizeof *inputs);
-    om_status status = inputs ? run(&c, inputs, &error) : om_no_memory(&error);
-    om_workspace_give(workspace, inputs);
+    om_status status = om_runtime_enter(runtime, &error);
+    if (status == OM_OK) {
+        size_t size = (size_t)c.kernel->model->graph.n_inputs * sizeof(om_tensor);
+        om_tensor *inputs = om_workspace_take(&runtime->workspaces, size);
+        status = inputs ? run(&c, inputs, &error) : om_no_memory(&error);
+        om_workspace_give(&runtime->workspaces, inputs);
+        om_runtime_leave(runtime);
+    }
     return om_to_ort(c.kernel->provider->api, status, &error);
 }
 

@@ -1,9 +1,11 @@
 #include "runtime/report.h"
 
 #include <time.h>
+#include <unistd.h>
 
 #include "base/json.h"
 #include "runtime/cache/disk.h"
+#include "runtime/report_file.h"
 
 enum { CALLS_WRITTEN_AT_ONCE = 1000 };
 
@@ -12,30 +14,43 @@ void om_report_init(om_report *report)
     *report = (om_report){.lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
-static void print(const om_report *report, om_text *out)
+/* Unique among the sessions of all processes. */
+static om_digest_text name_session(const om_report *report)
 {
-    om_emit_open(out, NULL, '{');
-    om_emit_string(out, "version", ONEMIL_VERSION);
-    om_emit_string(out, "engine", report->engine);
-    om_emit_open(out, "partitions", '[');
-    for (int i = 0; i < report->sections.count; i++) {
-        const om_report_section *section = &report->sections.at[i];
-        om_emit_line(out, 1);
-        if (section->describe)
-            section->describe(section->context, out);
-        else
-            om_emit_json(out, NULL, om_text_string(&section->final_text));
-        out->failed |= section->final_text.failed;
-    }
-    om_text_puts(out, "\n]}\n");
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t facts[] = {getpid(), now.tv_sec, now.tv_nsec, (intptr_t)report};
+    return om_digest_hex(om_digest_bytes(facts, sizeof facts));
 }
 
-static om_status write_file(om_report *report, om_error *error)
+static void describe_section(const om_report *report, const om_report_section *section, bool in_use, om_text *out)
+{
+    om_report_open_partition(out, report->session.text, in_use);
+    section->describe(section->context, out);
+    om_emit_close(out, '}');
+}
+
+/* The result borrows `partitions`. */
+static om_report_contents contents_of(const om_report *report, om_text *partitions)
+{
+    for (int i = 0; i < report->sections.count; i++) {
+        const om_report_section *section = &report->sections.at[i];
+        if (i)
+            om_emit_line(partitions, 1);
+        if (section->describe)
+            describe_section(report, section, true, partitions);
+        else
+            om_emit_json(partitions, NULL, om_text_string(&section->final_text));
+        partitions->failed |= section->final_text.failed;
+    }
+    return (om_report_contents){report->engine, report->session.text, om_text_string(partitions)};
+}
+
+static om_status write_file(om_report *report, om_report_step step, om_error *error)
 {
     om_text text = {0};
-    print(report, &text);
-    om_status status =
-        text.failed ? om_no_memory(error) : om_publish_file(report->file.text, text.data, text.size, error);
+    om_report_contents contents = contents_of(report, &text);
+    om_status status = text.failed ? om_no_memory(error) : om_report_write(report->file.text, &contents, step, error);
     om_text_free(&text);
     report->written_at = time(NULL);
     return status;
@@ -53,11 +68,12 @@ void om_report_free(om_report *report)
 om_status om_report_start(om_report *report, const char *engine, const char *file, om_error *error)
 {
     report->engine = engine;
+    report->session = name_session(report);
     if (!*file)
         return OM_OK;
     om_status status = om_absolute_path(file, &report->file, error);
     if (status == OM_OK)
-        status = write_file(report, error);
+        status = write_file(report, OM_REPORT_BEGIN, error);
     if (status != OM_OK) {
         report->file.text[0] = '\0';
         om_error_prefix(error, "option ReportFile");
@@ -79,7 +95,7 @@ void om_report_leave(om_report *report, const void *context)
     for (int i = 0; i < report->sections.count; i++) {
         om_report_section *section = &report->sections.at[i];
         if (section->describe && section->context == context) {
-            section->describe(section->context, &section->final_text);
+            describe_section(report, section, false, &section->final_text);
             section->describe = NULL;
         }
     }
@@ -88,9 +104,13 @@ void om_report_leave(om_report *report, const void *context)
 
 void om_report_print(om_report *report, om_text *out)
 {
+    om_text text = {0};
     pthread_mutex_lock(&report->lock);
-    print(report, out);
+    om_report_contents contents = contents_of(report, &text);
     pthread_mutex_unlock(&report->lock);
+    om_report_format(&contents, out);
+    out->failed |= text.failed;
+    om_text_free(&text);
 }
 
 /* A report that can no longer be written is no reason to fail a call. */
@@ -100,7 +120,7 @@ static void update(om_report *report, bool after_call)
         return;
     pthread_mutex_lock(&report->lock);
     if (!after_call || ++report->calls <= CALLS_WRITTEN_AT_ONCE || time(NULL) != report->written_at)
-        (void)write_file(report, NULL);
+        (void)write_file(report, OM_REPORT_UPDATE, NULL);
     pthread_mutex_unlock(&report->lock);
 }
 

@@ -5,10 +5,11 @@
 #include <pthread.h>
 
 #include "base/arena.h"
+#include "base/digest.h"
 #include "base/file.h"
 #include "base/text.h"
 
-/* Appends one JSON object. Called with the report locked. */
+/* Appends members to a partition's JSON object. Called with the report locked. */
 typedef void om_describer(void *context, om_text *out);
 
 typedef struct om_report_section {
@@ -20,7 +21,8 @@ typedef struct om_report_section {
 typedef struct om_report {
     pthread_mutex_t lock;
     const char *engine;
-    om_path file; /* "" for none */
+    om_digest_text session; /* tells its partitions from those of others that share the file */
+    om_path file;           /* "" for none */
     om_arena arena;
     OM_LIST(om_report_section) sections;
     int64_t calls, written_at;
@@ -29,7 +31,7 @@ typedef struct om_report {
 void om_report_init(om_report *report);
 /* Writes the file a last time. */
 void om_report_free(om_report *report);
-/* Writes the file, if `file` is not "", so that a bad path is an error now. */
+/* Writes the file, if `file` is not "", so that a bad path, or a file that is no report, is an error now. */
 om_status om_report_start(om_report *report, const char *engine, const char *file, om_error *error);
 
 om_status om_report_join(om_report *report, om_describer *describe, void *context, om_error *error);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "runtime/aliasing.h"
 #include "runtime/cpu_calls.h"
 #include "runtime/variants/padding.h"
 
@@ -13,13 +14,13 @@ struct om_runner {
     om_padding padding;
     bool has_cpu_fallback;
     om_cpu_calls cpu_calls;
+    om_owner owner;
 };
 
 static void describe(void *context, om_text *out)
 {
     om_runner *runner = context;
     om_unit *unit = &runner->unit;
-    om_emit_open(out, NULL, '{');
     om_emit_string(out, "name", unit->name);
     om_emit_count(out, "nodes", unit->model->graph.n_nodes);
     om_emit_string(out, "format", om_format_name(unit->recipe.target.format));
@@ -34,7 +35,6 @@ static void describe(void *context, om_text *out)
     om_cpu_calls_describe(&runner->cpu_calls, out);
     om_variants_describe(runner->variants, out);
     pthread_mutex_unlock(&unit->lock);
-    om_emit_close(out, '}');
 }
 
 /* False if the combination leaves something open. */
@@ -74,13 +74,27 @@ static om_status compile_ahead(om_runner *runner, om_error *error)
     return OM_OK;
 }
 
+/* All that calls can change. */
+static om_status create_state(void *context, om_error *error)
+{
+    om_runner *runner = context;
+    runner->unit.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    OM_TRY(om_variants_create(&runner->unit, &runner->variants, error));
+    runner->padding = (om_padding){.unit = &runner->unit, .variants = runner->variants};
+    runner->cpu_calls = (om_cpu_calls){0};
+    return OM_OK;
+}
+
+static om_status enter(om_runner *runner, om_error *error)
+{
+    return om_runtime_enter_runner(runner->unit.runtime, &runner->owner, create_state, runner, error);
+}
+
 static om_status start(om_runner *runner, const om_precompiled *precompiled, om_error *error)
 {
     om_unit *unit = &runner->unit;
     OM_TRY(om_options_check(unit->options, error));
-    OM_TRY(om_variants_create(unit, &runner->variants, error));
-    runner->padding.unit = unit;
-    runner->padding.variants = runner->variants;
+    OM_TRY(create_state(runner, error));
     OM_TRY(om_report_join(&unit->runtime->report, describe, runner, error));
     runner->has_cpu_fallback = precompiled->has_cpu_fallback;
     unit->shipped = precompiled->shipped;
@@ -98,6 +112,7 @@ om_status om_runner_create_precompiled(om_runtime *runtime, const om_onnx_model 
     om_runner *runner = *out = calloc(1, sizeof *runner);
     if (!runner)
         return om_no_memory(error);
+    runner->owner = om_runtime_state_owner(runtime);
     const om_options *options = precompiled->options ? precompiled->options : &runtime->options;
     om_status status = om_unit_init(&runner->unit, runtime, options, model, name, error);
     if (status == OM_OK)
@@ -117,15 +132,17 @@ om_status om_runner_create(om_runtime *runtime, const om_onnx_model *model, cons
 
 void om_runner_destroy(om_runner *runner)
 {
-    if (!runner)
+    om_runtime *runtime = runner ? runner->unit.runtime : NULL;
+    if (!runner || !om_runtime_enter_if_intact(runtime, &runner->owner))
         return;
     if (runner->variants)
         om_variants_stop(runner->variants);
-    om_report_leave(&runner->unit.runtime->report, runner);
+    om_report_leave(&runtime->report, runner);
     om_variants_destroy(runner->variants);
     free(runner->padding.notes.fallback);
     om_unit_free(&runner->unit);
     free(runner);
+    om_runtime_leave(runtime);
 }
 
 static om_status check_input(const om_onnx_value *declared, const om_tensor *input, bool needs_data, om_error *error)
@@ -155,27 +172,44 @@ static om_status check_inputs(const om_unit *unit, const om_tensor *inputs, bool
 om_status om_runner_prepare(om_runner *runner, const om_tensor *inputs, om_error *error)
 {
     OM_TRY(check_inputs(&runner->unit, inputs, false, error));
-    return om_variants_prepare(runner->variants, inputs, false, error);
+    OM_TRY(enter(runner, error));
+    om_status status = om_variants_prepare(runner->variants, inputs, false, error);
+    om_runtime_leave(runner->unit.runtime);
+    return status;
 }
 
-om_status om_runner_run(om_runner *runner, const om_tensor *inputs, om_outputs outputs, om_error *error)
+static om_status run(om_runner *runner, const om_tensor *inputs, om_outputs outputs, om_error *error)
 {
-    OM_TRY(check_inputs(&runner->unit, inputs, true, error));
     OM_TRY(om_cpu_calls_recall(&runner->cpu_calls, &runner->unit, inputs, error));
-    om_status status = om_padding_run(&runner->padding, inputs, outputs, error);
+    om_unaliased_outputs unaliased;
+    OM_TRY(om_unaliased_begin(&unaliased, &runner->unit, inputs, outputs, error));
+    om_status status = om_padding_run(&runner->padding, inputs, om_unaliased_allocator(&unaliased), error);
+    om_unaliased_end(&unaliased, status);
     if (status == OM_UNSUPPORTED && runner->has_cpu_fallback)
         om_cpu_calls_remember(&runner->cpu_calls, &runner->unit, inputs, error);
     om_report_called(&runner->unit.runtime->report);
     return status;
 }
 
+om_status om_runner_run(om_runner *runner, const om_tensor *inputs, om_outputs outputs, om_error *error)
+{
+    OM_TRY(check_inputs(&runner->unit, inputs, true, error));
+    OM_TRY(enter(runner, error));
+    om_status status = run(runner, inputs, outputs, error);
+    om_runtime_leave(runner->unit.runtime);
+    return status;
+}
+
 void om_runner_count_cpu_call(om_runner *runner, const om_error *cause)
 {
+    if (enter(runner, NULL) != OM_OK)
+        return;
     om_cpu_calls_add(&runner->cpu_calls, &runner->unit, 1, cause);
     om_report_called(&runner->unit.runtime->report);
+    om_runtime_leave(runner->unit.runtime);
 }
 
 om_engine om_runner_last_engine(om_runner *runner)
 {
-    return om_variants_last_engine(runner->variants);
+    return runner->variants ? om_variants_last_engine(runner->variants) : runner->unit.runtime->engine;
 }

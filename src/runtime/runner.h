@@ -28,7 +28,8 @@ void om_runner_destroy(om_runner *runner);
 /* Compiles for these inputs now, and waits. Otherwise, unless Strict is set, `host` serves a new shape at first. */
 om_status om_runner_prepare(om_runner *runner, const om_tensor *inputs, om_error *error);
 
-/* Takes a tensor for each input of the model. Threads may call it at once. A repeated call allocates nothing. */
+/* Takes a tensor for each input of the model. An output's memory may overlap an input's. Threads may call it at once. A
+ * repeated call allocates nothing. */
 om_status om_runner_run(om_runner *runner, const om_tensor *inputs, om_outputs outputs, om_error *error);
 
 /* Notes that ONNX Runtime's CPU provider has answered a call that failed with `cause`. */

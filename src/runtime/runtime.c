@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "runtime/services.h"
 
@@ -8,9 +9,10 @@
 #define SYSTEM_HAS_CORE_ML false
 #endif
 
-/* The library's only global. Core ML's CPU backend has corrupted memory when two predictions ran at once, even on
+/* The library's only global state. Core ML's CPU backend has corrupted memory when two predictions ran at once, even on
  * different models. */
-static pthread_mutex_t prediction_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t prediction_lock;
+static om_owner prediction_lock_owner;
 
 static om_status choose_engine(om_runtime *runtime, om_error *error)
 {
@@ -51,8 +53,10 @@ om_status om_runtime_create(const om_options *options, om_log log, om_runtime **
     if (!runtime)
         return om_no_memory(error);
     runtime->log = log;
+    runtime->owner = runtime->state_owner = getpid();
     om_options_init(&runtime->options);
     om_workspace_pool_init(&runtime->workspaces);
+    om_workspace_pool_init(&runtime->substitutes);
     om_worker_init(&runtime->worker);
     om_report_init(&runtime->report);
     om_status status = start(runtime, options, error);
@@ -65,11 +69,12 @@ om_status om_runtime_create(const om_options *options, om_log log, om_runtime **
 
 void om_runtime_destroy(om_runtime *runtime)
 {
-    if (!runtime)
+    if (!runtime || om_runtime_enter(runtime, NULL) != OM_OK)
         return;
     om_worker_free(&runtime->worker);
     om_report_free(&runtime->report);
     om_workspace_pool_free(&runtime->workspaces);
+    om_workspace_pool_free(&runtime->substitutes);
     om_cache_close(runtime->cache);
     if (runtime->exec_store)
         om_exec_store_destroy(runtime->exec_store);
@@ -92,7 +97,12 @@ const om_options *om_runtime_options(const om_runtime *runtime)
 
 void om_runtime_report(om_runtime *runtime, om_text *out)
 {
+    if (om_runtime_enter(runtime, NULL) != OM_OK) {
+        out->failed = true;
+        return;
+    }
     om_report_print(&runtime->report, out);
+    om_runtime_leave(runtime);
 }
 
 om_status om_runtime_executable(om_runtime *runtime, om_graph *g, bool refuse_device_faults, om_executable **out,
@@ -110,9 +120,16 @@ om_device_options om_runtime_device_options(const om_runtime *runtime)
                                NULL};
 }
 
+static om_status init_prediction_lock(void *context, om_error *error)
+{
+    (void)context;
+    return pthread_mutex_init(&prediction_lock, NULL) == 0 ? OM_OK : om_no_memory(error);
+}
+
 om_status om_predict_in_turn(om_device_model *model, const om_binding *inputs, int n_inputs, om_binding *outputs,
                              int n_outputs, om_error *error)
 {
+    OM_TRY(om_take_over(&prediction_lock_owner, getpid(), init_prediction_lock, NULL, error));
     pthread_mutex_lock(&prediction_lock);
     om_status status = om_device_predict(model, inputs, n_inputs, outputs, n_outputs, error);
     pthread_mutex_unlock(&prediction_lock);

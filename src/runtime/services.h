@@ -6,6 +6,7 @@
 #include "exec/workspace.h"
 #include "runtime/cache/cache.h"
 #include "runtime/device.h"
+#include "runtime/fork.h"
 #include "runtime/report.h"
 #include "runtime/runtime.h"
 #include "runtime/worker.h"
@@ -19,8 +20,15 @@ struct om_runtime {
     om_exec_store *exec_store;
     om_cache *cache;
     om_workspace_pool workspaces;
+    om_workspace_pool substitutes; /* for outputs that overlap something */
     om_worker worker;
     om_report report;
+
+    /* See fork.h. */
+    om_owner owner;
+    pid_t state_owner; /* the process that last built its state from nothing */
+    atomic_int entered;
+    bool lost_device;
 };
 
 /* Makes an executable on the runtime's threads and packed weights. */

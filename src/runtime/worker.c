@@ -83,3 +83,12 @@ void om_worker_cancel(om_worker *worker, const void *owner)
         pthread_cond_wait(&worker->changed, &worker->lock);
     pthread_mutex_unlock(&worker->lock);
 }
+
+bool om_worker_was_idle(om_worker *worker)
+{
+    if (pthread_mutex_trylock(&worker->lock) != 0)
+        return false;
+    bool idle = !worker->queue && !worker->busy_for;
+    pthread_mutex_unlock(&worker->lock);
+    return idle;
+}

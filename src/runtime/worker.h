@@ -29,4 +29,7 @@ bool om_worker_submit(om_worker *worker, om_work_item *job);
 /* Drops the owner's waiting jobs, and waits for its running one. */
 void om_worker_cancel(om_worker *worker, const void *owner);
 
+/* For a forked child, which then calls om_worker_init: whether no job was waiting or running at the fork. */
+bool om_worker_was_idle(om_worker *worker);
+
 #endif

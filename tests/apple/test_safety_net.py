@@ -3,9 +3,10 @@
 import signal
 
 import onnx
+import onnxruntime
 import pytest
 
-from support import const, graph, parse, random, run_command, run_python
+from support import assert_close, const, cpu_session, graph, parse, random, run_command, run_python
 
 LAYER = graph("p = MatMul(x, w)  y = Tanh(p)", x=random(4, 8), w=const(random(8, 20) / 3))
 FEEDS = [{"x": random(4, 8, seed=seed)} for seed in range(3)]
@@ -166,3 +167,43 @@ def test_a_fault_in_the_background_warns_once(standin, watch):
     standin.pose(refuse="load")
     run = watch(LAYER.model, Warmup="background").check(*FEEDS).settle().check(*FEEDS)
     assert outcome(run) == "host" and len(watch.warnings()) == 1
+
+
+def test_an_output_in_an_inputs_buffer_leaves_no_false_verdict(standin, watch):
+    model, feed = graph("p = MatMul(x, w)  y = Add(p, x)", x=random(4, 8), w=const(random(8, 8)))
+    run = watch(model)
+    value, binding = onnxruntime.OrtValue.ortvalue_from_numpy(feed["x"].copy()), run.session.io_binding()
+    binding.bind_ortvalue_input("x", value)
+    binding.bind_ortvalue_output("y", value)
+    run.session.run_with_iobinding(binding)
+    assert_close([value.numpy()], cpu_session(model).run(None, feed))
+    assert outcome(run) == outcome(watch(model).check(feed)) == "ALL" and not watch.warnings()
+
+
+FORKING = """
+import os, signal, sys, numpy, onemil
+path, cache, strict = sys.argv[1:]
+model = onemil.Model(path, Engine="coreml", ModelCacheDirectory=cache, Strict=strict)
+feed = {"x": numpy.ones((4, 8), "f")}
+want = model.predict(feed)["y"]
+if not (child := os.fork()):
+    signal.alarm(30)
+    try:
+        print(numpy.allclose(model.predict(feed)["y"], want, atol=1e-5), flush=True)
+    except Exception as error:
+        print(error, flush=True)
+    del model
+    os._exit(0)
+assert os.waitpid(child, 0)[1] == 0 and (model.predict(feed)["y"] == want).all()
+"""
+
+
+@pytest.mark.parametrize("converted", [False, True])
+def test_a_forked_child_leaves_core_ml_to_its_parent(standin, tmp_path, converted):
+    path = tmp_path / "model.onnx"
+    onnx.save(LAYER.model, path)
+    if converted:
+        run_command("convert", path, "-o", path := tmp_path / "model.mlpackage")
+    done = run_python("-c", FORKING, path, tmp_path / "cache", 0)
+    assert done.stdout == "True\n" and done.stderr.count("Core ML cannot be used in a forked process") == 1
+    assert "start the process with 'spawn'" in run_python("-c", FORKING, path, tmp_path / "cache", 1).stdout

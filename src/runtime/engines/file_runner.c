@@ -10,6 +10,7 @@ struct om_file_runner {
     om_runtime *runtime;
     om_coreml_file *file;
     om_path path;
+    om_owner owner;
     pthread_mutex_t lock; /* for all below */
 
     /* The simulator keeps the executable for the latest shapes. */
@@ -40,8 +41,9 @@ om_status om_file_runner_open(om_runtime *runtime, const char *path, om_file_run
     om_file_runner *runner = *out = malloc(sizeof *runner);
     if (!runner)
         return om_no_memory(error);
-    *runner = (om_file_runner){.runtime = runtime, .lock = PTHREAD_MUTEX_INITIALIZER};
-    om_status status = om_coreml_open(path, &runner->file, error);
+    *runner = (om_file_runner){
+        .runtime = runtime, .owner = om_runtime_state_owner(runtime), .lock = PTHREAD_MUTEX_INITIALIZER};
+    om_status status = om_coreml_open_snapshot(path, &runner->file, error);
     if (status == OM_OK)
         status = om_absolute_path(path, &runner->path, error);
     if (status == OM_OK)
@@ -66,7 +68,8 @@ static void forget_executable(om_file_runner *runner)
 
 void om_file_runner_close(om_file_runner *runner)
 {
-    if (!runner)
+    om_runtime *runtime = runner ? runner->runtime : NULL;
+    if (!runner || !om_runtime_enter_if_intact(runtime, &runner->owner))
         return;
     forget_executable(runner);
     om_device_release(runner->model);
@@ -75,6 +78,34 @@ void om_file_runner_close(om_file_runner *runner)
         om_coreml_close(runner->file);
     pthread_mutex_destroy(&runner->lock);
     free(runner);
+    om_runtime_leave(runtime);
+}
+
+/* The bundle and the model stay the parent's. */
+static om_status start_afresh(void *context, om_error *error)
+{
+    (void)error;
+    om_file_runner *runner = context;
+    runner->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    runner->executable = NULL;
+    runner->output_types = NULL;
+    runner->stage = (om_stage){0};
+    runner->compiled = false;
+    runner->model = NULL;
+    return OM_OK;
+}
+
+static om_status lock_runner(om_file_runner *runner, om_error *error)
+{
+    OM_TRY(om_runtime_enter_runner(runner->runtime, &runner->owner, start_afresh, runner, error));
+    pthread_mutex_lock(&runner->lock);
+    return OM_OK;
+}
+
+static void unlock_runner(om_file_runner *runner)
+{
+    pthread_mutex_unlock(&runner->lock);
+    om_runtime_leave(runner->runtime);
 }
 
 om_status om_file_runner_choose_function(om_file_runner *runner, const char *name, om_error *error)
@@ -253,9 +284,9 @@ static om_status run(om_file_runner *runner, call *c, const om_tensor *inputs, o
         OM_TRY(bind_input(c, &interface->inputs[i], &inputs[i], &c->inputs[i], error));
     for (int i = 0; i < interface->n_outputs; i++)
         c->outputs[i] = (om_binding){interface->outputs[i].name, .kind = interface->outputs[i].kind};
-    pthread_mutex_lock(&runner->lock);
+    OM_TRY(lock_runner(runner, error));
     om_status status = runner->runtime->device ? predict(runner, c, error) : simulate(runner, c, error);
-    pthread_mutex_unlock(&runner->lock);
+    unlock_runner(runner);
     for (int i = 0; i < interface->n_outputs && status == OM_OK; i++)
         status = hand_back(c, i, outputs, error);
     return status;
@@ -280,10 +311,10 @@ om_status om_file_runner_plan(om_file_runner *runner, om_plan_visitor *visit, vo
         return om_error_set(error, OM_UNSUPPORTED, "only the engine 'coreml' has a compute plan");
     const om_interface *function = om_coreml_interface(runner->file);
     om_device_options options = device_options(runner, function);
-    pthread_mutex_lock(&runner->lock);
+    OM_TRY(lock_runner(runner, error));
     om_status status = load_on_device(runner, function, error);
     if (status == OM_OK)
         status = om_device_plan(runner->runtime->device, runner->stage.path.text, &options, visit, context, error);
-    pthread_mutex_unlock(&runner->lock);
+    unlock_runner(runner);
     return status;
 }

@@ -14,7 +14,7 @@ struct om_variant_set {
     om_loader loader;
     om_flexible_variant flexible;
     int64_t calls, host_calls;
-    om_engine last_engine;
+    _Atomic om_engine last_engine; /* which needs no lock */
 };
 
 om_status om_variants_create(om_unit *unit, om_variant_set **out, om_error *error)
@@ -165,10 +165,7 @@ om_status om_variants_run(om_variant_set *set, const om_tensor *inputs, om_outpu
 
 om_engine om_variants_last_engine(om_variant_set *set)
 {
-    pthread_mutex_lock(&set->unit->lock);
-    om_engine engine = set->last_engine;
-    pthread_mutex_unlock(&set->unit->lock);
-    return engine;
+    return set->last_engine;
 }
 
 void om_variants_describe(const om_variant_set *set, om_text *out)

@@ -1,0 +1,59 @@
+"""A forked child uses and closes a model that its parent opened."""
+
+import json
+
+import onnx
+import pytest
+
+from support import parse, random, run_command, run_python
+
+# While `busy`, a thread goes through more shapes than stay loaded, so that forks meet calls, compiles and held locks.
+FORKING = """
+import itertools, os, signal, sys, threading, numpy, onemil, onnxruntime
+path, folder, kind, busy = sys.argv[1:]
+options = dict(Engine="simulator", Warmup="background", Threads=2, Dims="n=1,2", ModelCacheDirectory=f"{folder}/cache",
+               ReportFile=f"{folder}/report.json")
+if kind == "session":
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1  # ONNX Runtime's own threads do not survive a fork
+    model = onemil.InferenceSession(path, settings, **options)
+    predict = lambda feed: model.run(None, feed)[0]
+else:
+    model = onemil.Model(path, **options)
+    predict = lambda feed: model.predict(feed)["y"]
+call = lambda rows: predict({"x": numpy.ones((rows, 256), "f")})
+want = call(1)
+while busy == "False" and '"loading"' in open(options["ReportFile"]).read():
+    pass
+forking = True
+
+def keep_busy():
+    for step in itertools.takewhile(lambda _: forking and busy == "True", itertools.count()):
+        call(1 + step // 3 % 40)
+
+(thread := threading.Thread(target=keep_busy)).start()
+for _ in range(15):
+    if not (child := os.fork()):
+        signal.alarm(30)
+        right = all(numpy.allclose(call(rows), want, atol=1e-4) for rows in (1, 2, 50, 50, 50))
+        del model
+        os._exit(not right)
+    assert os.waitpid(child, 0)[1] == 0
+forking = False
+thread.join()
+assert numpy.allclose(call(1), want, atol=1e-4)
+"""
+
+
+@pytest.mark.parametrize("busy", [False, True], ids=["idle", "busy"])
+@pytest.mark.parametrize("kind", ["session", "model", "package"])
+def test_a_child_gets_right_answers_and_ends(tmp_path, kind, busy):
+    path = tmp_path / "model.onnx"
+    model = parse("(float[n,256] x) => (float[n,512] y) { p = MatMul(x, w)  y = Tanh(p) }", w=random(256, 512) / 16)
+    onnx.save(model, path)
+    if kind == "package":
+        run_command("convert", path, "-o", path := tmp_path / "model.mlpackage", "--dim", "n=1:50")
+    run_python("-c", FORKING, path, tmp_path, kind, busy)
+    if kind != "package" and not busy:
+        (partition,) = json.loads((tmp_path / "report.json").read_text())["partitions"]
+        assert partition["calls"] == 2, "a child wrote the parent's report"
