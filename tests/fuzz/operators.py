@@ -71,6 +71,8 @@ def attention():
     rows, weight, bias, lengths = random(1, 3, 8), const(random(8, 12)), const(random(12)), np.int32([2])
     yield op("Attention", heads, heads, heads, random(3, 5), past, past, outputs=4, is_causal=1, softcap=2.0, opset=23)
     yield op("Attention", rows, rows, rows, None, None, None, [2], q_num_heads=2, kv_num_heads=2, opset=24)
+    yield op("Attention", heads, heads, heads, left_window_size=1, right_window_size=1, opset=25)
+    yield op("GroupedMatMul", random(2, 3), const(random(3, 3, 2)), [[0], [2]], random(3, 2), transB=0, opset=29)
     yield op("RotaryEmbedding", heads, *caches, [[0, 1, 2]], rotary_embedding_dim=4, interleaved=1, opset=23)
     yield microsoft("RotaryEmbedding", rows, [[0, 1, 2]], *caches, num_heads=2, rotary_embedding_dim=4)
     yield microsoft("Attention", rows, weight, bias, lengths, num_heads=2, qkv_hidden_sizes=[4, 4, 4])

@@ -18,6 +18,7 @@ def write(folder: Path) -> None:
         warnings.simplefilter("ignore")
         cases = collect_testcases(None)
     for case in cases:
+        assert case.model and case.data_sets
         inputs, outputs = case.data_sets[0]
         if all(isinstance(value, np.ndarray | np.generic) for value in [*inputs, *outputs]):
             graph, data_set = case.model.graph, folder / case.name / "test_data_set_0"

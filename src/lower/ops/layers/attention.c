@@ -40,7 +40,7 @@ om_value om_after_past(om_graph *g, om_value past, om_value x)
 
 om_value om_query_positions(om_graph *g, const om_attending *a, om_value first)
 {
-    return om_add(g, first, om_positions(g, OM_I32, om_shape(a->query), 2));
+    return om_add(g, first, om_along(g, om_iota(g, OM_I32, om_dim(a->query, 2)), 2, 4));
 }
 
 om_value om_key_positions(om_graph *g, const om_attending *a)
