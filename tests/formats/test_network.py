@@ -8,6 +8,7 @@ import pytest
 from coremltools.converters.mil import Builder as mb
 from coremltools.models import datatypes
 from coremltools.models.neural_network import NeuralNetworkBuilder, quantization_utils
+from onnx.external_data_helper import set_external_data
 from PIL import Image
 
 import check_package
@@ -122,15 +123,19 @@ def test_an_integer_that_a_float_cannot_hold_fails_the_call_or_goes_to_the_host(
 
 
 def test_a_model_over_2_gib_is_pointed_to_ml_program(tmp_path):
-    """Each table is 4 MiB, and would be computed from the one weight as it is written."""
+    """Each table is 4 MiB, and starts one element later in the same file."""
     count = 513
-    text = "".join(f"t{k} = Add(w, c{k})  y{k} = Gather(t{k}, ids)  " for k in range(count))
-    shifts = {f"c{k}": const(k + 1.0) for k in range(count)}
-    outputs = " ".join(f"y{k}" for k in range(count))
-    example = graph(text, outputs, w=const(random(1024, 1024)), ids=np.array([1]), **shifts)
+    random(1024 * 1024 + count).tofile(tmp_path / "tables")
+    text = "".join(f"y{k} = Gather(t{k}, ids)  " for k in range(count))
+    tables = {f"t{k}": const(np.zeros((1, 1024), np.float32)) for k in range(count)}
+    example = graph(text, " ".join(f"y{k}" for k in range(count)), ids=np.array([1]), **tables)
+    for k, table in enumerate(example.model.graph.initializer):
+        set_external_data(table, "tables", offset=4 * k, length=4 << 20)
+        table.ClearField("raw_data")
+        table.dims[0] = 1024
     message = refusal("convert", save(example, tmp_path / "model.onnx"), "-o", tmp_path / "out.mlmodel")
     assert "at most 2 GiB" in message and "ML Program" in message
-    assert [file.name for file in tmp_path.iterdir()] == ["model.onnx"]
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["model.onnx", "tables"]
 
 
 def test_explain_shows_what_the_operator_table_refuses(tmp_path):
