@@ -54,6 +54,26 @@ void om_release_pages(const void *data, size_t size)
         madvise((char *)data - lead, size + lead, MADV_DONTNEED);
 }
 
+om_file_stamp om_stamp_file(const char *path)
+{
+    struct stat info;
+    if (stat(path, &info) != 0)
+        return (om_file_stamp){path};
+#ifdef __APPLE__
+    struct timespec date = info.st_mtimespec;
+#else
+    struct timespec date = info.st_mtim;
+#endif
+    return (om_file_stamp){path, info.st_ino, (uint64_t)info.st_size, date.tv_sec, date.tv_nsec};
+}
+
+bool om_was_rewritten(const om_file_stamp *stamp)
+{
+    om_file_stamp now = om_stamp_file(stamp->path);
+    return now.inode == stamp->inode &&
+           (now.size != stamp->size || now.seconds != stamp->seconds || now.nanoseconds != stamp->nanoseconds);
+}
+
 enum { BUFFER_SIZE = 256 << 10 };
 
 struct om_writer {

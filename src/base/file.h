@@ -21,6 +21,18 @@ void om_unmap(om_mapping *mapping);
 /* Drops part of a mapping from resident memory. It stays readable. */
 void om_release_pages(const void *data, size_t size);
 
+/* Tells whether a file has been written into since, as far as its size and date show. */
+typedef struct om_file_stamp {
+    const char *path;
+    uint64_t inode, size; /* 0 if there was no file */
+    int64_t seconds, nanoseconds;
+} om_file_stamp;
+
+/* Borrows `path`. */
+om_file_stamp om_stamp_file(const char *path);
+/* False too if the file has been removed, or replaced by another, which leaves a mapping of it as it was. */
+bool om_was_rewritten(const om_file_stamp *stamp);
+
 /* A new file. It keeps the first error, so check only om_writer_close. */
 typedef struct om_writer om_writer;
 om_status om_writer_open(const char *path, om_writer **out, om_error *error);

@@ -94,7 +94,8 @@ typedef struct om_onnx_property {
 
 typedef struct om_onnx_model {
     om_arena arena;
-    OM_LIST(om_mapping) mappings; /* unmapped with the model */
+    OM_LIST(om_mapping) mappings;   /* unmapped with the model */
+    OM_LIST(om_file_stamp) sources; /* the files that it was read from */
     OM_LIST(om_onnx_value) values;
     om_onnx_graph graph;
     const char *producer, *doc; /* "" if there is none */
@@ -110,7 +111,9 @@ void om_onnx_model_destroy(om_onnx_model *model);
 om_status om_onnx_read(const char *path, om_onnx_model **out, om_error *error);
 /* The same from private copies of the files. A model that is to reach the cache must be read so. */
 om_status om_onnx_read_snapshot(const char *path, om_onnx_model **out, om_error *error);
-/* The same for bytes that outlive the model. They have no folder, so external data is refused.
+/* After the last use of a model that om_onnx_read gave: fails if its files have changed meanwhile. */
+om_status om_onnx_check_sources(const om_onnx_model *model, om_error *error);
+/* om_onnx_read for bytes that outlive the model. They have no folder, so external data is refused.
  * `mapped` tells that they are a view of an om_mapping. */
 om_status om_onnx_parse(const void *data, size_t size, bool mapped, om_onnx_model **out, om_error *error);
 /* Decodes a TensorProto, the content of a .pb file. Release `out->data` with free(). */

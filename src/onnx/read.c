@@ -140,12 +140,8 @@ static om_status fill_from_file(om_onnx_model *model, const char *path, om_file_
     if (om_is_folder(path))
         return om_error_set(error, OM_INVALID, "'%s' is a folder, not an ONNX model; name the .onnx file", path);
     om_mapping file;
-    OM_TRY(map(path, &file, error));
-    if (!OM_APPEND(&model->arena, &model->mappings, file)) {
-        om_unmap(&file);
-        return om_no_memory(error);
-    }
     om_reader r = {.model = model, .path = path, .map = map, .mapped = true};
+    OM_TRY(om_reader_map(&r, path, &file, error));
     om_status status = fill_model(r, (om_bytes){file.data, file.size}, error);
     if (status == OM_OK)
         om_release_pages(file.data, file.size);
@@ -173,6 +169,16 @@ om_status om_onnx_read_snapshot(const char *path, om_onnx_model **out, om_error 
 {
     OM_TRY(om_onnx_model_create(out, error));
     return keep_if_read(fill_from_file(*out, path, om_map_snapshot, error), out);
+}
+
+om_status om_onnx_check_sources(const om_onnx_model *model, om_error *error)
+{
+    for (int i = 0; i < model->sources.count; i++)
+        if (om_was_rewritten(&model->sources.at[i]))
+            return om_error_set(error, OM_IO_ERROR,
+                                "'%s' changed while it was being read; try again once it is written",
+                                model->sources.at[i].path);
+    return OM_OK;
 }
 
 om_status om_onnx_parse(const void *data, size_t size, bool mapped, om_onnx_model **out, om_error *error)

@@ -1,6 +1,8 @@
 /* The reader's errors, allocations and field look-ups. */
 #include "onnx/reader.h"
 
+#include <string.h>
+
 void om_reader_fail(om_reader *r, om_status status, const char *format, ...)
 {
     if (!om_reader_ok(r))
@@ -86,4 +88,17 @@ om_status om_reader_status(const om_reader *r, om_error *error)
         return om_error_set(error, OM_INVALID,
                             "the file is damaged: part of it is not valid protobuf; download or export it again");
     return OM_OK;
+}
+
+om_status om_reader_map(const om_reader *r, const char *path, om_mapping *out, om_error *error)
+{
+    om_onnx_model *model = r->model;
+    const char *kept = om_arena_string(&model->arena, path, strlen(path));
+    if (!kept || !OM_APPEND(&model->arena, &model->sources, om_stamp_file(kept)))
+        return om_no_memory(error);
+    OM_TRY(r->map(path, out, error));
+    if (OM_APPEND(&model->arena, &model->mappings, *out))
+        return OM_OK;
+    om_unmap(out);
+    return om_no_memory(error);
 }

@@ -135,4 +135,7 @@ void om_order_nodes(om_reader *r, const om_node_list *nodes, int first_value, om
 /* identify.c. What a file that is no ONNX model is, and what to do about it; NULL if we cannot tell. */
 const char *om_identify_file(om_bytes file);
 
+/* Maps one of the model's files, for as long as the model lives. */
+om_status om_reader_map(const om_reader *r, const char *path, om_mapping *out, om_error *error);
+
 #endif

@@ -95,10 +95,8 @@ static om_bytes map_external_file(om_reader *r, om_bytes location)
     om_mapping file = {0};
     om_error error;
     if (om_confine(r->path, om_reader_string(r, NULL, location), &path, &error) != OM_OK ||
-        r->map(path.text, &file, &error) != OM_OK)
+        om_reader_map(r, path.text, &file, &error) != OM_OK)
         om_reader_fail(r, error.status, "external data: %s", error.message);
-    else if (!om_reader_got(r, OM_APPEND(&model->arena, &model->mappings, file)))
-        om_unmap(&file);
     else
         om_reader_got(r, om_map_put(&r->scratch, &r->files, location.data, location.size, model->mappings.count - 1));
     return om_reader_ok(r) ? (om_bytes){file.data, file.size} : (om_bytes){0};

@@ -6,6 +6,7 @@ import onnx
 import onnxruntime
 import pytest
 
+import onemil
 from support import assert_close, const, cpu_session, graph, parse, random, run_command, run_python
 
 LAYER = graph("p = MatMul(x, w)  y = Tanh(p)", x=random(4, 8), w=const(random(8, 20) / 3))
@@ -207,3 +208,13 @@ def test_a_forked_child_leaves_core_ml_to_its_parent(standin, tmp_path, converte
     done = run_python("-c", FORKING, path, tmp_path / "cache", 0)
     assert done.stdout == "True\n" and done.stderr.count("Core ML cannot be used in a forked process") == 1
     assert "start the process with 'spawn'" in run_python("-c", FORKING, path, tmp_path / "cache", 1).stdout
+
+
+def test_an_open_file_may_be_converted_again(standin, tmp_path):
+    source, package = tmp_path / "model.onnx", tmp_path / "model.mlpackage"
+    onnx.save(LAYER.model, source)
+    run_command("convert", source, "-o", package)
+    opened = onemil.Model(package, Engine="coreml")
+    onnx.save(graph("y = MatMul(x, w)", x=random(4, 8), w=const(random(8, 20, seed=1))).model, source)
+    run_command("convert", source, "-o", package, "--force")
+    assert_close([opened.predict(LAYER.feed)["y"]], cpu_session(LAYER.model).run(None, LAYER.feed))

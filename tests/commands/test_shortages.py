@@ -35,7 +35,7 @@ JOBS = [
 ]
 CASES = [
     *(("memory", job) for job in JOBS),
-    *((resource, job) for resource in ("disk", "patience") for job in JOBS if " -o " in job),
+    *((resource, job) for resource in ("disk", "interrupt") for job in JOBS if " -o " in job),
 ]
 
 

@@ -1,4 +1,4 @@
-/* starve memory|disk|patience SPACING VERB ARGUMENTS...: does a job of the command once for each time that it needs
+/* starve memory|disk|interrupt SPACING VERB ARGUMENTS...: does a job of the command once for each time that it needs
  * the resource, and refuses it that time. An allocation fails once; a disk stays full; the user interrupts.
  *
  * The job must either report the shortage and leave the folder "out" as it was, or give exactly its usual result.
@@ -14,12 +14,12 @@
 #include "runtime/cache/disk.h"
 #include "support/allocations.h"
 
-typedef enum { MEMORY, DISK, PATIENCE } resource;
+typedef enum { MEMORY, DISK, INTERRUPT } resource;
 
 static const struct {
     const char *name;
     om_status status;
-} resources[] = {{"memory", OM_NO_MEMORY}, {"disk", OM_IO_ERROR}, {"patience", OM_INTERRUPTED}};
+} resources[] = {{"memory", OM_NO_MEMORY}, {"disk", OM_IO_ERROR}, {"interrupt", OM_INTERRUPTED}};
 
 static resource scarce;
 static atomic_int requests, first_refused; /* for those but memory */
@@ -46,7 +46,7 @@ WRAP_DISK(char *, mkdtemp, (char *path), (path), NULL)
 static bool goes_on(void *context, const char *step, uint64_t done, uint64_t total)
 {
     (void)context, (void)step, (void)done, (void)total;
-    return !has_run_out(PATIENCE);
+    return !has_run_out(INTERRUPT);
 }
 
 typedef struct job {
@@ -183,10 +183,10 @@ int main(int argc, char **argv)
     om_error error;
     job j;
     int spacing = argc > 3 ? (int)strtol(argv[2], NULL, 10) : 0;
-    while (spacing > 0 && scarce <= PATIENCE && strcmp(argv[1], resources[scarce].name) != 0)
+    while (spacing > 0 && scarce <= INTERRUPT && strcmp(argv[1], resources[scarce].name) != 0)
         scarce++;
-    if (spacing < 1 || scarce > PATIENCE)
-        fuzz_finding("usage", "starve memory|disk|patience SPACING VERB ARGUMENTS...");
+    if (spacing < 1 || scarce > INTERRUPT)
+        fuzz_finding("usage", "starve memory|disk|interrupt SPACING VERB ARGUMENTS...");
     fuzz_require(om_config_create(&j.config, &error), &error);
     fuzz_require(om_config_set(j.config, "ModelCacheDirectory", "cache", &error), &error);
     fuzz_require(om_parse_arguments(argc - 2, argv + 2, j.config, &j.arguments, &error), &error);

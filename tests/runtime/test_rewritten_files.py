@@ -39,11 +39,11 @@ def test_neither_the_open_model_nor_a_later_one_is_affected(tmp_path, name, rows
 
 
 @pytest.mark.parametrize("name", ["model.mlpackage", "model.mlmodel"])
-def test_a_simulated_core_ml_file_is_not_affected(tmp_path, name):
+def test_a_core_ml_file_is_not_affected(tmp_path, name):
     model, feed, want = lookup(100)
     onnx.save(model, tmp_path / "model.onnx")
     run_command("convert", tmp_path / "model.onnx", "-o", tmp_path / name, "--dim", "n=2")
-    opened = onemil.Model(tmp_path / name, Engine="simulator")
+    opened = onemil.Model(tmp_path / name, Engine=ENGINE)
     for file in filter(lambda path: path.is_file(), tmp_path.rglob("*")):
         file.write_bytes(bytes(file.stat().st_size))
     assert_predicts(opened, feed, want)

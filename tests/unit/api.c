@@ -4,6 +4,8 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include <cmocka.h>
@@ -111,6 +113,30 @@ static void stopping_at_any_step_leaves_nothing(void **state)
     om_config_destroy(config);
 }
 
+static bool rewrite_model(void *path, const char *step, uint64_t done, uint64_t total)
+{
+    (void)done, (void)total;
+    if (strcmp(step, "writing") == 0) {
+        write_model(path);
+        assert_int_equal(utimes(path, (struct timeval[2]){{0}}), 0); /* the clock may not have ticked */
+    }
+    return true;
+}
+
+static void a_model_that_changes_is_not_converted(void **state)
+{
+    fixture *f = *state;
+    om_config *config;
+    om_error error;
+    assert_int_equal(om_remove_tree(f->package.text, NULL), OM_OK);
+    assert_int_equal(om_config_create(&config, NULL), OM_OK);
+    om_config_on_progress(config, rewrite_model, f->model.text);
+    assert_int_equal(om_convert(f->model.text, f->package.text, config, NULL, &error), OM_IO_ERROR);
+    assert_non_null(strstr(error.message, "changed while it was being read"));
+    assert_int_equal(om_list_folder(f->out.text, refuse_entry, NULL, NULL), OM_OK);
+    om_config_destroy(config);
+}
+
 static void a_model_describes_itself_and_checks_its_arguments(void **state)
 {
     om_model *model;
@@ -160,6 +186,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(optional_arguments_may_be_null),
         cmocka_unit_test(stopping_at_any_step_leaves_nothing),
+        cmocka_unit_test(a_model_that_changes_is_not_converted),
         cmocka_unit_test(a_model_describes_itself_and_checks_its_arguments),
         cmocka_unit_test(reals_parse_as_written),
     };

@@ -401,6 +401,8 @@ static om_status publish(conversion *c, const om_write_options *options, om_erro
     if (status == OM_OK)
         status = om_job_progress(c->job, "writing", 1, 1, error);
     if (status == OM_OK)
+        status = om_onnx_check_sources(c->onnx, error);
+    if (status == OM_OK)
         status = om_stage_publish(&stage, c->job->config->force, error);
     om_stage_discard(&stage);
     if (status != OM_OK) { /* the report tells of a file that is not there */

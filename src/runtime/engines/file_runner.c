@@ -9,7 +9,6 @@
 struct om_file_runner {
     om_runtime *runtime;
     om_coreml_file *file;
-    om_path path;
     om_owner owner;
     pthread_mutex_t lock; /* for all below */
 
@@ -19,8 +18,7 @@ struct om_file_runner {
     om_type *output_types;
     bool needs_values;
 
-    om_stage stage; /* holds the bundle, once it is compiled */
-    bool compiled;
+    om_stage stage; /* holds the compiled bundle */
     om_device_model *model;
     const om_interface *loaded; /* its function */
 };
@@ -36,6 +34,15 @@ static om_status check_rules(const om_file_runner *runner, om_error *error)
     return OM_OK;
 }
 
+/* At once, since the file may be another by the first call. */
+static om_status compile(om_file_runner *runner, const char *path, om_error *error)
+{
+    om_path source;
+    OM_TRY(om_absolute_path(path, &source, error));
+    OM_TRY(om_stage_temporary(&runner->stage, "model.mlmodelc", error));
+    return om_device_compile(runner->runtime->device, source.text, runner->stage.path.text, error);
+}
+
 om_status om_file_runner_open(om_runtime *runtime, const char *path, om_file_runner **out, om_error *error)
 {
     om_file_runner *runner = *out = malloc(sizeof *runner);
@@ -45,10 +52,10 @@ om_status om_file_runner_open(om_runtime *runtime, const char *path, om_file_run
         .runtime = runtime, .owner = om_runtime_state_owner(runtime), .lock = PTHREAD_MUTEX_INITIALIZER};
     om_status status = om_coreml_open_snapshot(path, &runner->file, error);
     if (status == OM_OK)
-        status = om_absolute_path(path, &runner->path, error);
-    if (status == OM_OK)
         status = check_rules(runner, error);
-    if (status == OM_OK && !runtime->device)
+    if (status == OM_OK && runtime->device)
+        status = compile(runner, path, error);
+    else if (status == OM_OK)
         om_coreml_digest_weights(runner->file, runtime->pool);
     if (status != OM_OK) {
         om_file_runner_close(runner);
@@ -90,7 +97,6 @@ static om_status start_afresh(void *context, om_error *error)
     runner->executable = NULL;
     runner->output_types = NULL;
     runner->stage = (om_stage){0};
-    runner->compiled = false;
     runner->model = NULL;
     return OM_OK;
 }
@@ -231,12 +237,6 @@ static om_status load_on_device(om_file_runner *runner, const om_interface *func
     if (runner->model && runner->loaded == function)
         return OM_OK;
     om_device *device = runner->runtime->device;
-    if (!runner->compiled) {
-        om_stage_discard(&runner->stage);
-        OM_TRY(om_stage_temporary(&runner->stage, "model.mlmodelc", error));
-        OM_TRY(om_device_compile(device, runner->path.text, runner->stage.path.text, error));
-        runner->compiled = true;
-    }
     om_device_release(runner->model);
     runner->model = NULL;
     runner->loaded = function;
