@@ -33,10 +33,10 @@ static om_status create(om_unit *unit, om_program **out, om_error *error)
     return OM_OK;
 }
 
-static om_status legalise(om_program *program, om_graph *g, om_error *error)
+static om_status legalise(om_program *program, om_graph *g, const om_recipe *recipe, om_error *error)
 {
     OM_TRY(om_boundary_watch_integers(&program->boundary, g, error));
-    OM_TRY(om_compile_legalise(g, &program->unit->recipe, error));
+    OM_TRY(om_compile_legalise(g, recipe, error));
     return om_boundary_init(&program->boundary, g, error);
 }
 
@@ -75,7 +75,7 @@ om_status om_program_create(om_unit *unit, om_graph *g, const char *label, om_no
                             om_error *error)
 {
     OM_TRY(create(unit, out, error));
-    om_status status = legalise(*out, g, error);
+    om_status status = legalise(*out, g, &unit->recipe, error);
     if (status == OM_OK)
         status = load(*out, g, NULL, label, notes, error);
     if (status == OM_OK)
@@ -94,11 +94,15 @@ om_status om_program_create_flexible(om_unit *unit, const om_flexible *flexible,
     return keep_if_sound(status, out);
 }
 
-om_status om_program_bind(const om_program *flexible, om_graph *g, om_check_policy first_check, om_program **out,
-                          om_error *error)
+om_status om_program_bind(const om_program *flexible, const om_merge *merge, om_graph *g, om_check_policy first_check,
+                          om_program **out, om_error *error)
 {
     OM_TRY(create(flexible->unit, out, error));
-    om_status status = om_boundary_init(&(*out)->boundary, g, error);
+    om_status status = legalise(*out, g, &merge->family.recipe, error);
+    if (status == OM_OK && (*out)->boundary.n_hidden_outputs)
+        status = om_error_set(error, OM_UNSUPPORTED, "it does not return the floats that its integers are bounded by");
+    if (status == OM_OK)
+        status = om_template_fits(&merge->flexible.template, g, error);
     if (status == OM_OK) {
         (*out)->loaded = flexible->loaded;
         (*out)->next_check = first_check;

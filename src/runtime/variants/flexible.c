@@ -39,11 +39,10 @@ static om_status build_flexible(void *context, om_variant *variant, om_program *
 
 static om_status bind_graph(om_flexible_variant *flexible, om_graph *g, om_program **out, om_error *error)
 {
-    OM_TRY(om_compile_legalise(g, &flexible->merge->family.recipe, error));
-    OM_TRY(om_template_fits(&flexible->merge->flexible.template, g, error));
-    bool checked = flexible->bindings < CHECKED_SHAPES && flexible->bindings++ < CHECKED_SHAPES;
-    return om_program_bind(flexible->variant->program, g, checked ? OM_CHECK_ALWAYS : OM_CHECK_UNLESS_TRUSTED, out,
-                           error);
+    om_check_policy check = flexible->bindings < CHECKED_SHAPES ? OM_CHECK_ALWAYS : OM_CHECK_UNLESS_TRUSTED;
+    OM_TRY(om_program_bind(flexible->variant->program, flexible->merge, g, check, out, error));
+    flexible->bindings += check == OM_CHECK_ALWAYS;
+    return OM_OK;
 }
 
 static om_status build_bound(void *context, om_variant *variant, om_program **out, om_error *error)
