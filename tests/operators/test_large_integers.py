@@ -115,6 +115,25 @@ def test_a_call_that_may_overflow_is_refused_before_anything_is_trusted(name, mo
             open_session(build(text), ModelFormat=model_format).run(None, unsafe)
 
 
+@pytest.mark.parametrize(
+    "body", ["y = Mul(a, a)", "f = Cast<to = 1>(a)  e = Abs(f)  b = Cast<to = 7>(e)  y = Mul(b, b)"]
+)
+def test_a_flexible_program_is_bounded_too(body):
+    feeds = [{"a": ints(3, 4)}, {"a": ints(65536, 65537)}, {"a": ints(65536, 1, 2)}]
+    assert_right(build(f"(int64[n] a) => (y) {{ {body} }}"), *feeds, *feeds, Strict=0, Dims="n=1:4")
+
+
+@pytest.mark.parametrize("model_format", FORMATS)
+def test_a_long_product_of_bytes_is_exact_unless_it_becomes_a_float(model_format):
+    feed = {"a": np.arange(2200, dtype=np.uint8).reshape(2, -1) | 240}
+    weights = np.arange(3300, dtype=np.uint8).reshape(-1, 3) | 248
+    text = "(uint8[2,1100] a) => (y) { y = MatMulInteger(a, w) }"
+    assert_right(parse(text, w=weights), feed, feed, Strict=0, ModelFormat=model_format)
+    assert_whole(parse(text, w=weights), {"a": feed["a"] % 16}, ModelFormat=model_format)
+    scaled = "(uint8[2,1100] a) => (y) { p = MatMulInteger(a, w)  y = Cast<to = 1>(p) }"
+    assert_whole(parse(scaled, w=weights), feed, ModelFormat=model_format)
+
+
 def test_a_float_that_the_program_casts_is_checked_afterwards():
     """The products are small, so only the float's size can tell that they might not be."""
     text = "(float[2] x, int64[2] k) => (y) { e = Exp(x)  a = Cast<to = 7>(e)  y = Mul(a, k) }"

@@ -44,8 +44,10 @@ void om_optimise(om_graph *g)
         {"merge_layouts", om_merge_layouts},
         {0},
     };
+    static const om_named_rule finish[] = {{"keep_sums_exact", om_keep_sums_exact}, {0}};
     om_rewrite(g, recognise, NULL);
     for (int round = 0; round < MOST_ROUNDS && om_rewrite(g, tidy, NULL); round++)
         continue;
+    om_rewrite(g, finish, NULL);
     om_graph_dump(g, "optimise");
 }

@@ -13,6 +13,9 @@ om_rule om_simplify_arithmetic, om_cancel_casts, om_simplify_gather_nd;
 om_rule om_merge_layouts, om_sink_layouts;
 om_rule om_fuse_linear, om_fold_affine, om_fold_pads, om_hoist_pointwise_conv, om_fuse_attention;
 
+/* Once nothing else changes. */
+om_rule om_keep_sums_exact;
+
 /* Whether a constant from a model is `expected`, as nearly as exporters write it in that dtype. */
 bool om_is_near(om_dtype dtype, double constant, double expected);
 

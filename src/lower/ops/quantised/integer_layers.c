@@ -211,7 +211,7 @@ static int like_output_zero(const om_node *n, const int *in, int output)
 const om_onnx_op om_integer_layer_ops[] = {
     {"ConvInteger", 10, lower_conv_integer, SUMS, .result = om_yields_int32, .inputs = 4,
      .attributes = "auto_pad dilations group kernel_shape pads strides"},
-    {"MatMulInteger", 10, lower_matmul_integer, SUMS, .result = om_yields_int32, .inputs = 4},
+    {"MatMulInteger", 10, lower_matmul_integer, .dtypes = OM_BYTES, .result = om_yields_int32, .inputs = 4},
     {"QLinearConv", 10, lower_qlinear_conv, SUMS, BIAS(8), .result = like_output_zero, .inputs = 9,
      .attributes = "auto_pad dilations group kernel_shape pads strides"},
     {"QLinearMatMul", 10, lower_qlinear_matmul, SUMS, .result = like_output_zero, .inputs = 8},
