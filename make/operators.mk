@@ -1,6 +1,6 @@
 # The operator page, and the long checks of the operators.
 .PHONY: operators whole-cases differential
-GRAPHS ?= 20000
+GRAPHS ?= 5000
 
 operators: configure
 	$(CMAKE) --build $(BUILD) --target operator_page
@@ -10,4 +10,9 @@ whole-cases: $(call needs,test) all
 	$(PY) tools/node_suite.py
 
 differential: $(call needs,test) all
-	$(PY) -m differential --count $(GRAPHS)
+ifdef SEED
+	$(PY) -m differential --show $(SEED) $(DIFFERENTIAL)
+else
+	$(PY) -m differential --count $(GRAPHS) $(DIFFERENTIAL)
+	$(PY) -m differential --count $(GRAPHS) --symbolic $(DIFFERENTIAL)
+endif

@@ -6,7 +6,7 @@ import pytest
 from differential import converted, plugin
 from differential.builder import Builder
 from differential.graph import Rejected
-from differential.run import MODES, check, example
+from differential.run import check, example
 from differential.shrink import shrink
 from harness.sessions import cpu_session
 
@@ -17,8 +17,7 @@ HOST = {"Engine": "host"}
 @pytest.mark.parametrize("first", range(0, 4 * BATCH, BATCH))
 @pytest.mark.parametrize("mode", ["plugin", "symbolic"])
 def test_random_graphs_give_the_cpu_providers_answers(mode, first):
-    seeds = [seed for seed in range(first, first + BATCH) if MODES[mode].traits[seed % 8] != "large"]
-    verdicts = [(seed, *pair) for seed in seeds for pair in check(seed, mode).verdicts]
+    verdicts = [(seed, *pair) for seed in range(first, first + BATCH) for pair in check(seed, mode).verdicts]
     assert not [found for found in verdicts if found[2].kind == "failed"]
     assert sum(verdict.kind == "excused" for _, _, verdict in verdicts) <= BATCH // 10
     assert any(verdict.kind == "right" for _, _, verdict in verdicts)

@@ -41,7 +41,7 @@ def inverse_root(b: Builder, x: Tensor) -> Tensor:
     if form == 0:
         return b.add("Pow", x, b.constant(-0.5, x.dtype))
     root = b.add("Sqrt", x)
-    return b.add("Reciprocal", root) if form == 1 else b.add("Div", b.constant(1 + misses(b), x.dtype), root)
+    return b.add("Reciprocal", root) if form == 1 else b.add("Div", b.constant(b.choice(1, 1, 2), x.dtype), root)
 
 
 @recipe()
@@ -71,15 +71,15 @@ def layout_chain(b: Builder) -> None:
             x = b.sum("Add", x, b.partner(x, grow=False))
 
 
-@recipe(2)
+@recipe(4)
 def operands_in_one_layout(b: Builder) -> None:
     """f(layout(x), layout(y)), and perhaps the way back."""
-    x = b.pick(FLOATS, 2)
+    x = b.pick(FLOATS, 2) if b.chance(0.7) else b.fresh([2] * b.between(3, 4), constant=False)  # Any order fits it.
     perm, shape = b.random.sample(range(x.rank), x.rank), factors(b, x.value.size)
     transposes = b.chance()
     other = b.fresh(x.shape[::-1] if misses(b) else x.shape, x.dtype, constant=False)
     if transposes:
-        perms = perm, b.random.sample(perm, x.rank) if b.chance(0.3) else perm
+        perms = perm, b.random.sample(perm, x.rank) if b.chance(0.4) else perm
         pair = [b.move("Transpose", t, perm=order) for t, order in zip((x, other), perms)]
     else:
         pair = [b.reshape(t, shape) for t in (x, other)]
@@ -88,7 +88,7 @@ def operands_in_one_layout(b: Builder) -> None:
         b.move("Transpose", y, perm=np.argsort(perm).tolist()) if transposes else b.reshape(y, x.shape)
 
 
-@recipe(2)
+@recipe(10)
 def spelled_out_norm(b: Builder) -> None:
     x = filled(b, 1, 5)
     axes = list(range(b.between(0, x.rank - 1), x.rank)) if b.chance(0.8) else b.axes(x.rank)
@@ -107,7 +107,7 @@ def spelled_out_norm(b: Builder) -> None:
     scale_and_shift(b, y, -1)
 
 
-@recipe(3)
+@recipe(6)
 def spelled_out_activation(b: Builder) -> None:
     x, form = b.pick(FLOATS), b.choice("erf", "tanh", "sigmoid", "hard")
 
@@ -150,10 +150,11 @@ def scales(b: Builder) -> None:
     either_way(b, "Mul", x, b.constant(b.choice(0.3, 2, 7, -2, 1 / 64, 40), x.dtype))
 
 
-@recipe(2)
+@recipe(5)
 def dense_layer(b: Builder) -> None:
     """With transposed operands, between two reshapes, or with a weight that another layer shares."""
-    x, columns = filled(b, 2, 4), b.between(1, 4)
+    x = filled(b, 2, 4)
+    columns = b.choice(b.between(1, 4), min(x.shape[-2], 8))
     if b.chance(0.3):
         x = swap(b, x, b.between(0, x.rank - 2))
     elif b.chance(0.4):
@@ -161,11 +162,11 @@ def dense_layer(b: Builder) -> None:
     kernel = swap(b, weight(b, x, columns, x.shape[-1])) if b.chance() else weight(b, x, x.shape[-1], columns)
     for source in [x, b.move("Abs", x)] if b.chance(0.2) else [x]:
         y = b.sum("MatMul", source, kernel)
-        shape = b.broadcastable(y.shape, grow=True) if b.chance(0.3) else [columns]
+        shape = b.choice([columns], [columns], [columns, 1], b.broadcastable(y.shape, grow=True))
         scale_and_shift(b, either_way(b, "Add", y, weight(b, x, *shape)), -1)
 
 
-@recipe(2)
+@recipe(3)
 def padded_convolution(b: Builder) -> None:
     x = filled(b, 3, 5)
     pads = [b.between(0, 2) if axis % x.rank >= 2 else int(b.chance(0.05)) for axis in range(2 * x.rank)]
@@ -181,7 +182,7 @@ def padded_convolution(b: Builder) -> None:
     scale_and_shift(b, convolve(b, padded), 1)
 
 
-@recipe(2)
+@recipe(3)
 def modulated_convolution(b: Builder) -> None:
     """StyleGAN's: the weights are scaled by a style, and perhaps normalised again."""
     batch, inputs, outputs, size = b.choice(1, 1, 2, 3), b.between(1, 4), b.between(1, 4), b.choice(1, 3)
@@ -190,6 +191,8 @@ def modulated_convolution(b: Builder) -> None:
     kernel = either_way(
         b, "Mul", b.fresh([batch if misses(b) else 1, outputs, inputs, size, size], constant=True), style
     )
+    if misses(b):
+        kernel = b.add("Mul", kernel, b.positive([batch, outputs, 1, 1, 1], constant=False))
     if b.chance(0.7):
         total = reduced(b, "ReduceSum", power(b, kernel, 2), [3, 4] if misses(b) else [2, 3, 4])
         kernel = b.add("Mul", kernel, inverse_root(b, b.add("Add", total, b.constant(1e-8, "float32"))))
@@ -226,7 +229,7 @@ def attend(b: Builder, query: Tensor, key: Tensor, value: Tensor, kept: Tensor |
     guarded = b.chance()
     weights = b.add("Softmax", scores, axis=scores.rank - 1 - misses(b), private=guarded)
     if guarded:
-        weights = b.move("Where", b.add("IsNaN", weights), b.constant(misses(b), query.dtype), weights)
+        weights = b.move("Where", b.add("IsNaN", weights), b.constant(b.choice(0, 0, 0.5), query.dtype), weights)
     if b.chance(0.2):
         weights = b.add(
             "Mul", weights, b.fresh(weights.shape[-1:] if b.chance() else [weights.shape[-2], 1], query.dtype)
@@ -234,7 +237,7 @@ def attend(b: Builder, query: Tensor, key: Tensor, value: Tensor, kept: Tensor |
     return b.add("MatMul", weights, value)
 
 
-@recipe(4)
+@recipe(8)
 def attention(b: Builder) -> None:
     query = filled(b, 2, 5)
     batch, (length, width), keys = query.shape[:-2], query.shape[-2:], b.dimension("past", "seq")

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime as ort
 
-from differential.graph import Graph
+from differential.graph import Graph, Step
 from differential.verdict import TARGETS, Options, Verdict, one_line
 from harness.compare import first_difference
 from harness.sessions import cpu_session, place, quiet_settings
@@ -20,7 +20,8 @@ LEVELS = {
     "extended": ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
     "all": ort.GraphOptimizationLevel.ORT_ENABLE_ALL,
 }
-# `host` then gives the right answer, but a device has no such check: the compiler had to foresee it.
+# `host` then gives the right answer, but a device has no such check: the compiler had to foresee it. Only integers that
+# are made from floats are bounded after the program has run, and there the simulator is bound to be first.
 CAUGHT_BY_SIMULATOR = re.compile(r"the int32 result -?\d+ is beyond \d+")
 Answers = list[list[np.ndarray]] | str  # by call, or an error
 
@@ -60,6 +61,10 @@ def cpu_answers(graph: Graph, level: str) -> Answers:
         return one_line(error)
 
 
+def makes_integers_from_floats(step: Step) -> bool:
+    return step.node.op_type.startswith("Cast") and step.reads[0].is_float and step.results[0].value.dtype.kind in "iu"
+
+
 def plugin_answers(graph: Graph, options: Options) -> Answers:
     """Unless Strict, the calls are made twice, since a shape is served by `host` until it is seen again."""
     options = dict(options)
@@ -68,7 +73,7 @@ def plugin_answers(graph: Graph, options: Options) -> Answers:
         options["Dims"] = ";".join(sizes)  # A graph that is being shrunk loses names.
     with tempfile.TemporaryDirectory(prefix="onemil-") as cache:
         report = Path(cache, "report.json")
-        if rounds > 1:
+        if rounds > 1 and not any(map(makes_integers_from_floats, graph.steps)):
             options["ReportFile"] = str(report)
         try:
             placed = place(graph.model, {"ModelCacheDirectory": cache, "Threads": "1"} | options, level)
