@@ -19,7 +19,8 @@ HOST = {"Engine": "host"}
 def test_random_graphs_give_the_cpu_providers_answers(mode, first):
     verdicts = [(seed, *pair) for seed in range(first, first + BATCH) for pair in check(seed, mode).verdicts]
     assert not [found for found in verdicts if found[2].kind == "failed"]
-    assert sum(verdict.kind == "excused" for _, _, verdict in verdicts) <= BATCH // 10
+    rare = ("excused", "refused") if mode == "plugin" else ("excused",)
+    assert sum(verdict.kind in rare for _, _, verdict in verdicts) <= BATCH // 10
     assert any(verdict.kind == "right" for _, _, verdict in verdicts)
 
 

@@ -4,8 +4,8 @@
     python -m differential --symbolic --count 5000    converted once for ranges of sizes, and run at many
     python -m differential --show 1234 --shrink --save case
 
-A seed always gives the same graph. The exit status is 0 if nothing differs, fails or splits without cause. A refusal by
-`convert` is counted by its reason, and is no failure.
+A seed always gives the same graph. The exit status is 0 if nothing differs, fails or splits without cause. A refusal
+is counted by its reason, and is no failure.
 """
 
 import argparse

@@ -23,6 +23,7 @@ LEVELS = {
 # `host` then gives the right answer, but a device has no such check: the compiler had to foresee it. Only integers that
 # are made from floats are bounded after the program has run, and there the simulator is bound to be first.
 CAUGHT_BY_SIMULATOR = re.compile(r"the int32 result -?\d+ is beyond \d+")
+AT_RISK = re.compile(r"(\w+) '\w*': with these inputs it may reach")  # A bound may be far above the true values.
 Answers = list[list[np.ndarray]] | str  # by call, or an error
 
 
@@ -105,6 +106,13 @@ def judge(graph: Graph, options: Options) -> Verdict:
     ours = plugin_answers(graph, options)
     if not (why := mistake(graph, ours, half)):
         return Verdict("right")
+    if options.get("Strict") != "0" and (risk := AT_RISK.search(why)):
+        lenient = judge(graph, options | {"Strict": "0"})
+        return (
+            Verdict("refused", f"{risk[1]}: it could overflow, so `host` served")
+            if lenient.kind == "right"
+            else lenient
+        )
     optimised = options.get("Optimiser", "none") != "none"
     theirs = cpu_answers(graph, "basic" if optimised else "none")  # The higher levels come after partitioning.
     if half:
