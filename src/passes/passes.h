@@ -15,7 +15,7 @@ void om_keep_axes_apart(om_graph *g);
  * names or operator types stay as they are. Comes after om_optimise. */
 void om_use_half_precision(om_graph *g, const char *const *keep_fp32, int count);
 
-/* Stores large float weights of convolutions, matrix products and gathers as int8, with a scale for each channel.
+/* Stores the learned weights of convolutions, matrix products and embeddings as int8, with a scale for each channel.
  * Comes after the choice of precision. */
 void om_compress_weights(om_graph *g);
 

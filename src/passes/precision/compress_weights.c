@@ -1,14 +1,11 @@
 /* W -> dequantize(round(W / s), s), with a scale s for each output channel, or for each row of a gathered table.
- * The scale maps the channel's largest magnitude to 127. Small weights, and any that is not finite, stay as they are.
- */
+ * The scale maps the channel's largest magnitude to 127. */
 #include "passes/pass.h"
 
 #include <math.h>
 
 #include "base/memo.h"
-#include "ir/range.h"
-
-enum { SMALLEST_WEIGHT = 2048 };
+#include "passes/precision/weights.h"
 
 static om_value materialise_once(om_graph *g, om_value value)
 {
@@ -22,15 +19,10 @@ static om_value materialise_once(om_graph *g, om_value value)
 
 static om_value compress(om_graph *g, om_value weight, int channel_axis)
 {
-    if (!om_is_leaf(weight) || !om_is_float(om_dtype_of(weight)) || om_count(weight) < SMALLEST_WEIGHT)
-        return weight;
     om_ints others = {0};
     for (int i = 0; i < om_rank(weight); i++)
         if (i != channel_axis)
             om_push(&others, i);
-    om_range range = om_range_of(g, weight);
-    if (!others.count || !isfinite(range.low) || !isfinite(range.high))
-        return weight;
     /* The floor keeps a channel of zeros from dividing by zero, and is a float16 that is not zero. */
     double least = om_dtype_of(weight) == OM_F16 ? 0x1p-24 : 0x1p-126;
     om_value largest = om_reduce(g, OM_REDUCE_MAX, om_unary(g, OM_ABS, weight), others, true);
@@ -39,31 +31,18 @@ static om_value compress(om_graph *g, om_value weight, int channel_axis)
     return om_dequantize(g, om_cast(g, steps, OM_I8), scale, NULL, 8);
 }
 
-static om_value compress_operand(om_pass *p, om_value op)
+static om_value compress_operand(om_pass *p, om_value op, om_value *in)
 {
-    int index = op->kind == OM_GATHER ? 0 : 1;
-    int axis = 0;
-    switch (op->kind) {
-    case OM_CONV:
-    case OM_LINEAR:
-        break;
-    case OM_CONV_TRANSPOSE:
-        axis = 1;
-        break;
-    case OM_MATMUL:
-        axis = om_rank(op->in[1]) - 1 - op->attr->transpose_y;
-        break;
-    case OM_GATHER:
-        axis = op->attr->axis;
-        break;
-    default:
-        return NULL;
-    }
-    return om_with_operand(p->g, op, index, compress(p->g, op->in[index], axis));
+    const bool *weights = p->context;
+    om_weight_place place = om_weight_place_of(op);
+    if (place.operand >= 0 && weights[op->in[place.operand]->id])
+        in[place.operand] = compress(p->g, in[place.operand], place.channel_axis);
+    return om_rebuild(p->g, op, in);
 }
 
 void om_compress_weights(om_graph *g)
 {
-    static const om_named_rule rules[] = {{"compress_weights", compress_operand}, {0}};
-    om_rewrite(g, rules, NULL);
+    const bool *weights = om_find_weights(g);
+    if (weights)
+        om_translate(g, compress_operand, weights);
 }
