@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "api/verify/trace.h"
+#include "api/verify/tolerance.h"
 
 enum { MAX_BLAMED = 24, MAX_TRIALS = 160, MAX_NAMED_NODES = 64 };
 

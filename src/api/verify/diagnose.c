@@ -6,7 +6,6 @@
 #include <math.h>
 
 #include "api/format.h"
-#include "api/verify/trace.h"
 
 typedef struct finding {
     om_divergence divergence;
@@ -43,14 +42,15 @@ om_status om_raise_converted(om_job *job, const om_tensor *subject_inputs, om_gr
     return OM_OK;
 }
 
-static om_status agrees(const om_tracer *tracer, om_fed_graph fed, const om_tensor *want, int output, bool *out,
+static om_status agrees(const om_tracer *tracer, om_fed_graph fed, const om_attempt *attempt, int output, bool *out,
                         om_error *error)
 {
     om_tensor *outputs;
     OM_TRY(om_job_tensors(tracer->job, fed.graph->outputs.count, &outputs, error));
     OM_TRY(om_trace_run(tracer, fed, outputs, error));
-    *out = om_same_shape(&outputs[output].type, &want[output].type) &&
-           om_compare(&outputs[output], &want[output], OM_COMPARE_OUTPUTS).relative <= tracer->tolerance;
+    om_difference difference = om_compare(&outputs[output], &attempt->want[output], OM_COMPARE_OUTPUTS);
+    *out = om_same_shape(&outputs[output].type, &attempt->want[output].type) &&
+           om_is_allowed(&attempt->allowances[output], &difference);
     return OM_OK;
 }
 
@@ -93,10 +93,10 @@ static om_status examine(om_verification *verification, const om_attempt *attemp
                          om_error *error)
 {
     om_job *job = verification->job;
-    om_tracer tracer;
+    om_tracer tracer = verification->losses.tracer;
+    tracer.tolerance = attempt->allowances[output].relative;
     om_fed_graph exact;
     bool right;
-    OM_TRY(om_tracer_init(job, verification->onnx, verification->tolerance, &tracer, error));
     if (verification->subject->split) {
         OM_TRY(examine_against_reference(verification, &tracer, attempt, output, out, error));
         if (out->divergence.node && job->config->options.half_precision)
@@ -105,7 +105,7 @@ static om_status examine(om_verification *verification, const om_attempt *attemp
     }
     OM_TRY(om_trace_compile(&tracer, attempt->inputs, NULL, &exact, error));
     OM_TRY(om_job_own_graph(job, exact.graph, error));
-    OM_TRY(agrees(&tracer, exact, attempt->want, output, &right, error));
+    OM_TRY(agrees(&tracer, exact, attempt, output, &right, error));
     if (!right)
         return examine_against_reference(verification, &tracer, attempt, output, out, error);
 
@@ -120,8 +120,7 @@ static om_status examine(om_verification *verification, const om_attempt *attemp
     }
     if (suspect.graph)
         OM_TRY(om_trace_graphs(&tracer, suspect, exact, output, &out->divergence, error));
-    out->advice =
-        advise(verification, &out->divergence, suspect.graph && om_tolerance_of(suspect.graph) > OM_FP32_TOLERANCE);
+    out->advice = advise(verification, &out->divergence, suspect.graph && om_has_narrow_numbers(suspect.graph));
     return OM_OK;
 }
 

@@ -6,6 +6,7 @@
 #include "api/model.h"
 #include "api/reference.h"
 #include "api/run/sample.h"
+#include "api/verify/tolerance.h"
 
 typedef struct om_verification {
     om_job *job;
@@ -13,7 +14,8 @@ typedef struct om_verification {
     om_signature signature; /* the ONNX model's */
     om_model *subject;      /* the same model on onemil, or the converted file */
     om_reference *reference;
-    double tolerance;
+    om_losses losses;
+    double tolerance; /* the widest that any output was given */
 } om_verification;
 
 /* One sample on both sides. */
@@ -21,6 +23,7 @@ typedef struct om_attempt {
     const om_tensor *inputs;         /* as the ONNX model takes them */
     const om_tensor *subject_inputs; /* as the subject does */
     const om_tensor *want;
+    om_allowance *allowances; /* by output */
 } om_attempt;
 
 /* The converted file's program for these inputs, which the job owns; without a graph if it cannot be raised. */

@@ -3,7 +3,6 @@
 #define OM_API_VERIFY_TRACE_H
 
 #include "api/reference.h"
-#include "api/verify/tolerance.h"
 #include "base/compare.h"
 #include "exec/exec.h"
 

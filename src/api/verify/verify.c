@@ -7,35 +7,15 @@
 #include "api/verify/tolerance.h"
 #include "base/compare.h"
 
-/* A quantised activation jumps a whole step where the two sides round differently. */
-static double tolerance_of_model(const om_onnx_model *onnx)
+static om_status find_losses(om_verification *verification, const om_attempt *attempt, om_error *error)
 {
-    for (int i = 0; i < onnx->graph.n_nodes; i++) {
-        const char *type = onnx->graph.nodes[i].op_type;
-        if (strstr(type, "Quantize") || strstr(type, "QLinear"))
-            return OM_INT8_TOLERANCE;
-    }
-    for (int i = 0; i < onnx->values.count; i++)
-        if (om_onnx_dtype(onnx->values.at[i].elem_type) == OM_F16)
-            return OM_FP16_TOLERANCE;
-    return OM_FP32_TOLERANCE;
-}
-
-static om_status choose_tolerance(om_verification *verification, const om_attempt *attempt, om_error *error)
-{
-    const om_config *config = verification->job->config;
-    verification->tolerance = config->tolerance;
-    if (verification->tolerance > 0)
-        return OM_OK;
-    verification->tolerance =
-        fmax(tolerance_of_model(verification->onnx), config->options.half_precision ? OM_FP16_TOLERANCE : 0);
+    om_job *job = verification->job;
     om_graph *converted = NULL;
     const om_tensor *features;
-    if (verification->job->other)
-        OM_TRY(om_raise_converted(verification->job, attempt->subject_inputs, &converted, &features, error));
-    if (converted)
-        verification->tolerance = fmax(verification->tolerance, om_tolerance_of(converted));
-    return OM_OK;
+    if (job->other && !(job->config->tolerance > 0))
+        OM_TRY(om_raise_converted(job, attempt->subject_inputs, &converted, &features, error));
+    return om_losses_init(job, verification->onnx, converted, verification->subject->split, &verification->losses,
+                          error);
 }
 
 /* Another converter's file may have other names, and then the order decides. */
@@ -102,13 +82,25 @@ static om_status ask_reference(om_verification *verification, om_attempt *attemp
     return om_reference_run(verification->reference, attempt->inputs, want, error);
 }
 
-static bool report_output(om_verification *verification, const char *name, const om_tensor *got, const om_tensor *want)
+static void report_errors(om_text *text, const om_difference *difference, const om_allowance *allowance)
+{
+    om_text_printf(text, "largest error %.3g, relative %.3g, SNR %.1f dB", difference->largest, difference->relative,
+                   difference->snr);
+    if (allowance->relative > allowance->plain)
+        om_text_printf(text, "; quantisation explains %.3g and %.1f dB", allowance->relative,
+                       -20 * log10(allowance->noise));
+    om_text_puts(text, "\n");
+}
+
+static bool report_output(om_verification *verification, const char *name, const om_tensor *got, const om_tensor *want,
+                          const om_allowance *allowance)
 {
     om_text *text = &verification->job->text, *json = &verification->job->json;
     om_difference difference = om_compare(got, want, OM_COMPARE_OUTPUTS);
     /* Core ML has no scalars, and another converter's file does not say that it once had one. */
     bool shaped = om_same_shape(&got->type, &want->type) || (difference.comparable && !want->type.rank);
-    bool passed = shaped && difference.relative <= verification->tolerance;
+    bool passed = shaped && om_is_allowed(allowance, &difference);
+    verification->tolerance = fmax(verification->tolerance, allowance->relative);
     om_text_printf(text, "  %-9s ", passed ? "ok" : "DIFFERENT");
     om_say(text, "", name, " ");
     om_text_printf(text, "%s: ", om_type_spell(&got->type).text);
@@ -117,14 +109,14 @@ static bool report_output(om_verification *verification, const char *name, const
     else if (difference.largest == 0)
         om_text_puts(text, "equal\n");
     else
-        om_text_printf(text, "largest error %.3g, relative %.3g, SNR %.1f dB\n", difference.largest,
-                       difference.relative, difference.snr);
+        report_errors(text, &difference, allowance);
     om_emit_open(json, NULL, '{');
     om_emit_string(json, "name", name);
     om_emit_type(json, &got->type);
     om_emit_bool(json, "passed", passed);
     om_emit_real(json, "largest_error", difference.largest);
     om_emit_real(json, "relative_error", difference.relative);
+    om_emit_real(json, "tolerance", allowance->relative);
     om_emit_real(json, "snr_db", difference.snr);
     om_emit_close(json, '}');
     return passed;
@@ -150,7 +142,8 @@ static int report_sample(om_verification *verification, const om_sample *sample,
     om_emit_open(&job->json, "outputs", '[');
     for (int i = 0; i < ours.count; i++) {
         int at = counterpart(verification->subject->signature.outputs, &ours.at[i], i);
-        if (!report_output(verification, ours.at[i].name, &got[at], &attempt->want[i]) && wrong < 0)
+        if (!report_output(verification, ours.at[i].name, &got[at], &attempt->want[i], &attempt->allowances[i]) &&
+            wrong < 0)
             wrong = i;
     }
     om_emit_close(&job->json, ']');
@@ -227,7 +220,8 @@ static om_status verify(om_job *job, om_error *error)
             OM_TRY(ask_reference(&verification, &attempt, error));
         OM_TRY(om_job_run_model(job, verification.subject, attempt.subject_inputs, &got, error));
         if (i == 0)
-            OM_TRY(choose_tolerance(&verification, &attempt, error));
+            OM_TRY(find_losses(&verification, &attempt, error));
+        OM_TRY(om_allowances_for(&verification.losses, attempt.inputs, &attempt.allowances, error));
         int output = report_sample(&verification, &samples.at[i], &attempt, got);
         if (wrong < 0) {
             wrong = output;
@@ -241,8 +235,11 @@ static om_status verify(om_job *job, om_error *error)
     om_emit_close(&job->json, '}');
     if (wrong < 0)
         return OM_OK;
-    return om_error_set(error, OM_DIFFERENT, "output '%s' differs from the reference by more than the tolerance of %g",
-                        verification.signature.outputs.at[wrong].name, verification.tolerance);
+    const om_allowance *allowance = &failure.allowances[wrong];
+    return om_error_set(error, OM_DIFFERENT,
+                        "output '%s' differs from the reference by more than the tolerance of %g%s",
+                        verification.signature.outputs.at[wrong].name, allowance->plain,
+                        allowance->relative > allowance->plain ? " and what quantisation explains" : "");
 }
 
 om_status om_verify(const char *model, const char *converted, const om_config *config, om_result **out, om_error *error)
