@@ -194,8 +194,9 @@ static void report_verdict(om_verification *verification, bool passed)
 {
     om_job *job = verification->job;
     const char *engine = om_engine_name(om_model_engine(verification->subject));
-    om_text_printf(&job->text, "%s on engine %s, with a relative tolerance of %g\n", passed ? "Passed" : "Failed",
-                   engine, verification->tolerance);
+    double plain = verification->losses.tracer.tolerance;
+    om_text_printf(&job->text, "%s on engine %s, with a relative tolerance of %g%s\n", passed ? "Passed" : "Failed",
+                   engine, plain, verification->tolerance > plain ? " and what quantisation explains" : "");
     om_emit_string(&job->json, "engine", engine);
     om_emit_real(&job->json, "tolerance", verification->tolerance);
     om_emit_bool(&job->json, "passed", passed);
