@@ -129,7 +129,7 @@ static om_value nudge(om_pass *p, om_value op)
 
 static om_status measure_losses(experiment *e, om_error *error)
 {
-    static om_rule *const rules[] = {nudge, NULL};
+    static const om_named_rule rules[] = {{"nudge_roundings", nudge}, {0}};
     static const double nudges[] = {1, -1, 2, -2};
     const om_losses *losses = e->losses;
     om_graph *g = e->fed.graph;

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "base/memo.h"
+#include "ir/print.h"
 #include "passes/precision/weights.h"
 
 static om_value materialise_once(om_graph *g, om_value value)
@@ -43,6 +44,6 @@ static om_value compress_operand(om_pass *p, om_value op, om_value *in)
 void om_compress_weights(om_graph *g)
 {
     const bool *weights = om_find_weights(g);
-    if (weights)
-        om_translate(g, compress_operand, weights);
+    if (weights && om_translate(g, compress_operand, weights))
+        om_graph_dump(g, "compress_weights");
 }

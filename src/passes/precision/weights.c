@@ -100,6 +100,8 @@ static unsigned uses_of_operand(om_graph *g, om_value op, int index, const facts
         return FEEDS_LAYER;
     if (joins(op, index, all))
         onward = (onward & ~(unsigned)FEEDS_LAYER) | JOINS;
+    if (op->kind == OM_SIGN || (om_op_defs[op->kind].half & OM_HALF_MAGNIFIES))
+        onward |= NEEDS_EXACT;
     switch (op->kind) {
     case OM_LOG:
     case OM_SQRT:
@@ -110,14 +112,6 @@ static unsigned uses_of_operand(om_graph *g, om_value op, int index, const facts
         return om_is_splat(g, op->in[1], &exponent) && exponent >= 1 ? onward : onward | NEEDS_SMALL;
     case OM_REAL_DIV:
         return index == 1 ? onward | NEEDS_SMALL : onward;
-    case OM_FLOOR:
-    case OM_CEIL:
-    case OM_ROUND:
-    case OM_SIGN:
-    case OM_FLOOR_DIV:
-    case OM_SIN:
-    case OM_TAN:
-        return onward | NEEDS_EXACT;
     case OM_EXP:
     case OM_SIGMOID: /* these undo a logarithm */
         return onward & ~(unsigned)NEEDS_SMALL;
