@@ -1,6 +1,8 @@
 # The test suite: plain, under AddressSanitizer and UndefinedBehaviorSanitizer, and under ThreadSanitizer.
 .PHONY: test-programs test test-coreml test-sanitized test-threads
-CHECKS += test test-sanitized test-threads
+# The optimised build runs the suite through the stand-in for Core ML, and the sanitized one on the simulator. The
+# stand-in computes with the simulator, so a third run, of `test`, would reach no more code.
+CHECKS += test-coreml test-sanitized test-threads
 CHECK_NEEDS += test
 
 PYTEST = -m pytest -q -n auto --dist worksteal -p no:cacheprovider $(PYTEST_OPTIONS)
@@ -10,11 +12,10 @@ THREAD_TESTS := $(basename $(notdir $(shell grep -lE 'pthread_create|om_pool_' /
 test-programs: all
 	$(CMAKE) --build $(BUILD)
 
-test: $(call needs,test) test-programs
+test test-coreml: $(call needs,test) test-programs
 	$(PY) $(PYTEST)
 
-test-coreml:
-	$(MAKE) test ENGINE=coreml
+test-coreml: ENGINE = coreml
 
 # Python is not built with the sanitizer, so its run-time library is preloaded, followed by the C++ library whose
 # exceptions it must intercept. Python leaks by design; the C programs that the tests start are checked for leaks.
