@@ -21,25 +21,15 @@ static void print_introduction(void)
            "<!-- `make operators` writes this page from the table in src/lower. -->\n\n"
            "onemil takes %d operators of the default domain and %d of `com.microsoft`, in both of Core ML's formats.\n",
            count_lowered(true), count_lowered(false));
-    printf("Each is taken with all its attributes and for every valid shape, from the opset shown to opset %d, unless\n"
-           "its row says otherwise. `Constant` nodes and local functions are resolved as the model is read.\n\n"
-           "These limits hold for every operator:\n\n"
-           "- A node with an input, output or attribute that onemil does not know stays on the CPU, and `explain` "
-           "names it.\n"
-           "- Tensors have rank %d at most, and hold bool, integers, float16 or float32. float64 is taken only in\n"
-           "  arithmetic on constants and shapes.\n"
-           "- An integer constant beyond %d may be a bound or a side of a comparison, and may take part in shape\n"
-           "  arithmetic. Any other node that computes with one stays on the CPU.\n"
-           "- Loops and sequences unroll to %d nodes at most.\n"
-           "- The inputs under *Known*, counted from 0, must be known when a variant is compiled.\n"
-           "  [Partitions](partitions.md) says what happens when they are not.\n",
-           OM_NEWEST_OPSET, OM_MAX_RANK, OM_MAX_EXACT_INTEGER, OM_MAX_UNROLLED);
-    printf("\nAnd these in a [NeuralNetwork](neural-network.md):\n\n"
-           "- Values have no dtype. A cast to float16 does not round, except at an output.\n"
-           "- Where an integer may pass %d, the model must keep to Core ML's CPU.\n"
-           "- 3-D convolutions and pools, `CumSum`, `TopK` and linear `Resize` may need iOS 14 or macOS 11.\n"
-           "- The weights must fit in one file of 2 GiB.\n",
-           OM_MAX_HALF_INTEGER);
+    printf(
+        "Each is taken with all its attributes and for every valid shape, from the opset shown to opset %d, unless\n"
+        "its row says otherwise. `Constant` nodes and local functions are resolved as the model is read.\n\n"
+        "A node with an input, output or attribute that onemil does not know stays on the CPU, and `explain` names "
+        "it.\n"
+        "The inputs under *Known*, counted from 0, must be known when a variant is compiled;\n"
+        "[Partitions](partitions.md) says what happens when they are not. [Limits](limits.md) has the bounds on types\n"
+        "and sizes that hold for every operator.\n",
+        OM_NEWEST_OPSET);
 }
 
 static void print_name(const om_onnx_op *row)
