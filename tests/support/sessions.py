@@ -48,7 +48,7 @@ def assert_right(model, *feeds, want=None, tolerance=None, check_packages=False,
     __tracebackhide__ = True
     assert feeds, "give at least one feed"
     reference = cpu_session(model) if want is None else None
-    with tempfile.TemporaryDirectory(prefix="onemil-") as cache:
+    with tempfile.TemporaryDirectory(prefix="onemil-", ignore_cleanup_errors=True) as cache:  # a load may be under way
         options = {"ModelCacheDirectory": cache} | options
         placed = place(model, options, optimise)
         for n, feed in enumerate(feeds):

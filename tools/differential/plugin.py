@@ -72,7 +72,7 @@ def plugin_answers(graph: Graph, options: Options) -> Answers:
     level, rounds = LEVELS[options.pop("Optimiser", "none")], 2 if options.get("Strict") == "0" else 1
     if sizes := [entry for entry in options.pop("Dims", "").split(";") if entry.split("=")[0] in graph.named_sizes]:
         options["Dims"] = ";".join(sizes)  # A graph that is being shrunk loses names.
-    with tempfile.TemporaryDirectory(prefix="onemil-") as cache:
+    with tempfile.TemporaryDirectory(prefix="onemil-", ignore_cleanup_errors=True) as cache:  # a load may be under way
         report = Path(cache, "report.json")
         if rounds > 1 and not any(map(makes_integers_from_floats, graph.steps)):
             options["ReportFile"] = str(report)
