@@ -241,6 +241,15 @@ om_value om_simplify_same_count(om_graph *g, const om_op *op)
     return om_count(op) == om_count(op->in[0]) ? om_reshape(g, op->in[0], om_shape(op)) : NULL;
 }
 
+/* The padding of an empty image still has results. */
+om_value om_simplify_conv(om_graph *g, const om_op *op)
+{
+    if (om_count(op->in[0]))
+        return NULL;
+    om_value bias = op->n_in > 2 ? om_per_channel(g, op->in[2], om_rank(op)) : om_scalar(g, op->type.dtype, 0);
+    return om_broadcast(g, bias, om_shape(op));
+}
+
 om_value om_simplify_attention(om_graph *g, const om_op *op)
 {
     return om_count(op->in[2]) ? NULL : om_fill(g, op->type.dtype, om_shape(op), 0);

@@ -12,6 +12,11 @@ def assert_as_specified(example):
     assert_whole(*example, want=ReferenceEvaluator(example.model).run(None, example.feed))
 
 
+@pytest.mark.parametrize("bias", [None, const(np.float32([2.5, -3]))])
+def test_a_convolution_of_nothing_but_padding(bias):
+    assert_whole(*op("Conv", random(1, 4, 3, 0), random(2, 4, 1, 1), bias, pads=[0, 1, 0, 0]))
+
+
 @pytest.mark.parametrize(
     ("image", "weight", "attributes"),
     [
