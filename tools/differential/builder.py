@@ -309,8 +309,9 @@ class Builder:
         given = {key: value for key, value in attributes.items() if value is not None and value != []}
         node = helper.make_node(op_type, [t.name if t else "" for t in operands], names, **given)
         results = self.evaluate(node, reads, kind, private)
-        if op_type.startswith("Reduce") and results[0].dtype == "int32" and not results[0].lies_within(*INSIDE_INT32):
-            raise Rejected  # ONNX does not define an overflow. The CPU provider saturates, and onnx.reference wraps.
+        via_float64 = op_type.startswith(("Reduce", "Pow")) and results[0].dtype == "int32"
+        if via_float64 and not results[0].lies_within(*INSIDE_INT32):
+            raise Rejected  # ONNX does not define an overflow. The CPU provider gives a limit; onnx.reference wraps.
         dtypes = {t.dtype for t in (*reads, *results)}
         may_wrap = op_type in ("Sub", "Mod", "Cast", "CastLike") and bool(dtypes & {"uint32", "uint64"})
         splits = splits or may_wrap or "float64" in dtypes or any(t.rank > MAX_RANK for t in reads)

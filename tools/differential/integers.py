@@ -60,9 +60,6 @@ def power(b: Builder) -> None:
         dtype = b.choice(*WIDE)
         base = b.leaf(b.between(2, 3), dtype)
         exponent = b.drawn(b.shape(0, 2), dtype, lambda sizes, call: b.noise.integers(0, 4 + call % 2 * 30, sizes))
-    largest = max(np.max(np.abs(x.astype(float)) ** y, initial=0) for x, y in zip(base.values, exponent.values))
-    if largest > np.iinfo(base.dtype).max:  # The CPU provider casts a float64, which is then undefined.
-        raise Rejected
     bring_back(b, b.add("Pow", base, exponent))
 
 
