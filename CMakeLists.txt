@@ -21,6 +21,10 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS src/cli/*.c)
 list(REMOVE_ITEM library_sources ${command_sources})
 onemil_set_source_flags(${library_sources})
+if(APPLE) # The C compiler takes it for Objective-C by its name.
+    list(APPEND library_sources src/runtime/apple/catch.m)
+    list(APPEND ONEMIL_SYSTEM_LIBRARIES objc)
+endif()
 
 # Both libraries are made from one set of objects.
 add_library(onemil_objects OBJECT ${library_sources})

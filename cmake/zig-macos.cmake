@@ -13,6 +13,7 @@ set(ONEMIL_MORE_AVX512_FLAGS -mevex512) # which clang implies and zig does not
 set(CMAKE_C_ARCHIVE_CREATE "\"${ONEMIL_ZIG}\" ar --format=darwin rcs <TARGET> <OBJECTS>")
 set(CMAKE_C_ARCHIVE_FINISH "")
 set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)
+link_directories(${CMAKE_CURRENT_LIST_DIR}/macos-stubs)
 # The libraries are linked with their final names, so that Apple's install_name_tool is never needed.
 set(CMAKE_BUILD_WITH_INSTALL_NAME_DIR ON)
 set(CMAKE_INSTALL_NAME_TOOL false)

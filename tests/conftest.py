@@ -16,6 +16,7 @@ build = Path(os.environ.get("ONEMIL_BUILD") or Path(__file__).parents[1] / "buil
 if not (build / "python/onemil").is_dir():
     raise pytest.UsageError(f"{build} holds no build: run `make`, or set ONEMIL_BUILD")
 os.environ["ONEMIL_BUILD"] = str(build)
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.path.insert(0, str(build / "python"))
 pytest.register_assert_rewrite("support")
 tempfile.gettempdir()  # Python keeps its first answer, so ask before a test points TMPDIR at a folder that will go.

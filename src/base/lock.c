@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -58,6 +59,14 @@ void om_unlock(int *lock)
     flock(*lock, LOCK_UN);
     close(*lock);
     *lock = -1;
+}
+
+/* A new descriptor is the lowest that is free, so its number tells how many are in use. */
+void om_unlock_if_descriptors_are_scarce(int *lock)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)*lock >= limit.rlim_cur / 4)
+        om_unlock(lock);
 }
 
 bool om_remove_unless_locked(const char *path)

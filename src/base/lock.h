@@ -15,6 +15,9 @@ int om_lock_exclusive(const char *path);
 int om_lock_for_update(const char *path);
 /* Takes -1, and leaves it behind. */
 void om_unlock(int *lock);
+/* For a lock that is held for long and only spares work. macOS allows a process 256 descriptors, so such locks keep to
+ * the first quarter of them. */
+void om_unlock_if_descriptors_are_scarce(int *lock);
 
 /* Removes `path` unless someone has it locked. */
 bool om_remove_unless_locked(const char *path);

@@ -1,5 +1,7 @@
 /* The `onemil` command: a job of onemil.h for each verb. Results go to stdout, and all else to stderr. */
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/stage.h"
 #include "cli/arguments.h"
@@ -35,7 +37,20 @@ static om_status write_page(const char *path, const char *page, om_error *error)
     return om_publish_file(path, page, strlen(page), error);
 }
 
-static om_status perform(const om_arguments *arguments, const om_config *config, om_terminal *terminal, om_error *error)
+/* Core ML prints diagnostics on standard output, from any thread and at any time. So results get a descriptor of their
+ * own, and standard output becomes standard error. */
+static om_status set_results_apart(FILE **results, om_error *error)
+{
+    FILE *own = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "w");
+    if (!own)
+        return om_error_errno(error, "write to", "stdout");
+    *results = own;
+    (void)dup2(STDERR_FILENO, STDOUT_FILENO);
+    return OM_OK;
+}
+
+static om_status perform(const om_arguments *arguments, const om_config *config, om_terminal *terminal, FILE *results,
+                         om_error *error)
 {
     om_result *result = NULL;
     om_status status = do_job(arguments, config, &result, error);
@@ -43,17 +58,17 @@ static om_status perform(const om_arguments *arguments, const om_config *config,
     if (status == OM_OK && arguments->html)
         status = write_page(arguments->html, om_result_html(result), error);
     if (result && arguments->json)
-        puts(om_result_json(result));
+        fprintf(results, "%s\n", om_result_json(result));
     else if (status == OM_UNSUPPORTED)
         fputs(om_result_text(result), stderr);
     else if (!arguments->quiet)
-        fputs(om_result_text(result), stdout);
+        fputs(om_result_text(result), results);
     om_result_destroy(result);
     return status;
 }
 
 static om_status obey(int argc, char **argv, om_config *config, om_arguments *arguments, om_terminal *terminal,
-                      om_error *error)
+                      FILE **results, om_error *error)
 {
     OM_TRY(om_parse_arguments(argc, argv, config, arguments, error));
     if (arguments->version) {
@@ -65,7 +80,8 @@ static om_status obey(int argc, char **argv, om_config *config, om_arguments *ar
         return om_error_set(error, OM_BAD_OPTION, "name a command");
     } else {
         om_terminal_attach(terminal, config, arguments->quiet);
-        return perform(arguments, config, terminal, error);
+        OM_TRY(set_results_apart(results, error));
+        return perform(arguments, config, terminal, *results, error);
     }
     return OM_OK;
 }
@@ -75,12 +91,13 @@ int main(int argc, char **argv)
     om_config *config = NULL;
     om_arguments arguments = {.verb = OM_NO_VERB};
     om_terminal terminal = {0};
+    FILE *results = stdout;
     om_error error;
     om_status status = om_config_create(&config, &error);
     if (status == OM_OK)
-        status = obey(argc, argv, config, &arguments, &terminal, &error);
+        status = obey(argc, argv, config, &arguments, &terminal, &results, &error);
     om_config_destroy(config);
-    if ((fflush(stdout) != 0 || ferror(stdout)) && status == OM_OK)
+    if ((fflush(results) != 0 || ferror(results)) && status == OM_OK)
         status = om_error_errno(&error, "write to", "stdout");
     if (status != OM_OK)
         om_terminal_say(&terminal, "error", error.message);

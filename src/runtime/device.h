@@ -1,6 +1,6 @@
 /* The bridge to Apple's Core ML, implemented in apple/. It holds no policy: caching, retries and the lock around
- * predictions are its callers'. Any thread may call it, with no autorelease pool of its own.
- * What Core ML refuses is OM_DEVICE_ERROR, with Core ML's own words. */
+ * each model are its callers'. Any thread may call it, with no autorelease pool of its own.
+ * What Core ML refuses or throws is OM_DEVICE_ERROR, with Core ML's own words. */
 #ifndef OM_RUNTIME_DEVICE_H
 #define OM_RUNTIME_DEVICE_H
 
@@ -23,11 +23,15 @@ const om_system *om_device_system(const om_device *device);
 /* Compiles a .mlpackage or .mlmodel into the new .mlmodelc folder `compiled`, leaving nothing elsewhere. */
 om_status om_device_compile(om_device *device, const char *source, const char *compiled, om_error *error);
 
+/* How often a flexible model is told that its shapes change. Ignored where the system is too old for it. */
+typedef enum { OM_RESHAPES_UNSAID, OM_RESHAPES_FREQUENT, OM_RESHAPES_INFREQUENT } om_reshape_hint;
+
 typedef struct om_device_options {
     om_compute_units compute_units;
     bool fast_prediction; /* ignored where the system is too old for it */
     bool low_precision_accumulation;
     const char *function; /* of a multifunction package; NULL for its default */
+    om_reshape_hint reshapes;
 } om_device_options;
 
 typedef struct om_device_model om_device_model;
@@ -44,7 +48,7 @@ typedef struct om_binding {
     om_feature_kind kind; /* an array or an image */
 } om_binding;
 
-/* One thread at a time. Core ML keeps no pointer into the buffers afterwards.
+/* One thread at a time for each model. Core ML keeps no pointer into the buffers afterwards.
  * An output with data is filled, converted to its dtype; it is an error if Core ML returns another element count.
  * An output whose data is NULL gets Core ML's type and memory from om_tensor_alloc, which the caller frees even if
  * the call fails. */

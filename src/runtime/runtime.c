@@ -9,11 +9,6 @@
 #define SYSTEM_HAS_CORE_ML false
 #endif
 
-/* The library's only global state. Core ML's CPU backend has corrupted memory when two predictions ran at once, even on
- * different models. */
-static pthread_mutex_t prediction_lock;
-static om_owner prediction_lock_owner;
-
 static om_status choose_engine(om_runtime *runtime, om_error *error)
 {
     om_engine asked = runtime->options.engine;
@@ -118,22 +113,6 @@ om_device_options om_runtime_device_options(const om_runtime *runtime)
     const om_options *options = &runtime->options;
     return (om_device_options){options->compute_units, options->fast_prediction, options->low_precision_accumulation,
                                NULL};
-}
-
-static om_status init_prediction_lock(void *context, om_error *error)
-{
-    (void)context;
-    return pthread_mutex_init(&prediction_lock, NULL) == 0 ? OM_OK : om_no_memory(error);
-}
-
-om_status om_predict_in_turn(om_device_model *model, const om_binding *inputs, int n_inputs, om_binding *outputs,
-                             int n_outputs, om_error *error)
-{
-    OM_TRY(om_take_over(&prediction_lock_owner, getpid(), init_prediction_lock, NULL, error));
-    pthread_mutex_lock(&prediction_lock);
-    om_status status = om_device_predict(model, inputs, n_inputs, outputs, n_outputs, error);
-    pthread_mutex_unlock(&prediction_lock);
-    return status;
 }
 
 static om_status allocate_tensor(void *context, int index, const om_type *type, void **data, om_error *error)

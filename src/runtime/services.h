@@ -37,10 +37,6 @@ om_status om_runtime_executable(om_runtime *runtime, om_graph *g, bool refuse_de
 
 om_device_options om_runtime_device_options(const om_runtime *runtime);
 
-/* om_device_predict, one at a time in the whole process. */
-om_status om_predict_in_turn(om_device_model *model, const om_binding *inputs, int n_inputs, om_binding *outputs,
-                             int n_outputs, om_error *error);
-
 /* Frees the data of each tensor, and the array. Takes NULL. */
 void om_tensors_free(om_tensor *tensors, int count);
 

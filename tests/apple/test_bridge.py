@@ -83,11 +83,45 @@ def test_compute_units_reach_core_ml(standin, units):
 def test_each_system_is_asked_only_for_what_it_has(standin, watch, macos, model_format, target, fast, plan):
     standin.pose(macos)
     options = {"SpecializationStrategy": "FastPrediction", "AllowLowPrecisionAccumulationOnGPU": 1}
-    run = watch(LAYER.model, Strict=1, ProfileComputePlan=1, **options).check(*feeds(2))
+    run = watch(LAYER.model, Strict=1, ProfileComputePlan=1, MLComputeUnits="CPUOnly", **options).check(*feeds(2))
     assert (run.partition["format"], run.partition.get("target")) == (model_format, target)
     assert standin.count("fast prediction", "low precision") == [fast, 1]
     assert bool(run.variant.get("plan")) == plan
     assert any("from macOS 14.4" in warning for warning in watch.warnings()) != plan
+
+
+@pytest.mark.parametrize(
+    ("macos", "options", "hints"),
+    [
+        ("15.0", {"Dims": "n=1:9", "Precision": "fp16"}, [1, 0]),
+        ("14.4", {"Dims": "n=1:9", "Precision": "fp16", "MLComputeUnits": "CPUAndNeuralEngine"}, [1, 0]),
+        ("15.0", {"Dims": "n=1:9", "Precision": "fp16", "MLComputeUnits": "CPUAndGPU"}, [0, 1]),
+        ("15.0", {"Dims": "n=1:9"}, [0, 1]),
+        ("15.0", {"Dims": "n=3", "Precision": "fp16"}, [0, 0]),
+        ("14.0", {"Dims": "n=1:9", "Precision": "fp16"}, [0, 0]),
+    ],
+)
+def test_a_flexible_program_is_told_how_often_it_reshapes(standin, watch, macos, options, hints):
+    standin.pose(macos)
+    model = parse("(float[n,8] x) => (float[n,21] y) { y = MatMul(x, w) }", w=random(8, 21))
+    watch(model, Strict=1, **options).session.run(None, {"x": random(3, 8)})
+    assert standin.count("load", "infrequent reshapes", "frequent reshapes") == [1, *hints]
+
+
+def test_a_network_is_held_to_float32_only_on_the_cpu(standin):
+    example = op("Sin", 10 * random(64))
+    assert_whole(*example, Engine="coreml", ModelFormat="NeuralNetwork")
+    assert standin.count("load", "load CPUOnly") == [1, 1]
+    with pytest.raises(AssertionError, match="feed 0"):
+        assert_whole(*example, Engine="coreml", ModelFormat="NeuralNetwork", MLComputeUnits="ALL")
+
+
+@pytest.mark.parametrize("verb", ["bench", "explain", "verify"])
+def test_what_core_ml_prints_stays_out_of_the_results(standin, tmp_path, verb):
+    onnx.save(LAYER.model, tmp_path / "model.onnx")
+    standin.pose(print="compile,load,predict")
+    done = run_command(verb, tmp_path / "model.onnx", "--engine", "coreml", "--json")
+    assert json.loads(done.stdout) and "E5RT" in done.stderr
 
 
 def test_frameworks_may_be_older_than_the_kernel(standin, watch):
@@ -127,7 +161,10 @@ def test_auto_is_core_ml_only_on_apples_systems(watch):
     [
         ({}, [("conv", "NeuralEngine", 0.5), ("relu", "GPU", 0.5)]),
         ({"MLComputeUnits": "CPUOnly"}, [("conv", "CPU", 0.5), ("relu", "CPU", 0.5)]),
-        ({"ModelFormat": "NeuralNetwork"}, [("convolution", "NeuralEngine", 0), ("other", "GPU", 0)]),
+        (
+            {"ModelFormat": "NeuralNetwork", "MLComputeUnits": "ALL"},
+            [("convolution", "NeuralEngine", 0), ("other", "GPU", 0)],
+        ),
     ],
 )
 def test_the_compute_plan_is_logged_and_reported(standin, watch, options, plan):

@@ -130,7 +130,9 @@ def test_outputs_take_every_route_at_once():
 
 def test_a_neural_network_with_token_ids_keeps_to_the_cpu(watch):
     model = parse("(int64[n] ids) => (float[n,2] y) { y = Gather(table, ids) }", table=random(3000, 2))
-    run = watch(model, ModelFormat="NeuralNetwork", Strict=1).check(*({"ids": np.full(n, 2049)} for n in (1, 2)))
+    run = watch(model, ModelFormat="NeuralNetwork", MLComputeUnits="ALL", Strict=1).check(
+        *({"ids": np.full(n, 2049)} for n in (1, 2))
+    )
     assert [variant["compute_units"] for variant in run.partition["variants"]] == ["CPUOnly"] * 2
     (warning,) = watch.warnings()
     assert "2048" in warning
@@ -140,7 +142,7 @@ def test_a_neural_network_with_token_ids_keeps_to_the_cpu(watch):
 
 def test_a_neural_network_with_a_mask_may_use_every_device(watch):
     model, feed = graph("y = Where(mask, x, zero)", mask=random(3, dtype=bool), x=random(3), zero=const(0.0))
-    assert watch(model, ModelFormat="NeuralNetwork").check(feed).variant["compute_units"] == "ALL"
+    assert watch(model, ModelFormat="NeuralNetwork", MLComputeUnits="ALL").check(feed).variant["compute_units"] == "ALL"
     assert not watch.warnings()
 
 

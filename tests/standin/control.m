@@ -136,10 +136,14 @@ BOOL standin_step(NSString *step, NSInteger units, NSError **error)
 {
     standin_note(step);
     standin_note([NSString stringWithFormat:@"%@ %@", step, standin_units_name(units)]);
+    if (standin_fault(@"print", step, units))
+        printf("E5RT encountered the stand-in\n");
     while (standin_fault(@"hold", step, units))
         usleep(1000);
     if (standin_fault(@"die", step, units))
         raise(SIGKILL);
+    if (standin_fault(@"raise", step, units))
+        [NSException raise:NSGenericException format:@"told to raise at %@", step];
     if (!standin_fault(@"refuse", step, units))
         return YES;
     standin_fail(error, [@"told to refuse to " stringByAppendingString:step]);
@@ -166,6 +170,7 @@ static BOOL is_published(SEL selector)
                  {"getMutableBytesWithHandler:", 1203},
                  {"availableComputeDevices", 1400},
                  {"setOptimizationHints:", 1404},
+                 {"setReshapeFrequency:", 1404},
                  {"loadContentsOfURL:configuration:completionHandler:", 1404},
                  {"setFunctionName:", 1500},
                  {"setSpecializationStrategy:", 1500}};

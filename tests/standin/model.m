@@ -55,11 +55,24 @@ static NSString *objection(NSString *path)
     return error.status == OM_OK ? nil : text(error.message);
 }
 
+/* A copy with each element rounded to float16. */
+static om_tensor in_half(om_tensor tensor)
+{
+    size_t count = (size_t)om_type_count(&tensor.type);
+    void *halves = [[NSMutableData dataWithLength:count * 2] mutableBytes];
+    om_convert_elements(OM_F16, halves, tensor.type.dtype, tensor.data, count);
+    tensor.data = [[NSMutableData dataWithLength:om_type_bytes(&tensor.type)] mutableBytes];
+    om_convert_elements(tensor.type.dtype, tensor.data, OM_F16, halves, count);
+    return tensor;
+}
+
 @interface MLModel : StandinObject {
     om_runtime *runtime;
     om_file_runner *runner;
     const om_interface *interface;
     NSInteger units;
+    BOOL inHalf; /* a NeuralNetwork off the CPU, whose inputs and results are rounded */
+    int running;
     long predictions;
     MLDictionaryFeatureProvider *lateInputs; /* those of the last prediction, */
     NSArray *lateData;                       /* and what they then held */
@@ -118,12 +131,15 @@ static NSString *objection(NSString *path)
         return nil;
     if (configuration->strategy == 1)
         standin_note(@"fast prediction");
+    if (configuration->reshapes)
+        standin_note(configuration->reshapes);
     if (configuration->lowPrecision)
         standin_note(@"low precision");
     if (configuration->function)
         standin_note([@"function " stringByAppendingString:configuration->function]);
     MLModel *model = [[self new] autorelease];
     model->units = configuration->units;
+    model->inHalf = model->units != UNITS_CPU && [standin_model_in(url) hasSuffix:@".mlmodel"];
     om_error cause = {0};
     BOOL opened = [model open:standin_model_in(url) function:configuration->function error:&cause] == OM_OK;
     return opened ? model : standin_fail(error, text(cause.message));
@@ -194,6 +210,11 @@ static NSString *objection(NSString *path)
     if (standin_fault(@"output", @"wrong", units))
         for (int64_t i = 0; i < count; i++)
             values[i] = 1 - values[i];
+    if (standin_fault(@"output", @"doubled", units))
+        for (int64_t i = 0; i < count; i++)
+            values[i] *= 2;
+    if (inHalf)
+        values = in_half((om_tensor){om_type_make(OM_F64, OM_INTS(count)), values}).data;
     if (standin_fault(@"output", @"nan", units) && count)
         values[count - 1] = NAN;
     if (standin_fault(@"output", @"short", units))
@@ -254,16 +275,14 @@ static NSString *objection(NSString *path)
     return [[[MLDictionaryFeatureProvider alloc] initWithDictionary:values error:error] autorelease];
 }
 
-- (id)predictionFromFeatures:(MLDictionaryFeatureProvider *)features
-                     options:(MLPredictionOptions *)options
-                       error:(NSError **)error
+- (id)predict:(MLDictionaryFeatureProvider *)features options:(MLPredictionOptions *)options error:(NSError **)error
 {
-    static int running;
-    REQUIRE(ATOMIC_ADD(running, 1) == 1, @"two predictions run at once");
     [self dropLateInputs];
     predictions++;
     om_tensor inputs[interface->n_inputs + 1];
     NSArray *data = [self read:features into:inputs];
+    for (int i = 0; data && inHalf && i < interface->n_inputs; i++)
+        inputs[i] = in_half(inputs[i]);
     id results = nil;
     if (!data)
         standin_fail(error, @"an input is missing, or is not what the model describes");
@@ -275,8 +294,19 @@ static NSString *objection(NSString *path)
         lateInputs = [features retain];
         lateData = [data retain];
     }
-    ATOMIC_ADD(running, -1);
     return results;
+}
+
+- (id)predictionFromFeatures:(MLDictionaryFeatureProvider *)features
+                     options:(MLPredictionOptions *)options
+                       error:(NSError **)error
+{
+    REQUIRE(ATOMIC_ADD(running, 1) == 1, @"two predictions of one model run at once");
+    @try {
+        return [self predict:features options:options error:error];
+    } @finally {
+        ATOMIC_ADD(running, -1);
+    }
 }
 
 @end

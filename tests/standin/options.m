@@ -4,10 +4,18 @@
 @interface MLOptimizationHints : StandinObject {
   @public
     NSInteger strategy;
+    NSString *reshapes;
 }
 @end
 
 @implementation MLOptimizationHints
+
+- (void)setReshapeFrequency:(NSInteger)value
+{
+    CHECK_AVAILABLE();
+    REQUIRE(value == 0 || value == 1, @"there is no such frequency");
+    reshapes = value ? @"infrequent reshapes" : @"frequent reshapes";
+}
 
 - (void)setSpecializationStrategy:(NSInteger)value
 {
@@ -42,6 +50,7 @@
 {
     CHECK_AVAILABLE();
     strategy = hints->strategy;
+    reshapes = hints->reshapes;
 }
 
 - (void)setFunctionName:(NSString *)name

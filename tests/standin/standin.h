@@ -1,5 +1,5 @@
 /* A stand-in for Core ML, for tests only: its classes on GNUstep, with the simulator's arithmetic. It shares no
- * declaration with the bridge. A misuse raises an exception, which ends the process as it would on a Mac.
+ * declaration with the bridge. A misuse ends the process, so that the safety net cannot hide it.
  * docs/apple.md lists the settings. */
 #ifndef OM_TESTS_STANDIN_H
 #define OM_TESTS_STANDIN_H
@@ -8,10 +8,12 @@
 
 #include "base/tensor.h"
 
-#define REQUIRE(condition, ...)                                                \
-    do {                                                                       \
-        if (!(condition))                                                      \
-            [NSException raise:NSInvalidArgumentException format:__VA_ARGS__]; \
+#define REQUIRE(condition, ...) \
+    do {                        \
+        if (!(condition)) {     \
+            NSLog(__VA_ARGS__); \
+            abort();            \
+        }                       \
     } while (0)
 
 /* gcc's Objective-C has no _Atomic. */
@@ -27,7 +29,7 @@ void standin_note(NSString *event);
 NSString *standin_units_name(NSInteger units);
 /* Whether the setting `key` lists `word`, and the faults are on these compute units. */
 BOOL standin_fault(NSString *key, NSString *word, NSInteger units);
-/* Counts the step, and holds, kills or refuses it as the settings say. NO if it is refused. */
+/* Counts the step, and does to it what the settings say. NO if it is refused. */
 BOOL standin_step(NSString *step, NSInteger units, NSError **error);
 /* Sets the error and gives nil. */
 id standin_fail(NSError **error, NSString *cause);
@@ -110,6 +112,7 @@ void CVPixelBufferRelease(CVPixelBufferRef image);
 @interface MLModelConfiguration : StandinObject {
   @public
     NSInteger units, strategy;
+    NSString *reshapes; /* a constant, or nil */
     BOOL lowPrecision;
     NSString *function;
 }

@@ -25,7 +25,7 @@ set(CMAKE_OBJC_COMPILER ${CMAKE_C_COMPILER})
 enable_language(OBJC)
 
 file(GLOB standin_sources CONFIGURE_DEPENDS tests/standin/*.m)
-add_library(standin MODULE ${standin_sources})
+add_library(standin MODULE ${standin_sources} src/runtime/apple/catch.m)
 set_target_properties(standin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/standin)
 target_compile_options(standin PRIVATE -std=gnu11 ${objc-flags})
 target_link_libraries(standin PRIVATE onemil_static onemil_flags ${base-libs})

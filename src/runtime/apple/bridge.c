@@ -27,26 +27,26 @@ static int ios_release(const om_objc *objc)
     return ios;
 }
 
-static void describe_system(const om_objc *objc, om_system *system)
+static om_status describe_system(const om_objc *objc, void *context, om_error *error)
 {
-    om_id pool = om_objc_begin(objc);
+    (void)error;
+    om_system *system = context;
     system->ios = ios_release(objc);
-    om_objc_end(objc, pool);
     (void)snprintf(system->build, sizeof system->build, "%s %s %s " ARCHITECTURE,
                    om_objc_fact(objc, "kern.osversion").text, om_objc_fact(objc, "hw.model").text,
                    om_objc_fact(objc, "hw.machine").text);
+    return OM_OK;
 }
 
 om_status om_device_open(om_device **out, om_error *error)
 {
-    om_objc objc;
+    om_device opened;
     *out = NULL;
-    OM_TRY(om_objc_open(&objc, error));
-    om_device *device = *out = malloc(sizeof *device);
-    if (!device)
+    OM_TRY(om_objc_open(&opened.objc, error));
+    OM_TRY(om_objc_perform(&opened.objc, describe_system, &opened.system, error));
+    if (!(*out = malloc(sizeof **out)))
         return om_no_memory(error);
-    device->objc = objc;
-    describe_system(&objc, &device->system);
+    **out = opened;
     return OM_OK;
 }
 
@@ -82,26 +82,30 @@ static om_status copy_source(const om_objc *objc, const char *source, const om_s
 {
     OM_TRY(om_path_format(copy, error, "%s/%s.%s", stage->folder.text, om_path_name(stage->folder.text) + 1,
                           om_is_folder(source) ? "mlpackage" : "mlmodel"));
-    char *target = realpath(source, NULL); /* A link would be copied as a link. */
-    if (!target)
+    om_path target; /* A link would be copied as a link. */
+    if (!realpath(source, target.text))
         return om_error_errno(error, "open", source);
-    om_status status = transfer(objc, target, copy->text, false, error);
-    free(target);
-    return status;
+    return transfer(objc, target.text, copy->text, false, error);
 }
 
-static om_status compile(const om_objc *objc, const char *source, const om_stage *stage, om_error *error)
+typedef struct compilation {
+    const char *source;
+    om_stage stage;
+} compilation;
+
+static om_status compile(const om_objc *objc, void *context, om_error *error)
 {
+    const compilation *c = context;
     om_path copy;
     om_id url = NULL, problem = NULL;
-    OM_TRY(copy_source(objc, source, stage, &copy, error));
+    OM_TRY(copy_source(objc, c->source, &c->stage, &copy, error));
     OM_TRY(om_objc_url(objc, copy.text, &url, error));
     om_id result = OM_SEND_CLASS(objc, MLModel, compile, url, &problem);
     if (!result)
         return om_objc_refusal(objc, problem, "Core ML cannot compile the model", error);
 
     const char *bundle = om_objc_text(objc, OM_SEND(objc, result, path));
-    om_status status = transfer(objc, bundle, stage->path.text, true, error);
+    om_status status = transfer(objc, bundle, c->stage.path.text, true, error);
     (void)om_remove_tree(bundle, NULL);
     om_path temporary_folder;
     if (om_path_parent(bundle, &temporary_folder, NULL) == OM_OK)
@@ -111,25 +115,26 @@ static om_status compile(const om_objc *objc, const char *source, const om_stage
 
 om_status om_device_compile(om_device *device, const char *source, const char *compiled, om_error *error)
 {
-    om_stage stage;
-    OM_TRY(om_stage_begin(&stage, compiled, error));
-    om_id pool = om_objc_begin(&device->objc);
-    om_status status = compile(&device->objc, source, &stage, error);
-    om_objc_end(&device->objc, pool);
+    compilation c = {.source = source};
+    OM_TRY(om_stage_begin(&c.stage, compiled, error));
+    om_status status = om_objc_perform(&device->objc, compile, &c, error);
     if (status == OM_OK)
-        return om_stage_publish(&stage, false, error);
-    om_stage_discard(&stage);
+        return om_stage_publish(&c.stage, false, error);
+    om_stage_discard(&c.stage);
     return status;
 }
 
-static void ask_for_fast_prediction(const om_objc *objc, om_id configuration)
+static void give_hints(const om_objc *objc, const om_device_options *options, om_id configuration)
 {
-    if (!om_objc_can(objc, configuration, OM_SEL_set_hints))
+    static const long frequencies[] = {[OM_RESHAPES_FREQUENT] = OM_MLReshapeFrequencyHintFrequent,
+                                       [OM_RESHAPES_INFREQUENT] = OM_MLReshapeFrequencyHintInfrequent};
+    if (!(options->fast_prediction || options->reshapes) || !om_objc_can(objc, configuration, OM_SEL_set_hints))
         return;
     om_id hints = om_objc_new(objc, OM_MLOptimizationHints);
-    if (!om_objc_can(objc, hints, OM_SEL_set_strategy))
-        return;
-    OM_SEND(objc, hints, set_strategy, OM_MLSpecializationStrategyFastPrediction);
+    if (options->reshapes && om_objc_can(objc, hints, OM_SEL_set_reshapes))
+        OM_SEND(objc, hints, set_reshapes, frequencies[options->reshapes]);
+    if (options->fast_prediction && om_objc_can(objc, hints, OM_SEL_set_strategy))
+        OM_SEND(objc, hints, set_strategy, OM_MLSpecializationStrategyFastPrediction);
     OM_SEND(objc, configuration, set_hints, hints); /* which copies them */
 }
 
@@ -157,45 +162,56 @@ om_status om_device_configuration(const om_objc *objc, const om_device_options *
         return om_no_memory(error);
     OM_SEND(objc, configuration, set_units, units[options->compute_units]);
     OM_SEND(objc, configuration, set_low_precision, options->low_precision_accumulation);
-    if (options->fast_prediction)
-        ask_for_fast_prediction(objc, configuration);
+    give_hints(objc, options, configuration);
     return options->function ? choose_function(objc, configuration, options->function, error) : OM_OK;
 }
 
-static om_status load(const om_objc *objc, const char *compiled, const om_device_options *options,
-                      om_device_model **out, om_error *error)
+typedef struct loading {
+    const char *compiled;
+    const om_device_options *options;
+    om_device_model *model;
+} loading;
+
+static om_status load(const om_objc *objc, void *context, om_error *error)
 {
+    const loading *l = context;
     om_id url = NULL, configuration = NULL, problem = NULL;
-    OM_TRY(om_objc_url(objc, compiled, &url, error));
-    OM_TRY(om_device_configuration(objc, options, &configuration, error));
-    om_id model = OM_SEND_CLASS(objc, MLModel, load, url, configuration, &problem);
-    if (!model)
+    OM_TRY(om_objc_url(objc, l->compiled, &url, error));
+    OM_TRY(om_device_configuration(objc, l->options, &configuration, error));
+    l->model->model = OM_SEND(objc, OM_SEND_CLASS(objc, MLModel, load, url, configuration, &problem), retain);
+    if (!l->model->model)
         return om_objc_refusal(objc, problem, "Core ML cannot load the model", error);
-    if (!(*out = malloc(sizeof **out)))
-        return om_no_memory(error);
-    bool takes_backings = om_objc_can(objc, om_objc_new(objc, OM_MLPredictionOptions), OM_SEL_set_backings);
-    **out = (om_device_model){objc, OM_SEND(objc, model, retain),
-                              takes_backings ? OM_SEND_CLASS(objc, NSMutableDictionary, new) : NULL};
+    if (om_objc_can(objc, om_objc_new(objc, OM_MLPredictionOptions), OM_SEL_set_backings))
+        l->model->backings = OM_SEND_CLASS(objc, NSMutableDictionary, new);
     return OM_OK;
 }
 
 om_status om_device_load(om_device *device, const char *compiled, const om_device_options *options,
                          om_device_model **out, om_error *error)
 {
-    *out = NULL;
-    om_id pool = om_objc_begin(&device->objc);
-    om_status status = load(&device->objc, compiled, options, out, error);
-    om_objc_end(&device->objc, pool);
+    if (!(*out = malloc(sizeof **out)))
+        return om_no_memory(error);
+    **out = (om_device_model){.objc = &device->objc};
+    om_status status = om_objc_perform(&device->objc, load, &(loading){compiled, options, *out}, error);
+    if (status != OM_OK) {
+        om_device_release(*out);
+        *out = NULL;
+    }
     return status;
+}
+
+static om_status release(const om_objc *objc, void *context, om_error *error)
+{
+    (void)error;
+    om_device_model *model = context;
+    OM_SEND(objc, model->model, release);
+    OM_SEND(objc, model->backings, release);
+    return OM_OK;
 }
 
 void om_device_release(om_device_model *model)
 {
-    if (!model)
-        return;
-    om_id pool = om_objc_begin(model->objc);
-    OM_SEND(model->objc, model->model, release);
-    OM_SEND(model->objc, model->backings, release);
-    om_objc_end(model->objc, pool);
+    if (model)
+        (void)om_objc_perform(model->objc, release, model, NULL);
     free(model);
 }

@@ -34,8 +34,7 @@ static const struct {
 static om_status load_frameworks(om_error *error)
 {
 #ifdef __APPLE__
-    static const char *const paths[] = {"/usr/lib/libobjc.A.dylib",
-                                        "/System/Library/Frameworks/Foundation.framework/Foundation",
+    static const char *const paths[] = {"/System/Library/Frameworks/Foundation.framework/Foundation",
                                         "/System/Library/Frameworks/CoreVideo.framework/CoreVideo",
                                         "/System/Library/Frameworks/CoreML.framework/CoreML"};
     for (int i = 0; i < OM_COUNT(paths); i++)
@@ -52,9 +51,14 @@ static bool find_symbols(om_objc *objc)
     om_sel (*get_selector)(const char *) = dlsym(RTLD_DEFAULT, "sel_registerName");
     objc->send = dlsym(RTLD_DEFAULT, "objc_msgSend");
     objc->lookup = dlsym(RTLD_DEFAULT, "objc_msg_lookup");
+#ifdef __APPLE__
+    objc->catcher = om_objc_catch;
+#else
+    objc->catcher = dlsym(RTLD_DEFAULT, "om_objc_catch");
+#endif
     objc->stack_block = dlsym(RTLD_DEFAULT, "_NSConcreteStackBlock");
     objc->sysctl = dlsym(RTLD_DEFAULT, "sysctlbyname");
-    bool found = true;
+    bool found = objc->catcher != NULL;
     OM_VIDEO_FUNCTIONS(FIND_FUNCTION)
     if (!found || !get_class || !get_selector || !(objc->send || objc->lookup) || !objc->stack_block || !objc->sysctl)
         return false;
@@ -104,14 +108,41 @@ bool om_objc_can(const om_objc *objc, om_id receiver, om_selector selector)
     return objc->macos >= selectors[selector].since && OM_SEND(objc, receiver, responds_to, objc->selectors[selector]);
 }
 
-om_id om_objc_begin(const om_objc *objc)
+typedef struct performance {
+    const om_objc *objc;
+    om_objc_task *task;
+    void *context;
+    om_error *error;
+    om_status status;
+} performance;
+
+static void run_task(void *context)
 {
-    return OM_SEND_CLASS(objc, NSAutoreleasePool, new);
+    performance *p = context;
+    p->status = p->task(p->objc, p->context, p->error);
 }
 
-void om_objc_end(const om_objc *objc, om_id pool)
+static om_status describe_exception(const om_objc *objc, om_id exception, om_error *error)
 {
+    om_text words = {0};
+    if (OM_SEND(objc, exception, is_kind_of, objc->classes[OM_NSException])) {
+        om_text_puts(&words, ": ");
+        om_text_printable(&words, om_objc_text(objc, OM_SEND(objc, exception, reason)));
+    }
+    om_error_format(error, OM_DEVICE_ERROR, "Core ML raised an exception%s", om_text_string(&words));
+    om_text_free(&words);
+    return OM_DEVICE_ERROR;
+}
+
+om_status om_objc_perform(const om_objc *objc, om_objc_task *task, void *context, om_error *error)
+{
+    om_id pool = OM_SEND_CLASS(objc, NSAutoreleasePool, new);
+    performance p = {objc, task, context, error, OM_OK};
+    void *exception = NULL;
+    if (objc->catcher(run_task, &p, &exception))
+        p.status = describe_exception(objc, exception, error);
     OM_SEND(objc, pool, drain);
+    return p.status;
 }
 
 om_id om_objc_new(const om_objc *objc, om_class class)

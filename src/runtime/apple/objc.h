@@ -3,6 +3,7 @@
 #define OM_RUNTIME_APPLE_OBJC_H
 
 #include "base/tensor.h"
+#include "runtime/apple/catch.h"
 #include "runtime/apple/selectors.h"
 
 #ifdef __arm64e__
@@ -27,6 +28,7 @@ typedef void om_function(void);
 typedef struct om_objc {
     om_function *send;                     /* Apple's runtime has this, */
     om_function *(*lookup)(om_id, om_sel); /* and GNU's this */
+    om_catcher *catcher;
     void *stack_block;
     int (*sysctl)(const char *name, void *value, size_t *size, void *new_value, size_t new_size);
     int macos;                     /* the release with this system's kernel, as in selectors.h */
@@ -56,13 +58,15 @@ om_system_fact om_objc_fact(const om_objc *objc, const char *name);
     })
 #define OM_SEND_CLASS(objc, class, name, ...) OM_SEND(objc, (objc)->classes[OM_##class], name, ##__VA_ARGS__)
 
-/* Whether the message may be sent. An unknown one raises an exception, which C cannot catch. */
+/* Whether the message may be sent. An unknown one raises an exception. */
 bool om_objc_can(const om_objc *objc, om_id receiver, om_selector selector);
 
-/* A C caller has no autorelease pool, so each entry into the bridge makes one. The objects that the functions below
- * return belong to it. */
-om_id om_objc_begin(const om_objc *objc);
-void om_objc_end(const om_objc *objc, om_id pool);
+typedef om_status om_objc_task(const om_objc *objc, void *context, om_error *error);
+
+/* Each entry into the bridge goes through this. It gives the task an autorelease pool, which a C caller lacks and which
+ * owns the objects that the functions below return. An exception ends the task with OM_DEVICE_ERROR, so a task holds no
+ * lock or memory of its own across a message. */
+om_status om_objc_perform(const om_objc *objc, om_objc_task *task, void *context, om_error *error);
 
 om_id om_objc_new(const om_objc *objc, om_class class);
 /* Fails if `text` is not UTF-8. */

@@ -45,6 +45,8 @@ static om_status load_plan(const om_objc *objc, om_id url, om_id configuration, 
 
 typedef struct tour {
     const om_objc *objc;
+    const char *compiled;
+    const om_device_options *options;
     om_id plan;
     om_plan_visitor *visit;
     void *context;
@@ -117,14 +119,15 @@ static om_status tour_model(const tour *t, const char *function_name, om_error *
     return OM_OK;
 }
 
-static om_status plan(tour *t, const char *compiled, const om_device_options *options, om_error *error)
+static om_status plan(const om_objc *objc, void *context, om_error *error)
 {
-    const om_objc *objc = t->objc;
+    tour *t = context;
+    const om_device_options *options = t->options;
     /* The rest of the plan's interface came with its loader. */
     if (!om_objc_can(objc, objc->classes[OM_MLComputePlan], OM_SEL_load_plan))
         return om_error_set(error, OM_UNSUPPORTED, "Core ML tells its plan from macOS 14.4 and iOS 17.4");
     om_id url = NULL, configuration = NULL;
-    OM_TRY(om_objc_url(objc, compiled, &url, error));
+    OM_TRY(om_objc_url(objc, t->compiled, &url, error));
     OM_TRY(om_device_configuration(objc, options, &configuration, error));
     OM_TRY(load_plan(objc, url, configuration, &t->plan, error));
     return tour_model(t, options->function ? options->function : "main", error);
@@ -133,8 +136,5 @@ static om_status plan(tour *t, const char *compiled, const om_device_options *op
 om_status om_device_plan(om_device *device, const char *compiled, const om_device_options *options,
                          om_plan_visitor *visit, void *context, om_error *error)
 {
-    om_id pool = om_objc_begin(&device->objc);
-    om_status status = plan(&(tour){&device->objc, NULL, visit, context}, compiled, options, error);
-    om_objc_end(&device->objc, pool);
-    return status;
+    return om_objc_perform(&device->objc, plan, &(tour){&device->objc, compiled, options, NULL, visit, context}, error);
 }

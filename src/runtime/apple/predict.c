@@ -55,16 +55,6 @@ static bool prepare_backings(om_device_model *model, const om_binding *outputs, 
     return model->backings != NULL;
 }
 
-static om_id ask(const om_device_model *model, om_id inputs, bool with_backings, om_id *problem)
-{
-    const om_objc *objc = model->objc;
-    om_id options = om_objc_new(objc, OM_MLPredictionOptions);
-    if (with_backings)
-        OM_SEND(objc, options, set_backings, model->backings);
-    *problem = NULL;
-    return OM_SEND(objc, model->model, predict, inputs, options, problem);
-}
-
 /* A backing is only a proposal, so what is read is the array that came back, whichever that is. */
 static om_status read_output(const om_objc *objc, om_id results, om_binding *output, om_error *error)
 {
@@ -76,32 +66,51 @@ static om_status read_output(const om_objc *objc, om_id results, om_binding *out
     return status;
 }
 
-static om_status predict(om_device_model *model, om_id inputs, om_binding *outputs, int n_outputs, om_error *error)
+typedef struct prediction {
+    om_device_model *model;
+    const om_binding *inputs;
+    int n_inputs;
+    om_binding *outputs;
+    int n_outputs;
+    bool blames_backings; /* they were offered, and Core ML gave no result */
+} prediction;
+
+static om_status predict(const om_objc *objc, prediction *p, bool with_backings, om_error *error)
 {
-    const om_objc *objc = model->objc;
-    om_id problem = NULL;
-    bool with_backings = prepare_backings(model, outputs, n_outputs);
-    om_id results = ask(model, inputs, with_backings, &problem);
-    if (!results && with_backings) { /* Some models fail on backings instead of ignoring them. */
-        OM_SEND(objc, model->backings, release);
-        model->backings = NULL;
-        results = ask(model, inputs, false, &problem);
-    }
+    om_id inputs = NULL, problem = NULL, options = om_objc_new(objc, OM_MLPredictionOptions);
+    OM_TRY(gather_inputs(objc, p->inputs, p->n_inputs, &inputs, error));
+    if (with_backings)
+        OM_SEND(objc, options, set_backings, p->model->backings);
+    p->blames_backings = with_backings;
+    om_id results = OM_SEND(objc, p->model->model, predict, inputs, options, &problem);
     if (!results)
         return om_objc_refusal(objc, problem, "Core ML cannot run the model", error);
-    for (int i = 0; i < n_outputs; i++)
-        OM_TRY(read_output(objc, results, &outputs[i], error));
+    p->blames_backings = false;
+    for (int i = 0; i < p->n_outputs; i++)
+        OM_TRY(read_output(objc, results, &p->outputs[i], error));
+    return OM_OK;
+}
+
+static om_status predict_offering_backings(const om_objc *objc, void *context, om_error *error)
+{
+    prediction *p = context;
+    return predict(objc, p, prepare_backings(p->model, p->outputs, p->n_outputs), error);
+}
+
+/* Some models fail on backings instead of ignoring them. */
+static om_status predict_without_backings(const om_objc *objc, void *context, om_error *error)
+{
+    prediction *p = context;
+    OM_TRY(predict(objc, p, false, error));
+    OM_SEND(objc, p->model->backings, release);
+    p->model->backings = NULL;
     return OM_OK;
 }
 
 om_status om_device_predict(om_device_model *model, const om_binding *inputs, int n_inputs, om_binding *outputs,
                             int n_outputs, om_error *error)
 {
-    om_id pool = om_objc_begin(model->objc);
-    om_id features = NULL;
-    om_status status = gather_inputs(model->objc, inputs, n_inputs, &features, error);
-    if (status == OM_OK)
-        status = predict(model, features, outputs, n_outputs, error);
-    om_objc_end(model->objc, pool);
-    return status;
+    prediction p = {model, inputs, n_inputs, outputs, n_outputs, false};
+    om_status status = om_objc_perform(model->objc, predict_offering_backings, &p, error);
+    return p.blames_backings ? om_objc_perform(model->objc, predict_without_backings, &p, error) : status;
 }

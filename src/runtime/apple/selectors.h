@@ -20,7 +20,7 @@ typedef signed char om_yes_no;
     X(NSArray) X(NSAutoreleasePool) X(NSFileManager) X(NSMutableDictionary) X(NSNumber) X(NSString) X(NSURL)           \
     X(MLComputePlan) X(MLDictionaryFeatureProvider) X(MLFeatureValue) X(MLGPUComputeDevice) X(MLModel)                 \
     X(MLModelConfiguration) X(MLMultiArray) X(MLNeuralEngineComputeDevice) X(MLOptimizationHints)                      \
-    X(MLPredictionOptions)
+    X(MLPredictionOptions) X(NSException)
 
 /* X(our name, class or protocol, selector, first macOS as 100 * major + minor, result, arguments...)
  * Whatever is newer than OM_OLDEST_MACOS is sent only after om_objc_can. No method may return a struct, which on
@@ -48,6 +48,7 @@ typedef signed char om_yes_no;
     X(error_text,       NSError, "-localizedDescription", 0, om_id)                                                    \
     X(error_code,       NSError, "-code", 0, long)                                                                     \
     X(error_details,    NSError, "-userInfo", 0, om_id)                                                                \
+    X(reason,           NSException, "-reason", 0, om_id)                                                              \
     X(copy_file,        NSFileManager, "-copyItemAtPath:toPath:error:", 1005, om_yes_no, om_id, om_id, om_id *)        \
     X(move_file,        NSFileManager, "-moveItemAtPath:toPath:error:", 1005, om_yes_no, om_id, om_id, om_id *)        \
                                                                                                                        \
@@ -64,6 +65,7 @@ typedef signed char om_yes_no;
     X(set_low_precision, MLModelConfiguration, "-setAllowLowPrecisionAccumulationOnGPU:", 1015, void, om_yes_no)       \
     X(set_hints,        MLModelConfiguration, "-setOptimizationHints:", 1404, void, om_id)                             \
     X(set_function,     MLModelConfiguration, "-setFunctionName:", 1500, void, om_id)                                  \
+    X(set_reshapes,     MLOptimizationHints, "-setReshapeFrequency:", 1404, void, long)                                \
     X(set_strategy,     MLOptimizationHints, "-setSpecializationStrategy:", 1500, void, long)                          \
     X(set_backings,     MLPredictionOptions, "-setOutputBackings:", 1100, void, om_id)                                 \
                                                                                                                        \
@@ -125,6 +127,8 @@ typedef signed char om_yes_no;
     X(MLComputeUnitsCPUAndGPU, 1)                                                                                      \
     X(MLComputeUnitsAll, 2)                                                                                            \
     X(MLComputeUnitsCPUAndNeuralEngine, 3)                                                                             \
+    X(MLReshapeFrequencyHintFrequent, 0)                                                                               \
+    X(MLReshapeFrequencyHintInfrequent, 1)                                                                             \
     X(MLSpecializationStrategyFastPrediction, 1)                                                                       \
     X(MLMultiArrayDataTypeFloat16, 0x10010)                                                                            \
     X(MLMultiArrayDataTypeFloat32, 0x10020)                                                                            \

@@ -28,3 +28,23 @@ bool om_computes_in_half(const om_unit *unit, om_graph *g, om_compute_units unit
     om_schedule_free(&schedule);
     return half;
 }
+
+/* The GPU is the commonest culprit, so it is the first to go. */
+bool om_fewer_compute_units(om_compute_units asked, om_compute_units units, om_compute_units *out)
+{
+    if (units == OM_UNITS_ALL)
+        *out = OM_UNITS_CPU_AND_NEURAL_ENGINE;
+    else if (units == OM_UNITS_CPU_AND_NEURAL_ENGINE && asked == OM_UNITS_ALL)
+        *out = OM_UNITS_CPU_AND_GPU;
+    else
+        *out = OM_UNITS_CPU_ONLY;
+    return units != OM_UNITS_CPU_ONLY;
+}
+
+/* Ranges reach the Neural Engine only with "infrequent", which has Core ML prepare the program for each new shape.
+ * Where the Neural Engine is out of reach, that would be a cost with no gain. */
+om_reshape_hint om_choose_reshape_hint(om_compute_units units, bool half_precision)
+{
+    bool neural_engine = units == OM_UNITS_ALL || units == OM_UNITS_CPU_AND_NEURAL_ENGINE;
+    return neural_engine && half_precision ? OM_RESHAPES_INFREQUENT : OM_RESHAPES_FREQUENT;
+}

@@ -9,4 +9,10 @@ om_compute_units om_choose_compute_units(om_unit *unit, om_graph *g, om_notes *n
 
 bool om_computes_in_half(const om_unit *unit, om_graph *g, om_compute_units units);
 
+/* Those to try when `units` fail and `asked` were asked for. False if none are left. */
+bool om_fewer_compute_units(om_compute_units asked, om_compute_units units, om_compute_units *out);
+
+/* For a flexible program. */
+om_reshape_hint om_choose_reshape_hint(om_compute_units units, bool half_precision);
+
 #endif

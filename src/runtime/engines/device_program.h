@@ -1,7 +1,8 @@
 /* The `coreml` engine: a program on the device, inside its safety net.
  *
- * When Core ML refuses to load or run the program, or its first result is wrong, that is remembered and fewer compute
- * units are tried. When none are left, or at once under Strict, the program has failed and gives OM_DEVICE_ERROR.
+ * Compute units that give a wrong result are given up, and that is remembered. Those that give an error are left for a
+ * while, and remembered only if they have never worked and do the same in another session. Fewer units are tried
+ * meanwhile, except under Strict. A call that none serve gives OM_DEVICE_ERROR.
  * No `error` may be NULL. */
 #ifndef OM_RUNTIME_ENGINES_DEVICE_PROGRAM_H
 #define OM_RUNTIME_ENGINES_DEVICE_PROGRAM_H
@@ -21,6 +22,7 @@ void om_device_program_close(om_device_program *program);
 om_status om_device_program_predict(om_device_program *program, const om_frame *frame, om_result_check *check,
                                     om_error *error);
 
+/* Whether no compute units are left to try, now or later. */
 bool om_device_program_has_failed(const om_device_program *program);
 
 #endif

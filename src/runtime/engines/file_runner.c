@@ -40,6 +40,7 @@ static om_status compile(om_file_runner *runner, const char *path, om_error *err
     om_path source;
     OM_TRY(om_absolute_path(path, &source, error));
     OM_TRY(om_stage_temporary(&runner->stage, "model.mlmodelc", error));
+    om_unlock_if_descriptors_are_scarce(&runner->stage.lock);
     return om_device_compile(runner->runtime->device, source.text, runner->stage.path.text, error);
 }
 
@@ -260,7 +261,7 @@ static om_status predict(om_file_runner *runner, call *c, om_error *error)
     const om_interface *interface = c->interface;
     OM_TRY(refuse_classifier(interface->outputs, interface->n_outputs, error));
     OM_TRY(load_on_device(runner, interface, error));
-    return om_predict_in_turn(runner->model, c->inputs, interface->n_inputs, c->outputs, interface->n_outputs, error);
+    return om_device_predict(runner->model, c->inputs, interface->n_inputs, c->outputs, interface->n_outputs, error);
 }
 
 static om_status hand_back(const call *c, int index, om_outputs outputs, om_error *error)

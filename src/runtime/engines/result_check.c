@@ -1,6 +1,7 @@
 #include "runtime/engines/result_check.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/compare.h"
 #include "runtime/services.h"
@@ -8,6 +9,31 @@
 /* Wide enough for another order of summation or for half precision. The device's known faults are far coarser. */
 static const om_tolerance single_tolerance = {.relative = 0.01, .outliers = 0.001};
 static const om_tolerance half_tolerance = {.relative = 0.1, .outliers = 0.02};
+
+enum { CHECKED = 1, NOT_ZERO = 2, VARIED = 4, BITS_PER_INPUT = 2, INPUTS_TOLD_APART = 31 };
+
+static uint64_t evidence_of(const om_tensor *input)
+{
+    size_t size = om_type_bytes(&input->type), width = om_dtype_size(input->type.dtype);
+    if (!size)
+        return 0;
+    double first = om_element_double(input, 0);
+    if (memcmp(input->data, (const char *)input->data + width, size - width) != 0) /* which 0 and -0 pass too */
+        for (int64_t i = 1, count = om_type_count(&input->type); i < count; i++)
+            if (om_element_double(input, i) != first)
+                return NOT_ZERO | VARIED;
+    return first != 0 ? NOT_ZERO : 0;
+}
+
+uint64_t om_result_check_evidence(const om_result_check *check, uint64_t known)
+{
+    for (int i = 0; i < check->boundary->n_inputs; i++) {
+        int shift = BITS_PER_INPUT * (i % INPUTS_TOLD_APART);
+        if (!(known >> shift & VARIED))
+            known |= evidence_of(&check->inputs[i]) << shift;
+    }
+    return known | CHECKED;
+}
 
 om_status om_result_check_prepare(om_result_check *check, om_error *error)
 {
@@ -31,7 +57,7 @@ om_status om_result_check_compare(const om_result_check *check, const om_frame *
                                    check->half_precision ? half_tolerance : single_tolerance, error);
     }
     if (status != OM_OK)
-        om_error_prefix(error, "Core ML's first result is not the host's");
+        om_error_prefix(error, "Core ML's result is not the host's");
     return status;
 }
 

@@ -23,6 +23,11 @@ typedef struct om_result_check {
     om_tensor *expected; /* starts as NULL */
 } om_result_check;
 
+/* What a right result for this call would show, as a set of bits that is never empty: for each input, that it is not
+ * all zeros, and that its elements differ. Zeros and ones, as in a warm-up, hide most faults. Inputs are not read for
+ * the bits in `known`, which the result includes. */
+uint64_t om_result_check_evidence(const om_result_check *check, uint64_t known);
+
 /* Computes the expected result, once. A failure means that the call is at fault, not the device. */
 om_status om_result_check_prepare(om_result_check *check, om_error *error);
 /* After that: OM_DEVICE_ERROR if the frame's outputs are wrong. */
