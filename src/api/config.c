@@ -53,6 +53,18 @@ void om_config_on_progress(om_config *config, om_progress_handler *handler, void
     config->progress_context = context;
 }
 
+om_status om_apply_weights_option(const om_config *config, om_recipe *recipe, om_error *error)
+{
+    recipe->compression.format = config->weights;
+    if (config->weights.bits != 4 || config->weights.palette)
+        return OM_OK;
+    recipe->target.ios = config->options.ios ? config->options.ios : OM_FIRST_IOS_WITH_BLOCKS;
+    if (om_has_blocks(&recipe->target))
+        return OM_OK;
+    return om_error_set(error, OM_BAD_OPTION,
+                        "--weights int4 needs an .mlpackage with --target ios18; --weights palette4 works everywhere");
+}
+
 bool om_parse_shape(const char *text, om_ints *out)
 {
     *out = (om_ints){0};
@@ -155,7 +167,7 @@ static om_status choose(const char *value, const char *off, const char *on, bool
 
 static om_status set_weights(om_config *config, char *value)
 {
-    return choose(value, "float", "int8", &config->compress_weights);
+    return om_parse_weight_format(value, &config->weights) ? OM_OK : OM_BAD_OPTION;
 }
 
 static om_status set_force(om_config *config, char *value)
@@ -219,7 +231,7 @@ static const struct job_option {
     {"Data", set_data, "a folder"},
     {"Rename", add_rename, "OLD=NEW, where NEW has only letters, digits and '_' and starts with no digit"},
     {"Image", add_image, "an input"},
-    {"Weights", set_weights, "float or int8"},
+    {"Weights", set_weights, "float, int8, int4, palette8, palette6 or palette4"},
     {"Force", set_force, "0 or 1"},
     {"Function", set_function, "the name of a function"},
     {"OrtLibrary", set_ort_library, "the path of ONNX Runtime's shared library"},

@@ -2,7 +2,7 @@
 #ifndef OM_API_CONFIG_H
 #define OM_API_CONFIG_H
 
-#include "compile/options.h"
+#include "compile/compile.h"
 #include "onemil.h"
 #include "runtime/log.h"
 
@@ -15,7 +15,8 @@ typedef OM_LIST(om_assignment) om_assignments;
 
 struct om_config {
     om_options options;
-    bool auto_precision, compress_weights, force;
+    bool auto_precision, force;
+    om_weight_format weights;
     om_assignments shapes, input_files, renames;
     om_names images;
     const char *data, *ort_library, *function; /* NULL unless set */
@@ -29,6 +30,9 @@ struct om_config {
 
 /* `config`, or else `defaults` once it is filled, which needs no freeing. */
 const om_config *om_config_or_defaults(const om_config *config, om_config *defaults);
+
+/* Sets the recipe's compression. int4 raises its target to ios18, unless the user has chosen one. */
+om_status om_apply_weights_option(const om_config *config, om_recipe *recipe, om_error *error);
 
 /* "1x3x224x224", "1,3,224,224" or either in brackets. */
 bool om_parse_shape(const char *text, om_ints *out);

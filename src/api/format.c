@@ -78,7 +78,8 @@ void om_report_recipe(om_text *text, om_text *json, const om_recipe *recipe)
         om_text_printf(text, "ML Program for iOS %d, %s", recipe->target.ios, precision);
     else
         om_text_puts(text, "NeuralNetwork");
-    om_text_puts(text, recipe->compress_weights ? ", int8 weights" : "");
+    if (recipe->compression.format.bits)
+        om_text_printf(text, ", %s weights", om_weight_format_name(recipe->compression.format));
     om_emit_string(json, "format", om_format_name(recipe->target.format));
     om_emit_string(json, "target", program ? target.text : NULL);
     om_emit_string(json, "precision", precision);

@@ -7,7 +7,7 @@
 
 static om_status start_runtime(om_model *model, const om_config *config, bool strict, om_error *error)
 {
-    if (config->auto_precision || config->compress_weights)
+    if (config->auto_precision || config->weights.bits)
         return om_error_set(error, OM_BAD_OPTION, "only convert takes %s; convert first, and use the converted model",
                             config->auto_precision ? "--precision auto" : "--weights");
     om_options options;

@@ -36,8 +36,9 @@ om_status om_compile_legalise(om_graph *g, const om_recipe *recipe, om_error *er
         om_keep_axes_apart(g);
     if (recipe->half_precision)
         om_use_half_precision(g, recipe->keep_fp32.at, recipe->keep_fp32.count);
-    if (recipe->compress_weights)
-        om_compress_weights(g);
+    om_compression compression = recipe->compression;
+    compression.one_palette |= !om_has_blocks(&recipe->target);
+    om_compress_weights(g, &compression);
     om_legalise(g, &recipe->target);
     return om_graph_status(g, error);
 }

@@ -4,12 +4,13 @@
 
 #include "compile/options.h"
 #include "coreml/coreml.h"
+#include "passes/precision/compress_weights.h"
 
 typedef struct om_recipe {
     om_target target;
     bool half_precision;
     om_names keep_fp32;
-    bool compress_weights;
+    om_compression compression;
     struct om_memo *memo; /* for compiling many variants; may be NULL */
 } om_recipe;
 

@@ -149,7 +149,7 @@ bool om_is_leaf(om_value value)
         return false;
     if (value->kind == OM_TILE)
         return om_count(value) < LARGE_TILE || om_count(value) < TILE_GROWTH * om_count(value->in[0]);
-    if (value->kind == OM_DEQUANTIZE)
+    if (om_has_flag(value, OM_DECOMPRESSES))
         return om_count(value) < LARGE_WEIGHT || om_count(value) < 2 * om_count(value->in[1]);
     return true;
 }

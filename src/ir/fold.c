@@ -208,30 +208,46 @@ static bool stream_bytes(const char *data, size_t size, bool mapped, om_sink *si
     return true;
 }
 
-/* Applies a one-operand elementwise op to a stream, so that a weight is narrowed without being held whole. */
+/* Applies an elementwise op to a stream, so that a weight is narrowed or compressed without being held whole. */
 typedef struct {
     om_graph *g;
     om_value op;
     om_sink *sink;
     void *context;
     char *in, *out;
+    const float *rows; /* the second operand of an op that compresses */
+    int64_t position;  /* in elements */
 } filter;
 
 enum { FILTER_ELEMENTS = 1 << 15, LONGEST_FILTER_CHAIN = 4 };
 
+/* Takes whole runs, or a part of one, from the `count` elements at hand. Gives how many it took, and their rows. */
+static int64_t take_runs(const filter *f, int64_t count, om_tensor *rows)
+{
+    om_value all = f->op->in[1];
+    int64_t length = om_count(f->op) / om_dim(all, 0), rest = length - f->position % length;
+    int64_t runs = rest == length ? count / length : 0;
+    *rows = (om_tensor){om_type_make(OM_F32, OM_INTS(OM_MAX(runs, 1), om_dim(all, 1))),
+                        (void *)(f->rows + f->position / length * om_dim(all, 1))};
+    return runs ? runs * length : OM_MIN(count, rest);
+}
+
 static bool apply_filter(void *context, const void *data, size_t size)
 {
-    const filter *f = context;
+    filter *f = context;
     om_dtype from = om_dtype_of(f->op->in[0]);
-    size_t count = size / om_dtype_size(from);
-    for (size_t done = 0; done < count; done += FILTER_ELEMENTS) {
-        om_ints shape = OM_INTS((int64_t)OM_MIN(count - done, FILTER_ELEMENTS));
-        om_tensor in = {om_type_make(from, shape), f->in};
-        om_tensor out = {om_type_make(om_dtype_of(f->op), shape), f->out};
-        memcpy(f->in, (const char *)data + done * om_dtype_size(from), om_type_bytes(&in.type));
-        run_kernel(f->g, f->op, &in, out);
+    for (size_t done = 0; done < size;) {
+        om_tensor in[2];
+        int64_t count = (int64_t)OM_MIN((size - done) / om_dtype_size(from), FILTER_ELEMENTS);
+        count = f->rows ? take_runs(f, count, &in[1]) : count;
+        in[0] = (om_tensor){om_type_make(from, OM_INTS(count)), f->in};
+        om_tensor out = {om_type_make(om_dtype_of(f->op), OM_INTS(count)), f->out};
+        memcpy(f->in, (const char *)data + done, om_type_bytes(&in[0].type));
+        run_kernel(f->g, f->op, in, out);
         if (om_failed(f->g) || !f->sink(f->context, f->out, om_type_bytes(&out.type)))
             return false;
+        done += om_type_bytes(&in[0].type);
+        f->position += count;
     }
     return true;
 }
@@ -246,14 +262,15 @@ static bool stream(om_graph *g, om_value value, om_sink *sink, void *context, in
     if (value->kind == OM_RESHAPE)
         return stream(g, value->in[0], sink, context, depth);
 
-    bool filters = om_is_elementwise(value) && value->n_in == 1 && depth < LONGEST_FILTER_CHAIN;
+    const float *rows = om_has_flag(value, OM_COMPRESSES) ? om_force(g, value->in[1]) : NULL;
+    bool filters = (rows || (om_is_elementwise(value) && value->n_in == 1)) && depth < LONGEST_FILTER_CHAIN;
     size_t buffer_size = FILTER_ELEMENTS * sizeof(int64_t);
     char *data = filters ? om_alloc_aligned(2 * buffer_size) : evaluate(g, value);
     if (!data) {
         om_out_of_memory(g);
         return false;
     }
-    filter f = {g, value, sink, context, data, filters ? data + buffer_size : NULL};
+    filter f = {g, value, sink, context, data, filters ? data + buffer_size : NULL, rows};
     bool done =
         filters ? stream(g, value->in[0], apply_filter, &f, depth + 1) : stream_bytes(data, size, false, sink, context);
     free(data);

@@ -64,6 +64,8 @@ bool om_check_folded_size(om_graph *g, const om_type *type, size_t operand_bytes
 bool om_is_blown_up(const om_op *op);
 /* About how many elements of constants a known op is made from. */
 double om_count_sources(const om_op *op);
+/* A reshape or transpose of an OM_LUT_TO_DENSE as one of its indices; NULL if that would mix the palettes' runs. */
+om_value om_move_palette(om_graph *g, const om_op *move);
 /* The result of a small `op` on constants. */
 om_value om_fold(om_graph *g, const om_op *op);
 
@@ -73,6 +75,9 @@ om_type_rule om_type_gather, om_type_gather_along_axis, om_type_gather_nd, om_ty
 om_type_rule om_type_reduce, om_type_arg_reduce, om_type_along_axis, om_type_argsort;
 om_type_rule om_type_layer_norm, om_type_instance_norm, om_type_matmul, om_type_linear, om_type_attention;
 om_type_rule om_type_conv, om_type_pool, om_type_upsample, om_type_dequantize;
+
+om_type_rule om_type_runs;
+om_range_rule om_range_entries;
 
 om_simplifier om_simplify_elementwise, om_simplify_reshape, om_simplify_transpose, om_simplify_slice;
 om_simplifier om_simplify_concat, om_simplify_tile, om_simplify_pad, om_simplify_gather, om_simplify_scatter;

@@ -115,7 +115,7 @@ static om_range look_up(om_ranges *ranges, om_value value)
         return om_cell_of(value)->range;
     if (w->missing)
         return om_dtype_range(om_dtype_of(value));
-    if (value->known && (value->kind != OM_DEQUANTIZE || om_is_leaf(value)))
+    if (value->known && (!om_has_flag(value, OM_DECOMPRESSES) || om_is_leaf(value)))
         return scan_constant(w->g, value)->range;
     if (value->kind == OM_INPUT && value->attr->index < w->g->inputs.count) /* it may be carried in a wider dtype */
         return om_settle_range(value, om_dtype_range(w->g->inputs.at[value->attr->index].type.dtype));

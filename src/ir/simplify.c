@@ -73,6 +73,8 @@ om_value om_simplify_reshape(om_graph *g, const om_op *op)
         return om_rebuild(g, op, x->in);
     if (is_fill(x))
         return refill(g, x, op);
+    if (x->kind == OM_LUT_TO_DENSE)
+        return om_move_palette(g, op);
     if (!is_compressed(x))
         return NULL;
     om_value scale = reshape_parameter(g, x, x->in[1], op->attr->shape);
@@ -98,6 +100,8 @@ om_value om_simplify_transpose(om_graph *g, const om_op *op)
             perm.at[i] = x->attr->perm.at[perm.at[i]];
         return om_transpose(g, x->in[0], perm);
     }
+    if (x->kind == OM_LUT_TO_DENSE)
+        return om_move_palette(g, op);
     if (!is_compressed(x))
         return NULL;
     om_value turned[3];

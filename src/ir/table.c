@@ -185,8 +185,14 @@ const om_op_def om_op_defs[OM_KIND_COUNT] = {
                               om_type_upsample, om_simplify_same_count, om_run_upsample, OM_ACCESS_WINDOW,
                               om_range_any, OM_FLOAT32_KERNEL, PLAIN},
 
+    [OM_QUANTIZE]     = {"quantize", {X(OM_ONLY(OM_F32)), IN("scale", OM_ONLY(OM_F32))}, {ATTR(INT, bits)},
+                         om_type_runs, NULL, om_run_quantize, OM_ACCESS_OTHER, om_range_any, OM_COMPRESSES, OM_HALF_LAYER},
+    [OM_PALETTIZE]    = {"palettize", {X(OM_ONLY(OM_F32)), IN("lut", OM_ONLY(OM_F32))}, {ATTR(INT, bits)},
+                         om_type_runs, NULL, om_run_palettize, OM_ACCESS_OTHER, om_range_any, OM_COMPRESSES, OM_HALF_LAYER},
+    [OM_LUT_TO_DENSE] = {"lut_to_dense", {IN("indices", OM_ONLY(OM_U8)), OWN("lut", SINGLES)}, {ATTR(INT, bits)},
+                         om_type_runs, NULL, om_run_lut_to_dense, OM_ACCESS_OTHER, om_range_entries, OM_DECOMPRESSES, OM_HALF_LAYER},
     [OM_DEQUANTIZE] = {"dequantize", {IN("data", BYTES), OWN("scale", SINGLES), IN("offset", BYTES)}, {ATTR(INT, bits)},
-                       om_type_dequantize, NULL, om_run_dequantize, OM_ACCESS_OTHER, om_range_dequantize, 0, OM_HALF_LAYER},
+                       om_type_dequantize, NULL, om_run_dequantize, OM_ACCESS_OTHER, om_range_dequantize, OM_DECOMPRESSES, OM_HALF_LAYER},
 };
 /* clang-format on */
 

@@ -47,8 +47,11 @@ enum {
     OM_FLOAT32_KERNEL = 1 << 5, /* the kernel's caller widens float16 */
     OM_IN_PLACE = 1 << 6,       /* the kernel may write over its first operand */
 
-    OM_COREML_NO_BOOLS = 1 << 7,   /* Core ML's op takes numbers only, */
-    OM_COREML_NO_INTEGERS = 1 << 8 /* or floats only */
+    OM_COREML_NO_BOOLS = 1 << 7,    /* Core ML's op takes numbers only, */
+    OM_COREML_NO_INTEGERS = 1 << 8, /* or floats only */
+
+    OM_COMPRESSES = 1 << 15,  /* it is elementwise, but for a second operand with a row for each run of elements */
+    OM_DECOMPRESSES = 1 << 16 /* from codes of `bits`, and a second operand with the dtype of the result */
 };
 
 /* How the op fares in float16. It is light, unless it is a layer. */

@@ -41,7 +41,7 @@ om_kernel om_run_concat, om_run_pad;
 om_kernel om_run_gather, om_run_gather_along_axis, om_run_gather_nd, om_run_scatter, om_run_scatter_along_axis;
 om_kernel om_run_reduce, om_run_arg_reduce, om_run_cumsum;
 om_kernel om_run_argsort; /* a result that is shorter along the axis gets the first indices only */
-om_kernel om_run_dequantize;
+om_kernel om_run_dequantize, om_run_quantize, om_run_palettize, om_run_lut_to_dense;
 
 /* These see no float but float32: the caller widens float16 operands and rounds the result. */
 om_kernel om_run_softmax, om_run_layer_norm, om_run_instance_norm;

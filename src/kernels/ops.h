@@ -109,6 +109,12 @@ typedef enum om_kind {
     OM_UPSAMPLE_NEAREST,  /* x (rank 4); strides: a whole factor for each of the last two axes */
     OM_UPSAMPLE_BILINEAR, /* the same, and align_corners; without it, ONNX's half_pixel */
 
+    /* In these three the elements of the first operand, in order, are cut into equal runs, and each row of the second
+     * operand serves one run. */
+    OM_QUANTIZE,     /* x, scale [runs, 1]: x / scale, rounded and clipped to a signed integer of `bits`, as int8 */
+    OM_PALETTIZE,    /* x, lut [runs, 2^bits], ascending: the position of the nearest entry, as uint8 */
+    OM_LUT_TO_DENSE, /* indices, lut: the entries. The runs divide the first axis. It keeps a weight compressed */
+
     /* data (int8 or uint8), scale (float), offset (like data):  (data - offset) * scale, in the dtype of scale.
      * All have one rank, and each dimension of scale and offset divides that of data, so one entry serves a block.
      * `bits` is 4 if data and offset fit in four bits, else 8. It keeps a weight compressed. */

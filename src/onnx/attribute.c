@@ -35,7 +35,7 @@ static size_t decode_numbers(om_reader *r, om_bytes message, uint32_t field, siz
 {
     om_wire_type type = width == sizeof(float) ? OM_WIRE_FIXED32 : OM_WIRE_VARINT;
     size_t count = 0;
-    for (om_wire w = om_reader_open(r, message); om_reader_seek(&w, field);)
+    for (om_wire w = om_reader_open(r, message); om_reader_seek(r, &w, field);)
         for (om_wire_items items = om_wire_repeated(&w, type); om_wire_item(&items); count++)
             if (count < room)
                 memcpy(out + count * width, &items.number, width);
@@ -68,7 +68,7 @@ static void read_strings(om_reader *r, om_bytes message, om_onnx_attr *attr)
     if (single)
         strings[attr->count++] = om_reader_string(r, NULL, om_reader_field(r, message, field));
     else
-        for (om_wire w = om_reader_open(r, message); om_reader_seek(&w, field);)
+        for (om_wire w = om_reader_open(r, message); om_reader_seek(r, &w, field);)
             strings[attr->count++] = om_reader_string(r, NULL, om_wire_bytes(&w));
 }
 
@@ -140,7 +140,7 @@ void om_read_attrs(om_reader *r, const om_name_scope *names, om_bytes message, o
 {
     om_onnx_attr *attrs = OM_READER_NEW(r, om_onnx_attr, om_reader_count(r, message, NODE_ATTRIBUTE));
     node->attrs = attrs;
-    for (om_wire w = om_reader_open(r, message); attrs && om_reader_seek(&w, NODE_ATTRIBUTE);) {
+    for (om_wire w = om_reader_open(r, message); attrs && om_reader_seek(r, &w, NODE_ATTRIBUTE);) {
         const om_name_scope *home = names;
         om_bytes value = follow_reference(r, &home, om_wire_bytes(&w));
         if (!value.size)

@@ -21,8 +21,8 @@ static void nest(om_reader *r)
 static void define_outputs(om_reader *r, om_name_scope *names, om_bytes message, uint32_t field,
                            const om_name_scope *results)
 {
-    for (om_wire w = om_reader_open(r, message); om_reader_seek(&w, field);)
-        for (om_wire node = om_wire_enter(&w); om_reader_seek(&node, NODE_OUTPUT);) {
+    for (om_wire w = om_reader_open(r, message); om_reader_seek(r, &w, field);)
+        for (om_wire node = om_wire_enter(&w); om_reader_seek(r, &node, NODE_OUTPUT);) {
             om_bytes name = om_wire_bytes(&node);
             int value;
             if (results && om_find_own_value(results, name, &value))
@@ -36,7 +36,7 @@ static const int *resolve_names(om_reader *r, const om_name_scope *names, om_byt
                                 const om_onnx_node *node, int *count)
 {
     int *values = OM_READER_NEW(r, int, om_reader_count(r, message, field));
-    for (om_wire w = om_reader_open(r, message); values && om_reader_seek(&w, field);) {
+    for (om_wire w = om_reader_open(r, message); values && om_reader_seek(r, &w, field);) {
         om_bytes name = om_wire_bytes(&w);
         if (!om_find_value(names, name, &values[(*count)++]) && name.size)
             om_reader_fail(r, OM_INVALID, "%.200s '%.200s' reads '%.*s', which no node, input or initializer defines",
@@ -110,11 +110,11 @@ static void bind_call(om_reader *r, om_name_scope *names, const om_onnx_node *no
 {
     om_bytes function = names->call->function->message;
     int n_in = 0, n_out = 0, value;
-    for (om_wire w = om_reader_open(r, function); om_reader_seek(&w, FUNCTION_INPUT); n_in++)
+    for (om_wire w = om_reader_open(r, function); om_reader_seek(r, &w, FUNCTION_INPUT); n_in++)
         om_bind_name(r, names, om_wire_bytes(&w), n_in < node->n_in ? node->in[n_in] : OM_ONNX_ABSENT);
 
     om_name_scope results = {0};
-    for (om_wire w = om_reader_open(r, function); om_reader_seek(&w, FUNCTION_OUTPUT); n_out++)
+    for (om_wire w = om_reader_open(r, function); om_reader_seek(r, &w, FUNCTION_OUTPUT); n_out++)
         if (n_out < node->n_out && node->out[n_out] != OM_ONNX_ABSENT &&
             !om_find_own_value(&results, om_wire_bytes(&w), &value))
             om_bind_name(r, &results, w.bytes, node->out[n_out]);
@@ -124,7 +124,7 @@ static void bind_call(om_reader *r, om_name_scope *names, const om_onnx_node *no
     define_outputs(r, names, function, FUNCTION_NODE, &results);
 
     om_wire w = om_reader_open(r, function);
-    for (int i = 0; i < node->n_out && om_reader_seek(&w, FUNCTION_OUTPUT); i++) {
+    for (int i = 0; i < node->n_out && om_reader_seek(r, &w, FUNCTION_OUTPUT); i++) {
         om_find_own_value(names, w.bytes, &value);
         if (node->out[i] != OM_ONNX_ABSENT && node->out[i] != value)
             add_identity(r, node, value, node->out[i], nodes);
@@ -213,13 +213,13 @@ static void read_node(om_reader *r, const om_name_scope *names, om_bytes message
 
 static void read_nodes(om_reader *r, const om_name_scope *names, om_bytes message, uint32_t field, om_node_list *nodes)
 {
-    for (om_wire w = om_reader_open(r, message); om_reader_seek(&w, field);)
+    for (om_wire w = om_reader_open(r, message); om_reader_seek(r, &w, field);)
         read_node(r, names, om_wire_bytes(&w), nodes);
 }
 
 static void read_initializers(om_reader *r, om_name_scope *names, om_bytes message)
 {
-    for (om_wire w = om_reader_open(r, message); om_wire_next(&w);) {
+    for (om_wire w = om_reader_open(r, message); om_wire_next(&w); om_reader_leave_behind(r, message.data, &w)) {
         if (w.field != GRAPH_INITIALIZER && w.field != GRAPH_SPARSE)
             continue;
         om_bytes name;
@@ -237,7 +237,7 @@ static void read_inputs(om_reader *r, om_name_scope *names, om_bytes message, om
 {
     int *inputs = OM_READER_NEW(r, int, om_reader_count(r, message, GRAPH_INPUT));
     graph->inputs = inputs;
-    for (om_wire w = om_reader_open(r, message); inputs && om_reader_seek(&w, GRAPH_INPUT);) {
+    for (om_wire w = om_reader_open(r, message); inputs && om_reader_seek(r, &w, GRAPH_INPUT);) {
         om_bytes name = om_reader_field(r, om_wire_bytes(&w), INFO_NAME);
         int value;
         if (om_find_own_value(names, name, &value) && r->model->values.at[value].constant)
@@ -252,7 +252,7 @@ static void read_outputs(om_reader *r, const om_name_scope *names, om_bytes mess
 {
     int *outputs = OM_READER_NEW(r, int, om_reader_count(r, message, GRAPH_OUTPUT));
     graph->outputs = outputs;
-    for (om_wire w = om_reader_open(r, message); outputs && om_reader_seek(&w, GRAPH_OUTPUT);) {
+    for (om_wire w = om_reader_open(r, message); outputs && om_reader_seek(r, &w, GRAPH_OUTPUT);) {
         om_bytes name = om_reader_field(r, om_wire_bytes(&w), INFO_NAME);
         int *value = &outputs[graph->n_outputs++];
         if (om_find_own_value(names, name, value))
@@ -264,7 +264,7 @@ static void read_outputs(om_reader *r, const om_name_scope *names, om_bytes mess
 
 static void read_hints(om_reader *r, const om_name_scope *names, om_bytes message)
 {
-    for (om_wire w = om_reader_open(r, message); om_reader_seek(&w, GRAPH_INFO);) {
+    for (om_wire w = om_reader_open(r, message); om_reader_seek(r, &w, GRAPH_INFO);) {
         int value;
         if (om_find_own_value(names, om_reader_field(r, om_wire_bytes(&w), INFO_NAME), &value))
             om_declare_value(r, value, w.bytes);

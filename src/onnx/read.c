@@ -18,10 +18,10 @@ enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2, PROPERTY_KEY = 1, PROPERTY_VALUE = 2
 
 static void read_opsets(om_reader *r, om_bytes message, uint32_t field, om_map *opsets)
 {
-    for (om_wire w = om_reader_open(r, message); om_reader_seek(&w, field);) {
+    for (om_wire w = om_reader_open(r, message); om_reader_seek(r, &w, field);) {
         om_bytes domain = om_reader_domain(om_reader_field(r, om_wire_bytes(&w), OPSET_DOMAIN));
         int64_t version = 0;
-        for (om_wire entry = om_wire_enter(&w); om_reader_seek(&entry, OPSET_VERSION);)
+        for (om_wire entry = om_wire_enter(&w); om_reader_seek(r, &entry, OPSET_VERSION);)
             version = om_wire_int(&entry);
         if (!domain.size && version > OM_NEWEST_OPSET)
             om_reader_fail(r, OM_UNSUPPORTED,
@@ -110,8 +110,8 @@ static om_status check_outline(om_bytes file, om_error *error)
 {
     om_wire_fault fault = OM_WIRE_SOUND;
     bool has_graph = false, starts_well = file.size && file.data[0] == MODEL_IR_VERSION << 3;
-    for (om_wire w = om_wire_open(file, &fault); om_reader_seek(&w, MODEL_GRAPH);)
-        has_graph |= w.type == OM_WIRE_BYTES;
+    for (om_wire w = om_wire_open(file, &fault); om_wire_next(&w);)
+        has_graph |= w.field == MODEL_GRAPH && w.type == OM_WIRE_BYTES;
     if (has_graph && fault == OM_WIRE_SOUND)
         return OM_OK;
 

@@ -39,9 +39,15 @@ const char *om_reader_string(om_reader *r, const char *prefix, om_bytes bytes)
     return om_reader_got(r, copy) ? copy : "";
 }
 
-bool om_reader_seek(om_wire *wire, uint32_t field)
+void om_reader_leave_behind(const om_reader *r, const uint8_t *start, const om_wire *wire)
 {
-    while (om_wire_next(wire))
+    if (r->mapped && wire->bytes.size >= OM_HUGE_PAGE)
+        om_release_pages(start, (size_t)(wire->rest.data - start));
+}
+
+bool om_reader_seek(const om_reader *r, om_wire *wire, uint32_t field)
+{
+    for (const uint8_t *start = wire->rest.data; om_wire_next(wire); om_reader_leave_behind(r, start, wire))
         if (wire->field == field)
             return true;
     return false;
@@ -50,7 +56,7 @@ bool om_reader_seek(om_wire *wire, uint32_t field)
 om_bytes om_reader_field(om_reader *r, om_bytes message, uint32_t field)
 {
     om_bytes found = {0};
-    for (om_wire w = om_reader_open(r, message); om_reader_seek(&w, field);)
+    for (om_wire w = om_reader_open(r, message); om_reader_seek(r, &w, field);)
         found = om_wire_bytes(&w);
     return found;
 }
@@ -58,7 +64,7 @@ om_bytes om_reader_field(om_reader *r, om_bytes message, uint32_t field)
 int om_reader_count(om_reader *r, om_bytes message, uint32_t field)
 {
     int count = 0;
-    for (om_wire w = om_reader_open(r, message); om_reader_seek(&w, field);)
+    for (om_wire w = om_reader_open(r, message); om_reader_seek(r, &w, field);)
         if (++count == OM_ONNX_MAX_VALUES)
             om_reader_fail(r, OM_UNSUPPORTED, "a list in the model reaches the limit of %d items", count);
     return count;

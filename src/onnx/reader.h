@@ -86,8 +86,11 @@ void *om_reader_alloc(om_reader *r, size_t count, size_t size);
 const char *om_reader_string(om_reader *r, const char *prefix, om_bytes bytes);
 /* The last field of that number; empty, with NULL for data, if there is none. */
 om_bytes om_reader_field(om_reader *r, om_bytes message, uint32_t field);
+/* A look at a field's header can make a huge page of the weights around it resident. So after a large field, a walk
+ * releases all from `start` up to there. */
+void om_reader_leave_behind(const om_reader *r, const uint8_t *start, const om_wire *wire);
 /* Moves to the next field of that number. */
-bool om_reader_seek(om_wire *wire, uint32_t field);
+bool om_reader_seek(const om_reader *r, om_wire *wire, uint32_t field);
 int om_reader_count(om_reader *r, om_bytes message, uint32_t field);
 /* Counts bytes against OM_ONNX_MAX_EXPANSION. Tells whether reading goes on. */
 bool om_reader_expand(om_reader *r, size_t bytes);

@@ -38,7 +38,7 @@ static size_t stored_size(const om_onnx_tensor *tensor)
 static om_ints read_dims(om_reader *r, om_bytes message, uint32_t field)
 {
     om_ints shape = {0};
-    for (om_wire w = om_reader_open(r, message); om_reader_seek(&w, field);)
+    for (om_wire w = om_reader_open(r, message); om_reader_seek(r, &w, field);)
         for (om_wire_items dims = om_wire_repeated(&w, OM_WIRE_VARINT); om_wire_item(&dims);)
             om_push(&shape, (int64_t)dims.number);
     return shape;
@@ -106,7 +106,7 @@ static om_bytes external_bytes(om_reader *r, om_bytes message, size_t needed)
 {
     om_bytes location = {0};
     uint64_t offset = 0, length = 0;
-    for (om_wire w = om_reader_open(r, message); om_reader_seek(&w, TENSOR_EXTERNAL_DATA);) {
+    for (om_wire w = om_reader_open(r, message); om_reader_seek(r, &w, TENSOR_EXTERNAL_DATA);) {
         om_bytes key = om_reader_field(r, om_wire_bytes(&w), ENTRY_KEY);
         om_bytes value = om_reader_field(r, om_wire_bytes(&w), ENTRY_VALUE);
         if (om_bytes_equal(key, "location"))
@@ -147,14 +147,14 @@ static om_bytes typed_bytes(om_reader *r, om_bytes message, om_onnx_tensor *tens
     size_t width = om_dtype_size(dtype), needed = stored_size(tensor), size = 0;
 
     om_wire first = om_reader_open(r, message);
-    if (type != OM_WIRE_VARINT && om_reader_seek(&first, field) && first.bytes.size == needed &&
+    if (type != OM_WIRE_VARINT && om_reader_seek(r, &first, field) && first.bytes.size == needed &&
         om_reader_count(r, message, field) == 1)
         return first.bytes;
 
     /* An element takes a byte of the message at least, so a false shape cannot make this allocation large. */
     size_t room = OM_MIN(needed, message.size * width);
     uint8_t *data = OM_READER_NEW(r, uint8_t, room);
-    for (om_wire w = om_reader_open(r, message); data && om_reader_seek(&w, field);)
+    for (om_wire w = om_reader_open(r, message); data && om_reader_seek(r, &w, field);)
         for (om_wire_items items = om_wire_repeated(&w, type); om_wire_item(&items); size += width)
             if (size < room)
                 memcpy(data + size, &items.number, width);

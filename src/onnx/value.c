@@ -23,13 +23,15 @@ bool om_find_value(const om_name_scope *names, om_bytes name, int *value)
 void om_bind_name(om_reader *r, om_name_scope *names, om_bytes name, int value)
 {
     int earlier;
+    /* The key is a copy, since looking one up in the file would make the weights around it resident. */
+    const void *key = om_arena_copy(&r->scratch, name.data, name.size);
     if (!name.size)
         om_reader_fail(r, OM_INVALID, "an input or initializer has no name; export the model again");
     else if (om_find_own_value(names, name, &earlier))
         om_reader_fail(r, OM_INVALID, "the value '%.*s' is defined twice; give each value a name of its own",
                        OM_NAME(name));
     else
-        om_reader_got(r, om_map_put(&r->scratch, &names->values, name.data, name.size, value + 1));
+        om_reader_got(r, key && om_map_put(&r->scratch, &names->values, key, name.size, value + 1));
 }
 
 int om_define_value(om_reader *r, om_name_scope *names, om_bytes name)
@@ -64,9 +66,9 @@ static void read_shape(om_reader *r, om_bytes shape, om_onnx_value *value)
     const char **names = OM_READER_NEW(r, const char *, rank);
     if (!dims || !names)
         return;
-    for (om_wire w = om_reader_open(r, shape); om_reader_seek(&w, SHAPE_DIM); axis++) {
+    for (om_wire w = om_reader_open(r, shape); om_reader_seek(r, &w, SHAPE_DIM); axis++) {
         dims[axis] = -1;
-        for (om_wire dim = om_wire_enter(&w); om_reader_seek(&dim, DIM_VALUE);)
+        for (om_wire dim = om_wire_enter(&w); om_reader_seek(r, &dim, DIM_VALUE);)
             dims[axis] = OM_MAX(om_wire_int(&dim), -1);
         names[axis] = om_reader_string(r, NULL, om_reader_field(r, om_wire_bytes(&w), DIM_NAME));
     }

@@ -15,10 +15,6 @@ void om_keep_axes_apart(om_graph *g);
  * names or operator types stay as they are. Comes after om_optimise. */
 void om_use_half_precision(om_graph *g, const char *const *keep_fp32, int count);
 
-/* Stores the learned weights of convolutions, matrix products and embeddings as int8, with a scale for each channel.
- * Comes after the choice of precision. */
-void om_compress_weights(om_graph *g);
-
 /* Whether legalisation will store as floats some weight that is quantised in blocks, which ios18 would keep. */
 bool om_expands_blocks(om_graph *g, const om_target *target);
 

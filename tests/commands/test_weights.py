@@ -70,10 +70,11 @@ def predict(package, feed):
     return model.predict({name: feed[name] for name in model.input_names})["y"]
 
 
+@pytest.mark.parametrize("weights", ["int8", "palette4"])
 @pytest.mark.parametrize("name", TABLES)
-def test_a_table_that_is_no_weight_stays(name, tmp_path):
+def test_a_table_that_is_no_weight_stays(name, weights, tmp_path):
     model = parse(TABLES[name][0], **TABLES[name][1])
-    assert listing(convert(model, tmp_path, "--weights", "int8")) == listing(convert(model, tmp_path))
+    assert listing(convert(model, tmp_path, "--weights", weights)) == listing(convert(model, tmp_path))
 
 
 @pytest.mark.parametrize("name", WEIGHTS)

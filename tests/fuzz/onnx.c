@@ -77,7 +77,7 @@ static bool emit(trial *t, om_graph *g)
 {
     om_error error;
     om_recipe recipe = om_recipe_of(&t->config->options);
-    recipe.compress_weights = chose(t, COMPRESSED);
+    recipe.compression.format = (om_weight_format){chose(t, COMPRESSED) ? 8 : 0, recipe.half_precision};
     recipe.target.standalone = chose(t, STANDALONE);
     if (!fuzz_accepted(om_compile_legalise(g, &recipe, &error), &error))
         return false;

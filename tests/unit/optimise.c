@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "passes/passes.h"
+#include "passes/precision/compress_weights.h"
 
 static void optimises(om_graph *g, om_value result, const char *expected)
 {
@@ -203,10 +204,15 @@ static void casts_that_wrap_stay(om_graph *g)
     optimises(g, through_bytes(g, 256), "mul round clip cast cast");
 }
 
+static void compress_to_int8(om_graph *g)
+{
+    om_compress_weights(g, &(om_compression){.format = {8}});
+}
+
 static void weights_compress(om_graph *g)
 {
     om_value y = om_linear(g, FLOATS(g, 2, 64), WEIGHT(g, 48, 64), WEIGHT(g, 48));
-    assert_rewrites(g, om_matmul(g, y, WEIGHT(g, 48, 4)), om_compress_weights, "dequantize linear matmul", 0.02);
+    assert_rewrites(g, om_matmul(g, y, WEIGHT(g, 48, 4)), compress_to_int8, "dequantize linear matmul", 0.02);
 }
 
 int main(void)

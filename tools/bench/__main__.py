@@ -8,7 +8,7 @@ from pathlib import Path
 import onnxruntime as ort
 
 import onemil
-from bench import conversion, inference
+from bench import compression, conversion, inference
 from bench.measure import Figure
 from bench.setup import MODELS, Setup
 from harness.sessions import ENGINE
@@ -19,6 +19,7 @@ ROWS = {
     "memory": ("Conversion, peak memory", conversion.memory_row),
     "growth": ("Conversion of a long chain", conversion.growth_row),
     "ops": ("Ops emitted, constants aside", conversion.ops_row),
+    "palette": ("Compression: palette4 in processor time, and each format's size", compression.palette_row),
     "session": ("Session creation, warm cache", inference.session_row),
     "call": ("Cost of a call", inference.call_row),
     "latency": ("Latency, fp32", inference.latency_row),

@@ -14,7 +14,8 @@ import os, sys, time
 start = time.perf_counter()
 pid = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)])
 _, status, usage = os.wait4(pid, 0)
-print(time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+print(time.perf_counter() - start, peak, usage.ru_utime + usage.ru_stime)
 sys.exit(status != 0)
 """
 
@@ -22,6 +23,7 @@ sys.exit(status != 0)
 class Cost(NamedTuple):
     seconds: float
     peak_bytes: float
+    processor_seconds: float
 
 
 class CommandFailed(Exception):

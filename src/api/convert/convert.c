@@ -1,10 +1,12 @@
 /* om_convert: an ONNX model to a Core ML file that stands alone. */
+#include <math.h>
 #include <string.h>
 #include <strings.h>
 
 #include "api/convert/conversion.h"
 #include "api/convert/precision.h"
 #include "api/convert/swift.h"
+#include "api/convert/weight_search.h"
 #include "api/fallbacks.h"
 #include "api/format.h"
 #include "api/image.h"
@@ -27,6 +29,8 @@ typedef struct conversion {
     om_names open_inputs, failures;
     om_conversion conversion;
     bool expands_blocks;
+    uint64_t weight_bytes;
+    double noise;      /* that compression adds; NaN unless it was measured */
     om_error overflow; /* of an integer, if one is to be feared */
 } conversion;
 
@@ -58,8 +62,7 @@ static om_status choose_format(conversion *c, om_error *error)
     OM_TRY(om_options_check(&c->options, error));
     c->recipe = om_recipe_of(&c->options);
     c->recipe.target.standalone = true;
-    c->recipe.compress_weights = c->job->config->compress_weights;
-    return OM_OK;
+    return om_apply_weights_option(c->job->config, &c->recipe, error);
 }
 
 /* A package may be damaged, and a model may be of a kind that we do not run. */
@@ -278,17 +281,18 @@ static om_status carry_metadata(om_arena *arena, const om_onnx_model *onnx, om_m
     return OM_OK;
 }
 
-static bool tell_progress(void *job, uint64_t done, uint64_t total)
+static bool tell_progress(void *context, uint64_t done, uint64_t total)
 {
-    return om_job_progress(job, "writing", done, total, NULL) == OM_OK;
+    conversion *c = context;
+    c->weight_bytes = total;
+    return om_job_progress(c->job, "writing", done, total, NULL) == OM_OK;
 }
 
 static om_status choose_write_options(conversion *c, om_write_options *out, om_error *error)
 {
     om_images images;
     OM_TRY(om_parse_images(c->job, c->signature.inputs, c->inputs, &images, error));
-    *out =
-        (om_write_options){.images = images.at, .n_images = images.count, .progress = tell_progress, .context = c->job};
+    *out = (om_write_options){.images = images.at, .n_images = images.count, .progress = tell_progress, .context = c};
     return carry_metadata(&c->job->arena, c->onnx, &out->metadata, error);
 }
 
@@ -341,6 +345,8 @@ static void report_choices(conversion *c)
     om_emit_string(json, "output", c->output.text);
     om_report_recipe(text, json, recipe);
     om_text_puts(text, "\n");
+    if (c->job->config->weights.bits)
+        om_report_weights(c->job, &recipe->compression, c->weight_bytes, c->noise);
     if (!c->job->config->auto_precision)
         return;
     om_text_puts(text, recipe->keep_fp32.count ? "These stay fp32: KeepFp32=" : "No node needs to be kept in fp32.");
@@ -421,6 +427,9 @@ static om_status write_if_whole(conversion *c, om_error *error)
     OM_TRY(choose_write_options(c, &options, error));
     if (c->job->config->auto_precision)
         OM_TRY(om_search_precision(c->job, c->onnx, c->signature.inputs, &c->samples, &c->recipe.keep_fp32, error));
+    c->noise = NAN;
+    if (c->job->config->weights.bits && c->job->config->tolerance > 0)
+        OM_TRY(om_search_weights(c->job, c->onnx, c->signature.inputs, &c->samples, &c->recipe, &c->noise, error));
     OM_TRY(compile(c, error));
     return publish(c, &options, error);
 }

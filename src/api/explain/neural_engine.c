@@ -4,6 +4,7 @@
 #include "api/explain/survey.h"
 #include "api/model.h"
 #include "base/stage.h"
+#include "ir/compressed.h"
 #include "ir/constant.h"
 
 static int64_t largest(om_ints list)
@@ -101,9 +102,11 @@ om_status om_find_hindrances(om_arena *arena, om_survey *survey, om_part *part, 
         om_value op = schedule.at[i];
         if (om_is_leaf(op)) {
             part->weight_bytes += (int64_t)om_type_bytes(&op->type);
-        } else if (op->kind != OM_INPUT && op->kind != OM_DEQUANTIZE) {
+        } else if (op->kind != OM_INPUT && !om_is_compressed(op)) {
             part->ops++;
             complete = note_hindrances(arena, survey, part, op, noted);
+        } else if (op->kind != OM_INPUT) { /* its codes were counted as a byte each */
+            part->weight_bytes -= om_count(op) * (8 - op->attr->bits) / 8;
         }
     }
     om_schedule_free(&schedule);

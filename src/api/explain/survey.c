@@ -185,7 +185,7 @@ om_status om_survey_model(om_job *job, om_survey *out, om_error *error)
 {
     om_arena *arena = &job->arena;
     *out = (om_survey){.recipe = om_recipe_of(&job->config->options)};
-    out->recipe.compress_weights = job->config->compress_weights;
+    OM_TRY(om_apply_weights_option(job->config, &out->recipe, error));
     OM_TRY(om_job_read_onnx(job, &out->model, error));
     OM_TRY(om_find_coverage(arena, out->model, &job->config->options, (om_claim_options){0}, &out->coverage, error));
 

@@ -4,7 +4,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "ir/compressed.h"
 #include "passes/pass.h"
+#include "passes/precision/compress_weights.h"
 
 /* Another engine or converter makes errors of the measured size, but not the same ones. Which roundings tip is the
  * more a matter of chance. */
@@ -39,27 +41,19 @@ static bool quantises_activations(const om_onnx_model *model, const om_onnx_grap
     return false;
 }
 
-typedef struct narrowness {
-    bool half_precision;
-    int64_t compressed_elements;
-} narrowness;
-
-static narrowness narrowness_of(om_graph *g)
+static bool has_halves(om_graph *g)
 {
-    narrowness out = {0};
+    bool found = false;
     om_schedule schedule = om_schedule_create(g);
-    for (int i = 0; i < schedule.count; i++) {
-        out.half_precision |= om_dtype_of(schedule.at[i]) == OM_F16;
-        out.compressed_elements += schedule.at[i]->kind == OM_DEQUANTIZE ? om_count(schedule.at[i]) : 0;
-    }
+    for (int i = 0; i < schedule.count; i++)
+        found |= om_dtype_of(schedule.at[i]) == OM_F16;
     om_schedule_free(&schedule);
-    return out;
+    return found;
 }
 
 bool om_has_narrow_numbers(om_graph *g)
 {
-    narrowness narrow = narrowness_of(g);
-    return narrow.half_precision || narrow.compressed_elements;
+    return has_halves(g) || om_find_layers(g, true).count;
 }
 
 static void stop_measuring(om_job *job, om_losses *losses, const char *why)
@@ -67,7 +61,7 @@ static void stop_measuring(om_job *job, om_losses *losses, const char *why)
     om_warn(&job->config->log, "what quantisation loses cannot be measured, so only --tolerance allows for it: %s",
             why);
     losses->quantised_activations = false;
-    losses->compressed_elements = 0;
+    losses->compressed.count = 0;
 }
 
 om_status om_losses_init(om_job *job, const om_onnx_model *model, om_graph *converted, bool splits, om_losses *out,
@@ -77,12 +71,11 @@ om_status om_losses_init(om_job *job, const om_onnx_model *model, om_graph *conv
     *out = (om_losses){0};
     if (config->tolerance > 0)
         return om_tracer_init(job, model, config->tolerance, &out->tracer, error);
-    narrowness narrow = converted ? narrowness_of(converted) : (narrowness){0};
-    out->half_precision = narrow.half_precision || config->options.half_precision;
+    out->half_precision = (converted && has_halves(converted)) || config->options.half_precision;
     for (int i = 0; i < model->values.count; i++)
         out->half_precision |= om_onnx_dtype(model->values.at[i].elem_type) == OM_F16;
     out->quantised_activations = quantises_activations(model, &model->graph);
-    out->compressed_elements = narrow.compressed_elements;
+    out->compressed = converted ? om_find_layers(converted, true) : (om_layers){0};
     if (splits && out->quantised_activations)
         stop_measuring(job, out, "the model splits");
     if (converted)
@@ -127,6 +120,36 @@ static om_value nudge(om_pass *p, om_value op)
     return om_with_operand(p->g, op, 0, om_binary_scalar(p->g, OM_ADD, op->in[0], *(const double *)p->context));
 }
 
+/* Another converter's file names no source nodes, and then the size of the weight decides. */
+static bool corresponds(om_value converted, om_value layer)
+{
+    int node = converted->origin ? converted->origin->index : -1;
+    return om_count(om_weight_of(converted)) == om_count(om_weight_of(layer)) &&
+           (node < 0 || (layer->origin && layer->origin->index == node));
+}
+
+/* Compresses the weights of `g` as those of the `converted` layers are. Returns whether there were any. */
+static bool compress_alike(om_graph *g, om_layers converted)
+{
+    om_layers layers = converted.count ? om_find_layers(g, false) : (om_layers){0};
+    om_weight_choice *choices = OM_GRAPH_NEW(g, om_weight_choice, layers.count);
+    om_compression compression = {.choices = choices, .one_palette = true};
+    for (int i = 0; choices && i < layers.count; i++) {
+        int k = 0;
+        while (k < converted.count && !corresponds(converted.at[k], layers.at[i]))
+            k++;
+        if (k == converted.count)
+            continue;
+        om_value stored = om_weight_of(converted.at[k]);
+        om_weight_format format = {stored->attr->bits, stored->kind == OM_LUT_TO_DENSE};
+        choices[compression.n_choices++] =
+            (om_weight_choice){om_source_constant(om_weight_of(layers.at[i]))->digest, format};
+        compression.one_palette &= !format.palette || om_dim(stored->in[1], 0) == 1;
+    }
+    om_compress_weights(g, &compression);
+    return compression.n_choices > 0;
+}
+
 static om_status measure_losses(experiment *e, om_error *error)
 {
     static const om_named_rule rules[] = {{"nudge_roundings", nudge}, {0}};
@@ -146,13 +169,8 @@ static om_status measure_losses(experiment *e, om_error *error)
         om_rewrite(g, rules, &share);
         OM_TRY(measure(e, original, rounding_margin, error));
     }
-    int64_t own = narrowness_of(g).compressed_elements;
-    if (losses->compressed_elements <= own)
-        return om_graph_status(g, error);
-    om_compress_weights(g);
-    /* Legalisation also stores some tables of bytes that way, so the count says which of the two the file is nearer. */
-    bool compressed = 2 * losses->compressed_elements > own + narrowness_of(g).compressed_elements;
-    return compressed ? measure(e, original, compression_margin, error) : om_graph_status(g, error);
+    return compress_alike(g, losses->compressed) ? measure(e, original, compression_margin, error)
+                                                 : om_graph_status(g, error);
 }
 
 om_status om_allowances_for(om_losses *losses, const om_tensor *inputs, om_allowance **out, om_error *error)
@@ -166,7 +184,7 @@ om_status om_allowances_for(om_losses *losses, const om_tensor *inputs, om_allow
     *out = e.allowances;
     for (int i = 0; i < count; i++)
         e.allowances[i] = (om_allowance){plain, plain, plain};
-    if (!losses->quantised_activations && !losses->compressed_elements)
+    if (!losses->quantised_activations && !losses->compressed.count)
         return OM_OK;
 
     om_status status = om_trace_compile(&losses->tracer, inputs, NULL, &e.fed, error);

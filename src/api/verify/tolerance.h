@@ -7,6 +7,7 @@
 #define OM_API_VERIFY_TOLERANCE_H
 
 #include "api/verify/trace.h"
+#include "passes/precision/weights.h"
 
 #define OM_FP32_TOLERANCE 0.001
 #define OM_FP16_TOLERANCE 0.05
@@ -23,7 +24,7 @@ bool om_is_allowed(const om_allowance *allowance, const om_difference *differenc
 typedef struct om_losses {
     om_tracer tracer; /* whose tolerance is the plain one */
     bool half_precision, quantised_activations;
-    int64_t compressed_elements; /* in the converted file */
+    om_layers compressed; /* of the converted file */
 } om_losses;
 
 /* `converted` is the converted file's program, or NULL. In a model that `splits` nothing can be measured. */

@@ -60,7 +60,8 @@ om_status om_trace_compile(const om_tracer *tracer, const om_tensor *inputs, con
     return om_graph_status(out->graph, error);
 }
 
-om_status om_trace_run(const om_tracer *tracer, om_fed_graph fed, om_tensor *outputs, om_error *error)
+om_status om_trace_run_after(const om_tracer *tracer, om_fed_graph fed, om_executable **latest, om_tensor *outputs,
+                             om_error *error)
 {
     om_graph *g = fed.graph;
     const void **sources = OM_GRAPH_NEW(g, const void *, g->inputs.count);
@@ -75,7 +76,15 @@ om_status om_trace_run(const om_tracer *tracer, om_fed_graph fed, om_tensor *out
     }
     om_executable *executable;
     OM_TRY(om_executable_create(g, &tracer->exec, &executable, error));
-    om_status status = om_executable_run(executable, sources, targets, error);
+    om_executable_destroy(*latest);
+    *latest = executable;
+    return om_executable_run(executable, sources, targets, error);
+}
+
+om_status om_trace_run(const om_tracer *tracer, om_fed_graph fed, om_tensor *outputs, om_error *error)
+{
+    om_executable *executable = NULL;
+    om_status status = om_trace_run_after(tracer, fed, &executable, outputs, error);
     om_executable_destroy(executable);
     return status;
 }

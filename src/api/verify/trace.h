@@ -28,6 +28,9 @@ om_status om_trace_compile(const om_tracer *tracer, const om_tensor *inputs, con
 
 /* Fills a zeroed tensor for each output of the graph. The caller frees their data, also after a failure. */
 om_status om_trace_run(const om_tracer *tracer, om_fed_graph fed, om_tensor *outputs, om_error *error);
+/* The same, but its executable replaces `*latest`, which may be NULL, and takes over the weights that both have. */
+om_status om_trace_run_after(const om_tracer *tracer, om_fed_graph fed, om_executable **latest, om_tensor *outputs,
+                             om_error *error);
 
 typedef struct om_divergence {
     const om_onnx_node *node; /* NULL if none was found */

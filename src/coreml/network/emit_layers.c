@@ -3,6 +3,7 @@
 
 #include "coreml/network/emitter.h"
 #include "coreml/network/fields.h"
+#include "ir/compressed.h"
 #include "passes/pass.h"
 #include "passes/scaling.h"
 
@@ -363,7 +364,7 @@ static const om_layer_choice scalar_layers[OM_KIND_COUNT] = {
 
 bool om_is_layer_data(om_value value)
 {
-    return om_is_leaf(value) || value->kind == OM_DEQUANTIZE;
+    return om_is_leaf(value) || om_is_compressed(value);
 }
 
 om_layer_choice om_copy_layer(void)

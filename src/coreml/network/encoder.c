@@ -7,12 +7,12 @@
 #include "coreml/network/fields.h"
 #include "coreml/weight_output.h"
 #include "ir/build.h"
+#include "ir/compressed.h"
 
 typedef struct om_hole {
     size_t offset; /* in the text */
     om_value value;
-    int bits;   /* of each quantised element; 0 for floats */
-    int excess; /* added to each quantised element, since the format's are unsigned */
+    om_bit_packing packing;
 } om_hole;
 
 om_nesting om_begin_nested(om_encoder *e, uint32_t field)
@@ -40,8 +40,7 @@ void om_end_nested(om_encoder *e, om_nesting nesting)
 
 static void put_hole(om_encoder *e, uint32_t field, om_hole hole)
 {
-    size_t size = om_type_bytes(&hole.value->type);
-    size = hole.bits == 4 ? (size + 1) / 2 : size;
+    size_t size = om_packed_size(hole.value, hole.packing);
     om_put_header(&e->text, field, size);
     hole.offset = e->text.size;
     e->hole_bytes += size;
@@ -70,75 +69,66 @@ static bool is_per_channel(om_value parameter, om_value data, int axis)
            (axis >= 0 && om_count(parameter) == om_dim(data, axis) && om_dim(parameter, axis) == om_dim(data, axis));
 }
 
-/* (data - offset) * scale is stored as (data + excess) * scale + bias. */
-void om_put_compressed_weights(om_encoder *e, uint32_t field, om_value value, int channel_axis)
+static bool stays_compressed(om_value value, int channel_axis)
+{
+    if (!om_is_compressed(value))
+        return false;
+    if (value->kind == OM_LUT_TO_DENSE)
+        return om_dim(value->in[1], 0) == 1;
+    return is_per_channel(value->in[1], value, channel_axis) && is_per_channel(value->in[2], value, channel_axis);
+}
+
+/* The format's codes are unsigned, so (data - offset) * scale is stored as (data + excess) * scale + bias. */
+static void put_scales(om_encoder *e, om_value value, int excess)
 {
     om_graph *g = e->g;
-    if (value->kind != OM_DEQUANTIZE || om_is_leaf(value) || !is_per_channel(value->in[1], value, channel_axis) ||
-        !is_per_channel(value->in[2], value, channel_axis)) {
+    om_value scale = om_cast(g, value->in[1], OM_F32);
+    om_value zero = om_binary_scalar(g, OM_ADD, om_cast(g, value->in[2], OM_F32), excess);
+    om_value bias = om_mul(g, om_neg(g, zero), scale);
+    om_nesting linear = om_begin_nested(e, QUANTISATION_LINEAR);
+    put_floats(e, LINEAR_SCALE, om_broadcast(g, scale, om_shape(bias)));
+    put_floats(e, LINEAR_BIAS, bias);
+    om_end_nested(e, linear);
+}
+
+static void put_palette(om_encoder *e, om_value value)
+{
+    om_nesting table = om_begin_nested(e, QUANTISATION_TABLE);
+    put_floats(e, PARAM_LIST, value->in[1]);
+    om_end_nested(e, table);
+}
+
+void om_put_compressed_weights(om_encoder *e, uint32_t field, om_value value, int channel_axis)
+{
+    if (!stays_compressed(value, channel_axis)) {
         om_put_weights(e, field, value);
         return;
     }
     int bits = value->attr->bits;
     int excess = om_dtype_of(value->in[0]) == OM_I8 ? 1 << (bits - 1) : 0;
-    om_value scale = om_cast(g, value->in[1], OM_F32);
-    om_value zero = om_binary_scalar(g, OM_ADD, om_cast(g, value->in[2], OM_F32), excess);
-    om_value bias = om_mul(g, om_neg(g, zero), scale);
-
     om_nesting weights = om_begin_nested(e, field);
-    put_hole(e, WEIGHTS_UNSIGNED, (om_hole){.value = value->in[0], .bits = bits, .excess = excess});
+    put_hole(e, WEIGHTS_UNSIGNED, (om_hole){.value = value->in[0], .packing = {bits, excess, .high_first = true}});
     om_nesting quantisation = om_begin_nested(e, WEIGHTS_QUANTISATION);
     om_put_int(&e->text, QUANTISATION_BITS, bits);
-    om_nesting linear = om_begin_nested(e, QUANTISATION_LINEAR);
-    put_floats(e, LINEAR_SCALE, om_broadcast(g, scale, om_shape(bias)));
-    put_floats(e, LINEAR_BIAS, bias);
-    om_end_nested(e, linear);
+    if (value->kind == OM_LUT_TO_DENSE)
+        put_palette(e, value);
+    else
+        put_scales(e, value, excess);
     om_end_nested(e, quantisation);
     om_end_nested(e, weights);
 }
 
-typedef struct {
-    om_weight_output file; /* first, so that om_write_weights can take the whole */
-    const om_hole *hole;
-    uint8_t packed[1 << 14];
-    size_t bits; /* waiting in `packed` */
-} output;
-
-static bool flush_packed(output *out)
-{
-    size_t size = (out->bits + 7) / 8;
-    out->bits = 0;
-    return size == 0 || om_write_weights(out, out->packed, size);
-}
-
-/* Unlike an ML Program, a NeuralNetwork fills each byte from its highest bit. */
-static bool write_quantised(void *context, const void *data, size_t size)
-{
-    output *out = context;
-    const uint8_t *elements = data;
-    int bits = out->hole->bits;
-    for (size_t i = 0; i < size; i++) {
-        uint8_t *byte = &out->packed[out->bits / 8];
-        uint8_t high = (uint8_t)((elements[i] + out->hole->excess) << (8 - bits));
-        *byte = out->bits % 8 ? (uint8_t)(*byte | high >> 4) : high;
-        out->bits += (size_t)bits;
-        if (out->bits == 8 * sizeof out->packed && !flush_packed(out))
-            return false;
-    }
-    return true;
-}
-
-static void write_fields(const om_encoder *e, output *out)
+static void write_fields(const om_encoder *e, om_weight_output *out)
 {
     size_t written = 0;
     for (int i = 0; i < e->holes.count; i++) {
-        const om_hole *hole = out->hole = &e->holes.at[i];
-        om_write(out->file.writer, e->text.data + written, hole->offset - written);
+        const om_hole *hole = &e->holes.at[i];
+        om_write(out->writer, e->text.data + written, hole->offset - written);
         written = hole->offset;
-        if (!om_stream(e->g, hole->value, hole->bits ? write_quantised : om_write_weights, out) || !flush_packed(out))
+        if (!om_write_weight(out, e->g, hole->value, hole->packing))
             return;
     }
-    om_write(out->file.writer, e->text.data + written, e->text.size - written);
+    om_write(out->writer, e->text.data + written, e->text.size - written);
 }
 
 om_status om_encoder_write(const om_encoder *e, om_text *head, uint32_t field, const om_write_options *options,
@@ -154,10 +144,10 @@ om_status om_encoder_write(const om_encoder *e, om_text *head, uint32_t field, c
                             "the model takes %.2f GiB, and a NeuralNetwork holds at most 2 GiB; "
                             "use the ML Program format (a .mlpackage), which has no such limit",
                             (double)size / 0x1p30);
-    output out = {.file = {.options = options, .total = e->hole_bytes}};
-    OM_TRY(om_writer_open(path, &out.file.writer, error));
-    om_write(out.file.writer, head->data, head->size);
+    om_weight_output out = {.options = options, .total = e->hole_bytes};
+    OM_TRY(om_writer_open(path, &out.writer, error));
+    om_write(out.writer, head->data, head->size);
     write_fields(e, &out);
-    OM_TRY(om_finish_weights(&out.file, error));
+    OM_TRY(om_finish_weights(&out, error));
     return om_graph_status(e->g, error);
 }

@@ -2,6 +2,7 @@
 #include "coreml/network/weights.h"
 
 #include "coreml/compound/compound.h"
+#include "ir/compressed.h"
 
 enum { SCALE_HAS_BIAS = 3, SCALE_BIAS_SHAPE = 4, SCALE_BIAS = 5, EMBEDDING_HAS_BIAS = 3 };
 
@@ -171,7 +172,8 @@ static om_value dequantised(om_graph *g, const om_weight_slot *slot, uint32_t st
     om_value data = q.bits < 8 ? om_unpack_bits(g, &packed, (int)q.bits, true, bytes)
                                : view(g, storage == WEIGHTS_SIGNED ? OM_I8 : OM_U8, slot->shape, bytes);
     if (q.table.size)
-        return om_gather(g, view(g, OM_F32, OM_INTS((int64_t)1 << q.bits), q.table), om_cast(g, data, OM_I32), 0);
+        return om_by_runs(g, OM_LUT_TO_DENSE, om_cast(g, data, OM_U8),
+                          view(g, OM_F32, OM_INTS(1, (int64_t)1 << q.bits), q.table), (int)q.bits);
     om_ints channels = om_ints_fill(slot->shape.count, 1);
     channels.at[OM_MAX(slot->channel_axis, 0)] = (int64_t)(q.scale.size / sizeof(float));
     om_value scale = view(g, OM_F32, channels, q.scale);

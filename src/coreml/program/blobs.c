@@ -8,7 +8,7 @@
 #include "ir/constant.h"
 
 #define SENTINEL 0xDEADBEEFU
-enum { FILE_VERSION = 2, PACKED_CHUNK = 4096 };
+enum { FILE_VERSION = 2 };
 
 typedef struct {
     uint32_t count, version;
@@ -31,9 +31,9 @@ typedef struct om_blob {
     blob_record record;
 } om_blob;
 
-uint64_t om_blobs_add(om_blobs *blobs, om_graph *g, om_value value, const om_mil_dtype *dtype)
+uint64_t om_blobs_add(om_blobs *blobs, om_graph *g, om_value value, const om_mil_dtype *dtype, int bits)
 {
-    om_digest key = om_digest_add_string(value->digest, dtype->name);
+    om_digest key = om_digest_add(om_digest_add_string(value->digest, dtype->name), &bits, sizeof bits);
     int found = om_map_get(&blobs->by_content, &key, sizeof key);
     if (found >= 0)
         return blobs->list.at[found]->record.offset - sizeof(blob_record);
@@ -43,14 +43,14 @@ uint64_t om_blobs_add(om_blobs *blobs, om_graph *g, om_value value, const om_mil
         return 0;
     uint64_t end = OM_MAX(blobs->end, sizeof(file_header));
     uint64_t at = (end + OM_BLOB_ALIGNMENT - 1) / OM_BLOB_ALIGNMENT * OM_BLOB_ALIGNMENT;
-    uint64_t bits = (uint64_t)om_count(value) * (uint64_t)dtype->bits;
-    uint64_t size = (bits + 7) / 8;
-    *blob = (om_blob){key, g, value, dtype->bits,
+    uint64_t used_bits = (uint64_t)om_count(value) * (uint64_t)bits;
+    uint64_t size = (used_bits + 7) / 8;
+    *blob = (om_blob){key, g, value, bits,
                       .record = {.sentinel = SENTINEL,
                                  .dtype = (uint32_t)dtype->blob_code,
                                  .size = size,
                                  .offset = at + sizeof(blob_record),
-                                 .unused_bits = size * 8 - bits}};
+                                 .unused_bits = dtype->bits < 8 ? size * 8 - used_bits : 0}};
     if (!OM_APPEND(&blobs->arena, &blobs->list, blob) ||
         !om_map_put(&blobs->arena, &blobs->by_content, &blob->key, sizeof key, blobs->list.count - 1))
         return 0;
@@ -59,51 +59,24 @@ uint64_t om_blobs_add(om_blobs *blobs, om_graph *g, om_value value, const om_mil
     return at;
 }
 
-typedef struct {
-    om_weight_output file; /* first, so that om_write_weights can take the whole */
-    uint8_t packed[PACKED_CHUNK];
-    size_t nibbles; /* waiting in `packed` */
-} output;
-
-static bool flush_nibbles(output *out)
-{
-    size_t size = (out->nibbles + 1) / 2;
-    out->nibbles = 0;
-    return size == 0 || om_write_weights(out, out->packed, size);
-}
-
-static bool put_nibbles(void *context, const void *data, size_t size)
-{
-    output *out = context;
-    const uint8_t *elements = data;
-    for (size_t i = 0; i < size; i++) {
-        uint8_t *byte = &out->packed[out->nibbles / 2];
-        *byte = out->nibbles % 2 ? (uint8_t)(*byte | elements[i] << 4) : elements[i] & 0xF;
-        if (++out->nibbles == 2 * sizeof out->packed && !flush_nibbles(out))
-            return false;
-    }
-    return true;
-}
-
 om_status om_blobs_write(const om_blobs *blobs, const om_write_options *options, const char *path, om_error *error)
 {
     if (blobs->list.count == 0)
         return OM_OK;
-    output out = {.file = {.options = options, .total = blobs->payload_bytes}};
-    OM_TRY(om_writer_open(path, &out.file.writer, error));
+    om_weight_output out = {.options = options, .total = blobs->payload_bytes};
+    OM_TRY(om_writer_open(path, &out.writer, error));
     file_header header = {.count = (uint32_t)blobs->list.count, .version = FILE_VERSION};
-    om_write(out.file.writer, &header, sizeof header);
+    om_write(out.writer, &header, sizeof header);
 
     const om_blob *stopped_at = NULL;
     for (int i = 0; i < blobs->list.count && !stopped_at; i++) {
         const om_blob *blob = blobs->list.at[i];
-        om_write_padding(out.file.writer, OM_BLOB_ALIGNMENT);
-        om_write(out.file.writer, &blob->record, sizeof blob->record);
-        if (!om_stream(blob->g, blob->value, blob->bits == 4 ? put_nibbles : om_write_weights, &out) ||
-            !flush_nibbles(&out))
+        om_write_padding(out.writer, OM_BLOB_ALIGNMENT);
+        om_write(out.writer, &blob->record, sizeof blob->record);
+        if (!om_write_weight(&out, blob->g, blob->value, (om_bit_packing){.bits = blob->bits < 8 ? blob->bits : 0}))
             stopped_at = blob;
     }
-    OM_TRY(om_finish_weights(&out.file, error));
+    OM_TRY(om_finish_weights(&out, error));
     return stopped_at ? om_graph_status(stopped_at->g, error) : OM_OK;
 }
 

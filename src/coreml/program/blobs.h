@@ -17,8 +17,8 @@ typedef struct om_blobs {
 } om_blobs;
 
 /* Gives a known value a place, once however often it is added, and returns the offset of its record; 0 if memory ran
- * out. `dtype` is the value's own, or its 4-bit form. The graph must live until the file is written. */
-uint64_t om_blobs_add(om_blobs *blobs, om_graph *g, om_value value, const om_mil_dtype *dtype);
+ * out. Each element takes `bits`, and the record says `dtype`. The graph must live until the file is written. */
+uint64_t om_blobs_add(om_blobs *blobs, om_graph *g, om_value value, const om_mil_dtype *dtype, int bits);
 /* Computes each value as it goes. Without blobs there is no file. */
 om_status om_blobs_write(const om_blobs *blobs, const om_write_options *options, const char *path, om_error *error);
 

@@ -88,7 +88,7 @@ static om_mil_data store(om_emitter *e, om_value value, const om_mil_dtype *dtyp
 {
     om_mil_data data = {.storage = in_blob ? OM_MIL_BLOB : dtype->immediate};
     if (in_blob) {
-        data.record = om_blobs_add(e->blobs, e->g, value, dtype);
+        data.record = om_blobs_add(e->blobs, e->g, value, dtype, dtype->bits);
         need(e, data.record ? e : NULL);
     }
     if (!in_blob || dtype->dtype == OM_I32) /* The checker looks at integers. */

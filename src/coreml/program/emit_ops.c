@@ -308,6 +308,7 @@ static const struct {
     [OM_MATMUL] = {emit_matmul},
     [OM_LINEAR] = {emit_linear},
     [OM_ATTENTION] = {emit_attention, "scaled_dot_product_attention", true},
+    [OM_LUT_TO_DENSE] = {om_emit_palette, "constexpr_lut_to_dense", true},
     [OM_CONV] = {emit_conv},
     [OM_CONV_TRANSPOSE] = {emit_conv},
     [OM_MAX_POOL] = {emit_pool},

@@ -33,6 +33,9 @@ om_mil_var *om_emit_constant(om_emitter *e, om_value value);
 /* A known value that stands in an argument, as the operands of constexpr ops do. `bits` is 4 to pack it. */
 om_mil_var *om_emit_literal(om_emitter *e, om_value value, int bits);
 
+/* The arguments of an OM_LUT_TO_DENSE. */
+void om_emit_palette(om_emitter *e, om_value op);
+
 /* These add an argument to the op that is being put together. */
 void om_arg(om_emitter *e, const char *name, om_mil_var *var);
 void om_arg_values(om_emitter *e, const char *name, const om_value *values, int count);

@@ -157,7 +157,7 @@ static void check_immediate_size(const om_op_check *c)
 
 static void check_operand_place(const om_op_check *c)
 {
-    bool in_attributes = om_mil_is(c->op, "constexpr_affine_dequantize");
+    bool in_attributes = om_mil_is(c->op, "constexpr_affine_dequantize") || c->function->ios < 18;
     for (int a = 0; a < c->op->n_args; a++)
         if (c->op->args[a].attribute != in_attributes)
             om_violate(c->checker, "'%s' belongs among its %s", c->op->args[a].name,
@@ -176,7 +176,7 @@ const om_op_rule om_form_rules[] = {
     {"folded", OM_RULE_HOUSE, NULL, check_folded},
     {"storage", OM_RULE_DEVICE, NULL, check_storage},
     {"large-immediate", OM_RULE_CAUTION, "const", check_immediate_size},
-    {"constexpr-operands", OM_RULE_HOUSE, "constexpr_affine_dequantize constexpr_blockwise_shift_scale",
-     check_operand_place},
+    {"constexpr-operands", OM_RULE_HOUSE,
+     "constexpr_affine_dequantize constexpr_blockwise_shift_scale constexpr_lut_to_dense", check_operand_place},
     {0},
 };

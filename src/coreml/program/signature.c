@@ -122,6 +122,8 @@ const om_mil_signature om_mil_signatures[] = {
     {"upsample_nearest_neighbor", REALS, {UPSAMPLE}, 0},
     {"upsample_bilinear", REALS, {UPSAMPLE, FLAG("align_corners"), FLAG("half_pixel_centers")}, 0},
 
+    {"constexpr_lut_to_dense", REALS, {{"indices", OM_ONLY(OM_U8), OM_PARAM_CONSTANT}, FIXED("lut"),
+                                       {"shape", OM_ONLY(OM_U32), OM_PARAM_CONSTANT | OM_PARAM_OPTIONAL}}, 0},
     {"constexpr_affine_dequantize", BYTES, {FIXED("quantized_data"), FIXED("zero_point"),
                                             {"scale", REALS, OM_PARAM_CONSTANT}, INT("axis")}, 0},
     {"constexpr_blockwise_shift_scale", BYTES, {FIXED("data"), {"scale", REALS, OM_PARAM_CONSTANT},

@@ -8,7 +8,7 @@
 /* A value that Core ML takes where it demands a constant. */
 static bool is_stored(om_value value)
 {
-    return value->known && (om_is_leaf(value) || value->kind == OM_DEQUANTIZE);
+    return value->known && (om_is_leaf(value) || om_has_flag(value, OM_DECOMPRESSES));
 }
 
 /* A known operand is a tile at worst, and is then written out. */

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ir/compressed.h"
 #include "passes/pass.h"
 
 enum {
@@ -149,7 +150,7 @@ static bool is_read_as_a_weight(om_value op, om_weight_place place, unsigned use
 static bool may_be_learned(om_graph *g, om_value constant)
 {
     static const double mask = 1e4;
-    om_range range = om_range_of(g, constant);
+    om_range range = om_range_of(g, om_unrounded(constant));
     return !range.integral && range.low > -mask && isfinite(range.high) && range.low != 0 && range.high != 0 &&
            !(range.high == 1 && range.low >= -1);
 }
@@ -176,4 +177,21 @@ const bool *om_find_weights(om_graph *g)
     }
     om_schedule_free(&schedule);
     return om_failed(g) ? NULL : weights;
+}
+
+om_layers om_find_layers(om_graph *g, bool compressed)
+{
+    om_layers layers = {0};
+    const bool *weights = compressed ? NULL : om_find_weights(g);
+    om_schedule schedule = om_schedule_create(g);
+    for (int i = 0; i < schedule.count; i++) {
+        om_value op = schedule.at[i];
+        if (om_is_leaf(op) || om_weight_place_of(op).operand < 0)
+            continue;
+        bool listed = weights ? weights[om_weight_of(op)->id] : om_is_compressed(om_weight_of(op));
+        if (listed && !OM_APPEND(&g->arena, &layers, op))
+            om_out_of_memory(g);
+    }
+    om_schedule_free(&schedule);
+    return layers;
 }

@@ -1,6 +1,7 @@
 /* Quantised tensors and compressed weights: scaled, palettised and sparse. */
 #include "coreml/program/raise/raiser.h"
 #include "coreml/spread.h"
+#include "ir/compressed.h"
 
 /* A scale or zero point, shaped to broadcast to x. NULL if the op has none. */
 static om_value along_axis(om_raiser *r, const char *name, om_value x)
@@ -11,6 +12,12 @@ static om_value along_axis(om_raiser *r, const char *name, om_value x)
     return om_lay_along(r->g, value, x, om_param_axis(r, "axis", om_rank(x), 0));
 }
 
+static int bits_of_data(const om_raiser *r)
+{
+    const om_mil_var *data = om_mil_operand(r->op, "data");
+    return data && data->type.dtype->bits == 4 ? 4 : 8;
+}
+
 /* (data - offset) * scale, where each entry of the last two serves a block. `offset` may be NULL. */
 static om_value shift_scale(om_raiser *r, om_value data, om_value scale, om_value offset)
 {
@@ -19,7 +26,7 @@ static om_value shift_scale(om_raiser *r, om_value data, om_value scale, om_valu
         return om_operand(r, "scale");
     bool bytes = om_dtype_of(data) == OM_I8 || om_dtype_of(data) == OM_U8;
     if (bytes && (!offset || om_dtype_of(offset) == om_dtype_of(data)))
-        return om_dequantize(g, data, scale, offset, 8);
+        return om_dequantize(g, data, scale, offset, bits_of_data(r));
     om_value real = om_cast(g, data, OM_F32);
     if (offset)
         real = om_sub(g, real, om_spread(g, om_cast(g, offset, OM_F32), om_shape(data)));
@@ -101,13 +108,17 @@ static om_value look_up(om_raiser *r, om_value indices)
 
 static om_value raise_lut_to_dense(om_raiser *r)
 {
-    if (!om_mil_operand(r->op, "shape"))
-        return look_up(r, om_operand(r, "indices"));
     om_value table = om_operand(r, "lut");
+    bool old_form = om_mil_operand(r->op, "shape") != NULL;
+    int64_t entries = old_form ? om_count(table) : om_dim(table, -2), groups = old_form ? 1 : om_dim(table, 0);
     int bits = 1;
-    while (bits < 8 && 1 << bits < om_count(table))
+    while (bits < 8 && 1 << bits < entries)
         bits++;
-    return om_gather(r->g, table, om_cast(r->g, unpacked(r, "indices", bits), OM_I32), 0);
+    om_value indices = old_form ? unpacked(r, "indices", bits) : om_operand(r, "indices");
+    if (om_is_float(om_dtype_of(table)) && om_count(table) == groups << bits &&
+        (old_form || om_rank(table) == om_rank(indices) + 2))
+        return om_by_runs(r->g, OM_LUT_TO_DENSE, indices, om_reshape(r->g, table, OM_INTS(groups, entries)), bits);
+    return old_form ? om_gather(r->g, table, om_cast(r->g, indices, OM_I32), 0) : look_up(r, indices);
 }
 
 /* Puts `values`, in order, where the mask is 1, and zeros elsewhere. */
