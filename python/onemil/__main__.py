@@ -1,4 +1,4 @@
-"""The `onemil` command of the wheel: becomes the native command, telling it where ONNX Runtime is installed."""
+"""The wheel's `onemil`. Except for `exec`, it becomes the native command, telling it where ONNX Runtime is."""
 
 import glob
 import importlib.util
@@ -10,6 +10,10 @@ from onemil._paths import get_command_path
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["exec"]:
+        from onemil import _exec
+
+        sys.exit(_exec.main(sys.argv[2:]))
     spec = importlib.util.find_spec("onnxruntime")
     if spec and spec.origin:
         for library in glob.glob(os.path.join(glob.escape(os.path.dirname(spec.origin)), "capi", "libonnxruntime.*")):

@@ -3,34 +3,23 @@
 from __future__ import annotations
 
 import ctypes
-import functools
+import enum
 import json
 import os
-import warnings
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, overload
 
 import numpy as np
 
-from onemil._paths import get_library_path
+from onemil._library import call, configured, library
 
-# By om_dtype and om_status, as in onemil/types.h.
+# By om_dtype, as in onemil/types.h.
 _DTYPES = ["", "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 _DTYPES += ["float16", "float32", "float64"]
-_EXCEPTIONS: dict[int, type[Exception]] = {
-    1: ValueError,
-    2: NotImplementedError,
-    3: ValueError,
-    4: OSError,
-    5: MemoryError,
-}
 _MAX_RANK = 8
+_COMPUTE_UNITS = {"CPU_ONLY": "CPUOnly", "CPU_AND_GPU": "CPUAndGPU", "CPU_AND_NE": "CPUAndNeuralEngine"}
 _IMAGE_MODES = {"rgb": "RGB", "bgr": "RGB", "grey": "L"}
-
-
-class _Error(ctypes.Structure):
-    _fields_ = (("status", ctypes.c_int), ("message", ctypes.c_char * 1020))
 
 
 class _Tensor(ctypes.Structure):
@@ -42,38 +31,22 @@ class _Tensor(ctypes.Structure):
     )
 
 
-def _warn(_context: int, message: bytes) -> None:
-    warnings.warn(message.decode(errors="replace"), RuntimeWarning, stacklevel=4)
-
-
-_WARNING_HANDLER = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_char_p)(_warn)
-
-
-@functools.cache
-def _library() -> ctypes.CDLL:
-    library = ctypes.CDLL(get_library_path())
-    library.om_model_json.restype = ctypes.c_char_p
-    return library
-
-
-def _call(function: str, *arguments: object) -> None:
-    error = _Error()
-    if status := getattr(_library(), function)(*arguments, ctypes.byref(error)):
-        raise _EXCEPTIONS.get(status, RuntimeError)(error.message.decode(errors="replace"))
-
-
 def _open(path: str | os.PathLike[str], options: Mapping[str, object]) -> ctypes.c_void_p:
-    config, model = ctypes.c_void_p(), ctypes.c_void_p()
-    _call("om_config_create", ctypes.byref(config))
-    try:
-        _library().om_config_on_warning(config, _WARNING_HANDLER, None)
-        for key, value in options.items():
-            text = str(int(value) if isinstance(value, bool) else value)
-            _call("om_config_set", config, key.encode(), os.fsencode(text))
-        _call("om_model_open", os.fsencode(path), config, ctypes.byref(model))
-    finally:
-        _library().om_config_destroy(config)
+    model = ctypes.c_void_p()
+    with configured(options) as config:
+        call("om_model_open", os.fsencode(path), config, ctypes.byref(model))
     return model
+
+
+def _translate(function: str | None, units: Any, hints: Mapping[str, Any]) -> dict[str, Any]:
+    """From MLModel's arguments, which are members of enums or their names, to options."""
+    units, strategy = (getattr(value, "name", value) for value in (units, hints.get("specializationStrategy")))
+    options = {
+        "Function": function,
+        "MLComputeUnits": _COMPUTE_UNITS.get(units, units),
+        "SpecializationStrategy": strategy,
+    }
+    return {key: value for key, value in options.items() if value is not None}
 
 
 def _name(slot: Mapping[str, Any]) -> str:
@@ -109,20 +82,31 @@ def _to_image(kind: str, planes: np.ndarray) -> Any:
     return Image.fromarray(pixels[..., 0] if kind == "grey" else pixels[..., ::-1] if kind == "bgr" else pixels)
 
 
+def _caption(key: str) -> property:
+    return property(lambda model: model._description.get(key, ""), doc="As in a Core ML file's metadata, or empty.")
+
+
 class Model:
     """A .mlpackage, a .mlmodel or a whole .onnx model, used like coremltools' `MLModel`, on any system.
 
-    `function_name` picks one function of a multifunction package. `options` are provider options, such as
-    `Engine="simulator"` or `MLComputeUnits="CPUOnly"`. Threads may share a model.
+    `function_name` picks one function of a multifunction package. `compute_units` and `optimization_hints` take
+    coremltools' values. `options` are provider options, such as `Engine="simulator"`. Threads may share a model.
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], function_name: str | None = None, **options: str | int | os.PathLike[str]
+        self,
+        path: str | os.PathLike[str],
+        function_name: str | None = None,
+        *,
+        compute_units: enum.Enum | str | None = None,
+        optimization_hints: Mapping[str, Any] | None = None,
+        **options: str | int | os.PathLike[str],
     ) -> None:
-        self._handle = _open(path, options if function_name is None else {**options, "Function": function_name})
+        self._handle = _open(path, options | _translate(function_name, compute_units, optimization_hints or {}))
+        self._path = os.path.abspath(path)
         # At exit, a daemon thread may still be predicting.
-        weakref.finalize(self, _library().om_model_close, self._handle).atexit = False
-        self._description = json.loads(_library().om_model_json(self._handle))
+        weakref.finalize(self, library().om_model_close, self._handle).atexit = False
+        self._description = json.loads(library().om_model_json(self._handle))
 
     @property
     def engine(self) -> str:
@@ -138,6 +122,31 @@ class Model:
     def output_names(self) -> list[str]:
         """The keys of what `predict` returns."""
         return [_name(slot) for slot in self._description["outputs"]]
+
+    @property
+    def input_description(self) -> dict[str, str]:
+        """What the file says of each input."""
+        return dict.fromkeys(self.input_names, "") | dict(self._description.get("input_description", ()))
+
+    @property
+    def output_description(self) -> dict[str, str]:
+        """What the file says of each output."""
+        return dict.fromkeys(self.output_names, "") | dict(self._description.get("output_description", ()))
+
+    @property
+    def user_defined_metadata(self) -> dict[str, str]:
+        """The keys and values in a Core ML file's metadata."""
+        return dict(self._description.get("user_defined_metadata", ()))
+
+    short_description, author, license, version = map(_caption, ("short_description", "author", "license", "version"))
+
+    def get_spec(self) -> Any:
+        """A Core ML file's protobuf message. Its classes are coremltools', which must be installed for this."""
+        if "user_defined_metadata" not in self._description:
+            raise ValueError(f"'{self._path}' is not a Core ML file, so it has no spec; `onemil convert` makes one")
+        from coremltools.models.utils import load_spec
+
+        return load_spec(self._path)
 
     @overload
     def predict(self, data: Mapping[str, Any]) -> dict[str, Any]: ...
@@ -159,12 +168,12 @@ class Model:
         inputs, outputs = (_Tensor * len(arrays))(), (_Tensor * len(slots))()
         for index, array in enumerate(arrays):
             inputs[index] = _Tensor(_DTYPES.index(array.dtype.name), array.ndim, array.shape, array.ctypes.data)
-        _call("om_model_run", self._handle, inputs, len(inputs), outputs, len(outputs))
+        call("om_model_run", self._handle, inputs, len(inputs), outputs, len(outputs))
         try:
             return {_name(slot): self._present(slot, _from_tensor(each)) for slot, each in zip(slots, outputs)}
         finally:
             for each in outputs:
-                _library().om_tensor_free(ctypes.byref(each))
+                library().om_tensor_free(ctypes.byref(each))
 
     def _gather(self, data: Mapping[str, Any]) -> list[np.ndarray]:
         slots = self._description["inputs"]

@@ -30,7 +30,14 @@ om_status om_config_create(om_config **out, om_error *error)
     if (!*out)
         return om_no_memory(error);
     om_options_init(&(*out)->options);
-    return OM_OK;
+    om_status status = om_options_read_environment(&(*out)->options, error);
+    (*out)->default_dims = om_options_given(&(*out)->options, "Dims");
+    (*out)->default_keep_fp32 = om_options_given(&(*out)->options, "KeepFp32");
+    if (status != OM_OK) {
+        om_config_destroy(*out);
+        *out = NULL;
+    }
+    return status;
 }
 
 void om_config_destroy(om_config *config)
@@ -251,6 +258,8 @@ static om_status set_job_option(om_config *config, const struct job_option *opti
 static om_status add_to_list(om_config *config, const char *key, char separator, const char *value, om_error *error)
 {
     const char *earlier = om_options_given(&config->options, key);
+    if (earlier == config->default_dims || earlier == config->default_keep_fp32)
+        earlier = NULL;
     const char *all = earlier ? om_arena_printf(&config->arena, "%s%c%s", earlier, separator, value) : value;
     return all ? om_options_set(&config->options, key, all, error) : om_no_memory(error);
 }

@@ -17,6 +17,7 @@ struct om_config {
     om_options options;
     bool auto_precision, force;
     om_weight_format weights;
+    const char *default_dims, *default_keep_fp32; /* from ONEMIL_OPTIONS: a list that is set replaces them */
     om_assignments shapes, input_files, renames;
     om_names images;
     const char *data, *ort_library, *function; /* NULL unless set */

@@ -4,6 +4,7 @@
 
 #include "api/fallbacks.h"
 #include "api/format.h"
+#include "coreml/captions.h"
 
 static om_status start_runtime(om_model *model, const om_config *config, bool strict, om_error *error)
 {
@@ -71,6 +72,8 @@ static om_status describe(om_model *model, om_error *error)
     om_emit_open(json, NULL, '{');
     om_emit_string(json, "engine", om_engine_name(model->engine));
     om_emit_signature(json, &model->signature);
+    if (model->file)
+        om_coreml_emit_captions(om_file_runner_file(model->file), json);
     const om_interface *interface = model->file ? om_coreml_interface(om_file_runner_file(model->file)) : NULL;
     if (interface && interface->n_labels) {
         om_emit_bool(json, "string_labels", interface->string_labels);

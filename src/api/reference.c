@@ -15,7 +15,8 @@ struct om_reference {
     const OrtApi *api;
     const char *name;
     OrtEnv *env;
-    const OrtEpDevice *plugin; /* NULL for the CPU provider alone */
+    const OrtEpDevice *devices[2]; /* the plugin's; none for the CPU provider alone */
+    size_t n_devices;
     OrtMemoryInfo *memory;
     OrtSession *session;
     int n_outputs;
@@ -41,14 +42,14 @@ static void release_reference(void *reference)
     r->api->ReleaseEnv(r->env);
 }
 
-static om_status find_plugin_device(om_reference *r, om_error *error)
+static om_status find_plugin_devices(om_reference *r, om_error *error)
 {
     const OrtEpDevice *const *devices;
     size_t count;
     OM_TRY(check(r, r->api->GetEpDevices(r->env, &devices, &count), error));
-    for (size_t i = 0; !r->plugin && i < count; i++)
+    for (size_t i = 0; i < count && r->n_devices < OM_COUNT(r->devices); i++)
         if (strcmp(r->api->EpDevice_EpName(devices[i]), provider_name) == 0)
-            r->plugin = devices[i];
+            r->devices[r->n_devices++] = devices[i];
     return OM_OK;
 }
 
@@ -56,13 +57,13 @@ static om_status find_plugin_device(om_reference *r, om_error *error)
 static om_status register_plugin(om_reference *r, om_error *error)
 {
     om_path path;
-    OM_TRY(find_plugin_device(r, error));
-    if (r->plugin)
+    OM_TRY(find_plugin_devices(r, error));
+    if (r->n_devices)
         return OM_OK;
     OM_TRY(om_find_plugin(&path, error));
     OM_TRY(check(r, r->api->RegisterExecutionProviderLibrary(r->env, "onemil", path.text), error));
-    OM_TRY(find_plugin_device(r, error));
-    return r->plugin ? OM_OK : om_error_set(error, OM_UNSUPPORTED, "'%s' offers %s no device", path.text, r->name);
+    OM_TRY(find_plugin_devices(r, error));
+    return r->n_devices ? OM_OK : om_error_set(error, OM_UNSUPPORTED, "'%s' offers %s no device", path.text, r->name);
 }
 
 om_status om_reference_load(om_job *job, const om_onnx_model *model, bool with_plugin, om_reference **out,
@@ -80,6 +81,7 @@ om_status om_reference_load(om_job *job, const om_onnx_model *model, bool with_p
         return om_error_set(error, OM_UNSUPPORTED, "%s is too old; install 1.%d or later", name, version);
     OM_TRY(om_job_own(job, release_reference, r, error));
     OM_TRY(check(r, r->api->CreateEnv(ORT_LOGGING_LEVEL_FATAL, "onemil", &r->env), error));
+    OM_TRY(check(r, r->api->DisableTelemetryEvents(r->env), error));
     OM_TRY(check(r, r->api->CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &r->memory), error));
     if (with_plugin)
         OM_TRY(register_plugin(r, error));
@@ -148,7 +150,8 @@ static om_status add_plugin(om_reference *r, OrtSessionOptions *options, om_erro
         count += values[count] != NULL;
     }
     return check(r,
-                 r->api->SessionOptionsAppendExecutionProvider_V2(options, r->env, &r->plugin, 1, keys, values, count),
+                 r->api->SessionOptionsAppendExecutionProvider_V2(options, r->env, r->devices, r->n_devices, keys,
+                                                                  values, count),
                  error);
 }
 
@@ -160,7 +163,7 @@ static om_status open_with(om_reference *r, OrtSessionOptions *options, bool opt
     OM_TRY(check(r, api->SetIntraOpNumThreads(options, threads ? threads : om_core_count()), error));
     OM_TRY(
         check(r, api->SetSessionGraphOptimizationLevel(options, optimise ? ORT_ENABLE_ALL : ORT_DISABLE_ALL), error));
-    if (r->plugin)
+    if (r->n_devices)
         OM_TRY(add_plugin(r, options, error));
     if (values)
         return open_tapped(r, options, values, count, error);

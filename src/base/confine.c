@@ -52,8 +52,9 @@ om_status om_confine(const char *referrer, const char *location, om_path *out, o
     om_path folder, real_folder, home, target;
     OM_TRY(om_path_parent(referrer, &folder, error));
     OM_TRY(follow_links(folder.text, &real_folder, error));
-    OM_TRY(follow_links(referrer, &target, error));
-    OM_TRY(om_path_parent(target.text, &home, error));
+    home = real_folder;
+    if (realpath(referrer, target.text)) /* a model that was given as bytes need not be there */
+        OM_TRY(om_path_parent(target.text, &home, error));
 
     OM_TRY(om_path_format(out, error, "%s/%s", folder.text, location));
     if (!om_exists(out->text))

@@ -28,6 +28,8 @@ struct om_pool {
     _Atomic int64_t next;
 };
 
+static _Thread_local const om_lent_threads *borrowed;
+
 int om_core_count(void)
 {
     long count = sysconf(_SC_NPROCESSORS_ONLN);
@@ -152,22 +154,10 @@ int om_pool_threads(const om_pool *pool)
     return pool ? pool->threads : 1;
 }
 
-void om_parallel_for(om_pool *pool, int64_t count, int64_t grain, om_task *task, void *context)
+static void run_on_workers(om_pool *pool)
 {
-    grain = OM_MAX(grain, 1);
-    if (count <= 0)
-        return;
-    if (om_pool_threads(pool) == 1 || count <= grain || atomic_exchange(&pool->busy, true)) {
-        task(context, 0, count, 0);
-        return;
-    }
     if (!pool->tried_to_start)
         start_workers(pool);
-    pool->task = task;
-    pool->context = context;
-    pool->count = count;
-    pool->range = OM_MAX(grain, count / ((int64_t)pool->threads * RANGES_PER_THREAD));
-    pool->next = 0;
     pool->open = true;
     next_generation(pool);
     take_ranges(pool, 0);
@@ -178,5 +168,35 @@ void om_parallel_for(om_pool *pool, int64_t count, int64_t grain, om_task *task,
         else
             sched_yield();
     }
+}
+
+void om_borrow_threads(const om_lent_threads *threads)
+{
+    borrowed = threads;
+}
+
+static void work_on_borrowed_thread(void *pool, size_t index)
+{
+    take_ranges(pool, (int)index);
+}
+
+void om_parallel_for(om_pool *pool, int64_t count, int64_t grain, om_task *task, void *context)
+{
+    grain = OM_MAX(grain, 1);
+    if (count <= 0)
+        return;
+    if (om_pool_threads(pool) == 1 || count <= grain || atomic_exchange(&pool->busy, true)) {
+        task(context, 0, count, 0);
+        return;
+    }
+    pool->task = task;
+    pool->context = context;
+    pool->count = count;
+    pool->range = OM_MAX(grain, count / ((int64_t)pool->threads * RANGES_PER_THREAD));
+    pool->next = 0;
+    if (borrowed)
+        borrowed->run(borrowed->context, work_on_borrowed_thread, (size_t)pool->threads, pool);
+    else
+        run_on_workers(pool);
     pool->busy = false;
 }

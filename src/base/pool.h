@@ -24,4 +24,13 @@ typedef void om_task(void *context, int64_t begin, int64_t end, int thread);
  * If the pool is NULL or busy with another loop, the caller does all the work, as thread 0. */
 void om_parallel_for(om_pool *pool, int64_t count, int64_t grain, om_task *task, void *context);
 
+/* Another library's threads. `run` calls `work` once for each index below `count`, on any of them, and waits. */
+typedef struct om_lent_threads {
+    void (*run)(void *context, void (*work)(void *argument, size_t index), size_t count, void *argument);
+    void *context;
+} om_lent_threads;
+
+/* Until the next call, which may pass NULL, the loops that this thread opens run on those in place of a pool's own. */
+void om_borrow_threads(const om_lent_threads *threads);
+
 #endif

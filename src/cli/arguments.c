@@ -109,6 +109,7 @@ void om_print_help(om_verb verb, FILE *out)
     fputs("usage: onemil COMMAND [ARGUMENTS]\n\nRuns ONNX models on Apple's Core ML, whole.\n\nCommands:\n", out);
     for (int i = 0; i < OM_COUNT(verbs); i++)
         fprintf(out, "  %-9s %s\n", verbs[i].name, verbs[i].summary);
+    fputs("  exec      Run an unchanged Python program on onemil (with the Python package)\n", out);
     print_flags(verb, out);
     fputs("\n`onemil COMMAND --help` lists a command's options.\n"
           "Exit status: 0 done; 1 refused, failed or different; 2 wrong usage.\n",

@@ -1,5 +1,6 @@
 /* The `onemil` command: a job of onemil.h for each verb. Results go to stdout, and all else to stderr. */
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -93,6 +94,8 @@ int main(int argc, char **argv)
     om_terminal terminal = {0};
     FILE *results = stdout;
     om_error error;
+    /* ONNX Runtime, which `verify` and `bench` load, reports to its maker before its API can tell it not to. */
+    (void)setenv("ORT_DISABLE_TELEMETRY", "1", false);
     om_status status = om_config_create(&config, &error);
     if (status == OM_OK)
         status = obey(argc, argv, config, &arguments, &terminal, &results, &error);

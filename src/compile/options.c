@@ -240,6 +240,47 @@ om_status om_options_set(om_options *options, const char *name, const char *valu
     return status;
 }
 
+/* Copies the next word into `word`, without its quotes, and gives what follows it; NULL if a quote is left open. */
+static const char *read_word(const char *text, char *word)
+{
+    char quote = 0;
+    for (; *text && (quote || !isspace((unsigned char)*text)); text++) {
+        if (quote ? *text == quote : *text == '"' || *text == '\'')
+            quote = quote ? 0 : *text;
+        else
+            *word++ = *text;
+    }
+    *word = '\0';
+    return quote ? NULL : text;
+}
+
+static om_status set_pairs(om_options *options, const char *text, om_error *error)
+{
+    char *word = om_arena_alloc(&options->arena, strlen(text) + 1, 1);
+    if (!word)
+        return om_no_memory(error);
+    while (*(text += strspn(text, " \t\n\v\f\r"))) {
+        if (!(text = read_word(text, word)))
+            return om_error_set(error, OM_BAD_OPTION, "a quote is not closed");
+        char *equals = strchr(word, '=');
+        if (!equals)
+            return om_error_set(error, OM_BAD_OPTION,
+                                "'%.200s' is not Name=Value; put a value that has spaces in quotes", word);
+        *equals = '\0';
+        OM_TRY(om_options_set(options, word, equals + 1, error));
+    }
+    return OM_OK;
+}
+
+om_status om_options_read_environment(om_options *options, om_error *error)
+{
+    const char *text = getenv("ONEMIL_OPTIONS");
+    om_status status = text ? set_pairs(options, text, error) : OM_OK;
+    if (status != OM_OK)
+        om_error_prefix(error, "ONEMIL_OPTIONS");
+    return status;
+}
+
 om_status om_options_merge(om_options *options, const om_options *from, om_error *error)
 {
     for (int i = 0; i < OM_OPTION_COUNT; i++)

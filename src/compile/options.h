@@ -42,6 +42,8 @@ void om_options_free(om_options *options);
 /* Replaces one option's value. Names and enumerated values match in any letter case. An unknown name or a wrong value
  * is OM_BAD_OPTION, lists the valid ones and changes nothing. */
 om_status om_options_set(om_options *options, const char *name, const char *value, om_error *error);
+/* Sets those in the variable ONEMIL_OPTIONS: Name=Value pairs with spaces between them, quoted as in a shell. */
+om_status om_options_read_environment(om_options *options, om_error *error);
 /* Sets in `options` all that was set in `from`. */
 om_status om_options_merge(om_options *options, const om_options *from, om_error *error);
 /* Refuses options that contradict each other. */

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/interrupt.h"
 #include "exec/executable.h"
 #include "exec/store.h"
 #include "ir/target.h"
@@ -110,6 +111,7 @@ static const int32_t *find_outside(const int32_t *values, int64_t count, int32_t
 
 static om_status run_instruction(const frame *f, const om_instruction *instruction)
 {
+    OM_TRY(om_interrupt_check(f->error));
     const int32_t *fault = NULL;
     if (instruction->indices > 0)
         fault = find_outside(address(f, instruction->in[1]), instruction->indices, 0, INT32_MAX);

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/confine.h"
 #include "runtime/cache/disk.h"
 #include "runtime/cache/store.h"
 #include "runtime/payload.h"
@@ -49,12 +50,11 @@ static om_status map_side_file(om_ort_kernel *kernel, const OrtGraph *graph, con
                             "it lies in '%s', beside a model that was given as bytes; set the session's "
                             "ep.context_file_path to that model's path",
                             name);
-    if (strchr(name, '/'))
-        return om_error_set(error, OM_INVALID, "its file '%s' does not lie beside the model; move it there", name);
     om_path folder;
     om_path path;
     OM_TRY(om_path_parent(model, &folder, error));
-    OM_TRY(om_path_format(&path, error, "%s/%s", folder.text, name));
+    OM_TRY(strchr(name, '/') ? om_confine(model, name, &path, error)
+                             : om_path_format(&path, error, "%s/%s", folder.text, name));
     return om_map_snapshot(path.text, &kernel->payload, error);
 }
 

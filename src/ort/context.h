@@ -1,5 +1,5 @@
 /* EPContext nodes, which stand for partitions in a precompiled model. Each holds a payload (runtime/payload.h), or
- * names the file beside the model that does. */
+ * names a file in the model's folder, or below it, that does. */
 #ifndef OM_ORT_CONTEXT_H
 #define OM_ORT_CONTEXT_H
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ort/devices.h"
 #include "ort/provider.h"
 
 #define EXPORT __attribute__((visibility("default")))
@@ -12,6 +13,7 @@ typedef struct factory {
     OrtEpFactory base;
     const OrtApi *api;
     int ort_release;
+    om_ort_devices devices;
 } factory;
 
 static const char *get_name(const OrtEpFactory *self)
@@ -38,20 +40,21 @@ static const char *get_version(const OrtEpFactory *self)
     return ONEMIL_VERSION;
 }
 
-/* The provider attaches to the CPU, which every machine lists, since its tensors are host memory. Core ML chooses
- * among the real devices. */
 static OrtStatus *get_supported_devices(OrtEpFactory *self, const OrtHardwareDevice *const *devices, size_t n_devices,
                                         OrtEpDevice **offers, size_t most_offers, size_t *n_offers)
 {
-    const OrtApi *api = ((factory *)self)->api;
-    *n_offers = 0;
-    for (size_t i = 0; i < n_devices && most_offers; i++) {
-        if (api->HardwareDevice_Type(devices[i]) != OrtHardwareDeviceType_CPU)
-            continue;
-        OrtStatus *status = api->GetEpApi()->CreateEpDevice(self, devices[i], NULL, NULL, offers);
-        *n_offers = !status;
-        return status;
-    }
+    factory *f = (factory *)self;
+    OrtStatus *status = om_ort_devices_choose(f->api, devices, n_devices, OM_APPLE_SYSTEM, &f->devices);
+    for (*n_offers = 0; !status && *n_offers < OM_MIN(most_offers, (size_t)f->devices.count); *n_offers += !status)
+        status = f->api->GetEpApi()->CreateEpDevice(self, f->devices.at[*n_offers], NULL, NULL, &offers[*n_offers]);
+    return status;
+}
+
+static OrtStatus *validate_compatibility(OrtEpFactory *self, const OrtHardwareDevice *const *devices, size_t n_devices,
+                                         const char *text, OrtCompiledModelCompatibility *out)
+{
+    (void)self, (void)devices, (void)n_devices;
+    *out = om_compatibility_check(text);
     return NULL;
 }
 
@@ -59,10 +62,11 @@ static OrtStatus *create_ep(OrtEpFactory *self, const OrtHardwareDevice *const *
                             const OrtKeyValuePairs *const *metadata, size_t n_devices,
                             const OrtSessionOptions *session_options, const OrtLogger *logger, OrtEp **out)
 {
-    (void)devices, (void)metadata, (void)n_devices;
-    const OrtApi *api = ((factory *)self)->api;
-    *out = (OrtEp *)om_provider_create(api, ((factory *)self)->ort_release, session_options, logger);
-    return *out ? NULL : api->CreateStatus(ORT_FAIL, "onemil: out of memory");
+    (void)metadata;
+    const factory *f = (factory *)self;
+    om_compute_units units = om_ort_devices_units(f->api, &f->devices, devices, n_devices);
+    *out = (OrtEp *)om_provider_create(f->api, f->ort_release, units, session_options, logger);
+    return *out ? NULL : f->api->CreateStatus(ORT_FAIL, "onemil: out of memory");
 }
 
 static void release_ep(OrtEpFactory *self, OrtEp *ep)
@@ -120,6 +124,7 @@ EXPORT OrtStatus *CreateEpFactories(const char *registered_name, const OrtApiBas
                           .GetSupportedDevices = get_supported_devices,
                           .CreateEp = create_ep,
                           .ReleaseEp = release_ep,
+                          .ValidateCompiledModelCompatibilityInfo = validate_compatibility,
                           .CreateDataTransfer = create_data_transfer,
                           .IsStreamAware = is_stream_aware},
                          api,
@@ -132,6 +137,8 @@ EXPORT OrtStatus *CreateEpFactories(const char *registered_name, const OrtApiBas
 
 EXPORT OrtStatus *ReleaseEpFactory(OrtEpFactory *self)
 {
-    free(self);
+    factory *f = (factory *)self;
+    om_ort_devices_free(f->api, &f->devices);
+    free(f);
     return NULL;
 }

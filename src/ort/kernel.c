@@ -87,6 +87,15 @@ static om_status run(call *c, om_tensor *inputs, om_error *error)
     return status == OM_OK || status == OM_INTERRUPTED || !c->kernel->fallback ? status : fall_back(c, error);
 }
 
+/* A plugin cannot read intra_op_num_threads, but it can use the threads that the session has made by it. */
+static void run_on_session_threads(void *context, void (*work)(void *, size_t), size_t count, void *argument)
+{
+    const call *c = context;
+    const OrtApi *api = c->kernel->provider->api;
+    if (om_from_ort(api, api->KernelContext_ParallelFor(c->context, work, count, 0, argument), NULL) != OM_OK)
+        work(argument, 0); /* which takes all that is left */
+}
+
 static OrtStatus *compute(OrtNodeComputeInfo *self, void *state, OrtKernelContext *context)
 {
     (void)state;
@@ -97,7 +106,10 @@ static OrtStatus *compute(OrtNodeComputeInfo *self, void *state, OrtKernelContex
     if (status == OM_OK) {
         size_t size = (size_t)c.kernel->model->graph.n_inputs * sizeof(om_tensor);
         om_tensor *inputs = om_workspace_take(&runtime->workspaces, size);
+        om_lent_threads session_threads = {run_on_session_threads, &c};
+        om_borrow_threads(c.kernel->provider->has_own_threads ? NULL : &session_threads);
         status = inputs ? run(&c, inputs, &error) : om_no_memory(&error);
+        om_borrow_threads(NULL);
         om_workspace_give(&runtime->workspaces, inputs);
         om_runtime_leave(runtime);
     }

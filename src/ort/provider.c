@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/interrupt.h"
 #include "runtime/services.h"
 
 #define OPTION_PREFIX "ep." OM_PROVIDER_NAME "."
@@ -49,11 +50,46 @@ static void release_kernels(OrtEp *self, OrtNodeComputeInfo **kernels, size_t co
     (void)self, (void)kernels, (void)count;
 }
 
+/* ONNX Runtime looks at a run's terminate flag only between nodes, and a partition is one node. Its API sets the flag
+ * but cannot read it, so this finds the byte that setting it changes. */
+static int find_terminate_flag(const OrtApi *api)
+{
+    enum { SEARCHED = 64 }; /* the struct holds a string and a hash table, and is larger */
+    OrtRunOptions *options = NULL;
+    if (om_from_ort(api, api->CreateRunOptions(&options), NULL) != OM_OK)
+        return -1;
+    const volatile unsigned char *bytes = (const unsigned char *)options;
+    int found = -1;
+    for (int offset = 0; offset < SEARCHED && found < 0; offset++) {
+        bool set = om_from_ort(api, api->RunOptionsSetTerminate(options), NULL) == OM_OK && bytes[offset] == 1;
+        if (om_from_ort(api, api->RunOptionsUnsetTerminate(options), NULL) == OM_OK && set && bytes[offset] == 0)
+            found = offset;
+    }
+    api->ReleaseRunOptions(options);
+    return found;
+}
+
+/* These two are called on the thread that runs the nodes, unless the session's execution mode is parallel. */
 static OrtStatus *start_run(OrtEp *self, const OrtRunOptions *options)
 {
-    (void)options;
-    om_provider_tell_idle((om_provider *)self);
+    om_provider *provider = (om_provider *)self;
+    om_provider_tell_idle(provider);
+    if (provider->terminate_offset >= 0)
+        om_interrupt_watch((const bool *)options + provider->terminate_offset);
     return NULL;
+}
+
+static OrtStatus *end_run(OrtEp *self, const OrtRunOptions *options, bool sync_stream)
+{
+    (void)self, (void)options, (void)sync_stream;
+    om_interrupt_watch(NULL);
+    return NULL;
+}
+
+static const char *get_compatibility(OrtEp *self, const OrtGraph *graph)
+{
+    (void)graph;
+    return ((om_provider *)self)->compatibility.text;
 }
 
 static void write_warning(void *context, const char *message)
@@ -81,10 +117,11 @@ static om_status take_entry(om_provider *provider, om_options *options, const ch
     return context->file && context->name_prefix ? OM_OK : om_no_memory(error);
 }
 
-static om_status start(om_provider *provider, om_options *options, const OrtSessionOptions *session_options,
-                       om_error *error)
+static om_status start(om_provider *provider, om_options *options, om_compute_units units,
+                       const OrtSessionOptions *session_options, om_error *error)
 {
     const OrtApi *api = provider->api;
+    OM_TRY(om_options_read_environment(options, error));
     OrtKeyValuePairs *entries = NULL;
     OM_ORT_TRY(api, GetSessionOptionsConfigEntries(session_options, &entries));
     const char *const *keys = NULL;
@@ -96,11 +133,16 @@ static om_status start(om_provider *provider, om_options *options, const OrtSess
         status = take_entry(provider, options, keys[i], values[i], error);
     api->ReleaseKeyValuePairs(entries);
     OM_TRY(status);
-    return om_runtime_create(options, (om_log){write_warning, provider}, &provider->runtime, error);
+    if (units != OM_UNITS_ALL && !om_options_given(options, "MLComputeUnits"))
+        OM_TRY(om_options_set(options, "MLComputeUnits", om_compute_units_name(units), error));
+    provider->has_own_threads = om_options_given(options, "Threads") != NULL;
+    OM_TRY(om_runtime_create(options, (om_log){write_warning, provider}, &provider->runtime, error));
+    provider->compatibility = om_compatibility_of(provider->runtime);
+    return OM_OK;
 }
 
-om_provider *om_provider_create(const OrtApi *api, int ort_release, const OrtSessionOptions *session_options,
-                                const OrtLogger *logger)
+om_provider *om_provider_create(const OrtApi *api, int ort_release, om_compute_units units,
+                                const OrtSessionOptions *session_options, const OrtLogger *logger)
 {
     om_provider *provider = malloc(sizeof *provider);
     if (!provider)
@@ -110,15 +152,18 @@ om_provider *om_provider_create(const OrtApi *api, int ort_release, const OrtSes
                                        .GetCapability = get_capability,
                                        .Compile = compile,
                                        .ReleaseNodeComputeInfos = release_kernels,
-                                       .OnRunStart = start_run},
+                                       .OnRunStart = start_run,
+                                       .OnRunEnd = end_run,
+                                       .GetCompiledModelCompatibilityInfo = get_compatibility},
                               .api = api,
                               .ort_release = ort_release,
+                              .terminate_offset = find_terminate_flag(api),
                               .logger = logger,
                               .context = {.file = "", .name_prefix = ""}};
     om_options options;
     om_options_init(&options);
     om_error error = {0};
-    if (start(provider, &options, session_options, &error) != OM_OK)
+    if (start(provider, &options, units, session_options, &error) != OM_OK)
         provider->kept = error;
     om_options_free(&options);
     return provider;

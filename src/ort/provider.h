@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "ort/api.h"
+#include "ort/compatibility.h"
 #include "ort/fallback.h"
 #include "runtime/runner.h"
 
@@ -20,7 +21,10 @@ typedef struct om_context_settings {
 typedef struct om_provider {
     OrtEp base;
     const OrtApi *api;
-    int ort_release; /* 27 for ONNX Runtime 1.27 */
+    int ort_release;      /* 27 for ONNX Runtime 1.27 */
+    int terminate_offset; /* of the flag in an OrtRunOptions, or -1 */
+    bool has_own_threads; /* the option Threads is set */
+    om_compatibility compatibility;
     const OrtLogger *logger;
     om_arena arena;
     om_context_settings context;
@@ -50,9 +54,9 @@ struct om_ort_kernel {
     om_arena arena;
 };
 
-/* NULL only if memory ran out. */
-om_provider *om_provider_create(const OrtApi *api, int ort_release, const OrtSessionOptions *session_options,
-                                const OrtLogger *logger);
+/* `units` apply unless an option names others. NULL only if memory ran out. */
+om_provider *om_provider_create(const OrtApi *api, int ort_release, om_compute_units units,
+                                const OrtSessionOptions *session_options, const OrtLogger *logger);
 void om_provider_destroy(om_provider *provider);
 
 /* GetCapability. */

@@ -9,7 +9,7 @@
 #define MAGIC "onemilcx"
 #define REMEDY "; compile the ONNX model again"
 
-enum { VERSION = 1, MAGIC_SIZE = 8, HEADER_SIZE = MAGIC_SIZE + 4 };
+enum { MAGIC_SIZE = 8, HEADER_SIZE = MAGIC_SIZE + 4 };
 enum { FIELD_MODEL = 1, FIELD_OPTION = 2, FIELD_CONTENTS = 3, FIELD_FILE = 4 };
 enum { OPTION_NAME = 1, OPTION_VALUE = 2, FILE_ENTRY = 1, FILE_PATH = 2, FILE_CONTENTS = 3 };
 
@@ -61,7 +61,7 @@ static om_status write_body(om_writer *writer, const om_onnx_model *model, const
                             const om_archive *archive, om_error *error)
 {
     om_write(writer, MAGIC, MAGIC_SIZE);
-    om_write(writer, &(uint32_t){VERSION}, sizeof(uint32_t));
+    om_write(writer, &(uint32_t){OM_PAYLOAD_FORMAT}, sizeof(uint32_t));
     OM_TRY(om_onnx_write(model, FIELD_MODEL, writer, error));
     om_text pending = {0};
     om_arena arena = {0};
@@ -102,10 +102,10 @@ static om_status check_envelope(om_bytes bytes, bool mapped, om_error *error)
         return om_error_set(error, OM_INVALID, "it is not a payload of onemil" REMEDY);
     uint32_t version = 0;
     memcpy(&version, bytes.data + MAGIC_SIZE, sizeof version);
-    if (version != VERSION)
+    if (version != OM_PAYLOAD_FORMAT)
         return om_error_set(error, OM_UNSUPPORTED,
                             "it has format %u, and onemil " ONEMIL_VERSION " reads format %d; update onemil", version,
-                            VERSION);
+                            OM_PAYLOAD_FORMAT);
     size_t size = bytes.size - sizeof(om_digest);
     om_digest found = mapped ? om_digest_mapped(bytes.data, size) : om_digest_bytes(bytes.data, size);
     if (memcmp(&found, bytes.data + size, sizeof found) != 0)

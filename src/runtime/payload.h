@@ -15,6 +15,8 @@
 #include "compile/options.h"
 #include "runtime/cache/archive.h"
 
+enum { OM_PAYLOAD_FORMAT = 1 };
+
 /* Creates the file `path`. Of the options, it keeps those that shape programs. */
 om_status om_payload_write(const char *path, const om_onnx_model *model, const om_options *options,
                            const om_archive *archive, om_digest *checksum, om_error *error);

@@ -3,16 +3,10 @@
 
 #include "runtime/services.h"
 
-#ifdef __APPLE__
-#define SYSTEM_HAS_CORE_ML true
-#else
-#define SYSTEM_HAS_CORE_ML false
-#endif
-
 static om_status choose_engine(om_runtime *runtime, om_error *error)
 {
     om_engine asked = runtime->options.engine;
-    runtime->engine = asked != OM_ENGINE_AUTO ? asked : SYSTEM_HAS_CORE_ML ? OM_ENGINE_COREML : OM_ENGINE_SIMULATOR;
+    runtime->engine = asked != OM_ENGINE_AUTO ? asked : OM_APPLE_SYSTEM ? OM_ENGINE_COREML : OM_ENGINE_SIMULATOR;
     if (runtime->engine != OM_ENGINE_COREML)
         return OM_OK;
     om_error cause = {0};

@@ -6,6 +6,12 @@
 #include "compile/options.h"
 #include "runtime/log.h"
 
+#ifdef __APPLE__
+#define OM_APPLE_SYSTEM true
+#else
+#define OM_APPLE_SYSTEM false
+#endif
+
 typedef struct om_runtime om_runtime;
 
 /* Checks and copies the options. Fails if they ask for an engine that this system lacks. */

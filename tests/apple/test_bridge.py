@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 
+import onemil
 from harness import fixtures
 from harness.grading import grade
 from support import FORMATS, assert_whole, case, const, graph, op, parse, random, run_command, run_python
@@ -66,6 +67,13 @@ def test_buffers_may_be_reused_while_core_ml_holds_the_inputs(watch):
 def test_compute_units_reach_core_ml(standin, units):
     assert_whole(*LAYER, Engine="coreml", MLComputeUnits=units)
     assert standin.count("load", f"load {units}", "fast prediction", "low precision") == [1, 1, 0, 0]
+
+
+@pytest.mark.parametrize(("name", "units"), [("CPU_ONLY", "CPUOnly"), ("CPU_AND_NE", "CPUAndNeuralEngine")])
+def test_coremltools_compute_units_reach_core_ml(standin, tmp_path, name, units):
+    onnx.save(LAYER.model, tmp_path / "model.onnx")
+    onemil.Model(tmp_path / "model.onnx", compute_units=name, Engine="coreml")
+    assert standin.count("load", f"load {units}") == [1, 1]
 
 
 @pytest.mark.parametrize(

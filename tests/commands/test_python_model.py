@@ -93,3 +93,29 @@ def test_classifier_with_an_image_from_coremltools(tmp_path):
 
 def test_importing_the_package_stays_light():
     run_python("-c", "import sys, onemil; assert not {'numpy', 'ctypes', 'onnxruntime'} & set(sys.modules)")
+
+
+def test_code_written_for_coremltools(tmp_path):
+    import coremltools as ct
+
+    run_command("convert", save(MODEL, tmp_path / "model.onnx"), "-o", tmp_path / "plain.mlpackage")
+    theirs = ct.models.MLModel(str(tmp_path / "plain.mlpackage"), skip_model_load=True)
+    theirs.author, theirs.license, theirs.short_description, theirs.version = "Ünal", "MIT", 'a "sign"', "2"
+    theirs.input_description["x"], theirs.output_description["big"] = "numbers", "over ten"
+    theirs.user_defined_metadata["names"] = "{0: 'cat'}"
+    theirs.save(path := str(tmp_path / "described.mlpackage"))
+
+    hints = {"specializationStrategy": ct.SpecializationStrategy.FastPrediction}
+    for units in ct.ComputeUnit:
+        ours = onemil.Model(path, compute_units=units, optimization_hints=hints, Engine=ENGINE)
+        assert_close(ours.predict({"x": X, "n": 11})["y"], -X)
+    for name in "author", "license", "short_description", "version", "user_defined_metadata":
+        assert getattr(ours, name) == getattr(theirs, name)
+    assert ours.input_description == {"x": "numbers", "n": ""}
+    assert ours.output_description == {"y": "", "big": "over ten"}
+    assert ours.get_spec() == theirs.get_spec()
+
+    source = onemil.Model(tmp_path / "model.onnx", Engine=ENGINE)
+    assert (source.author, source.user_defined_metadata, list(source.input_description)) == ("", {}, ["x", "n"])
+    with pytest.raises(ValueError, match="not a Core ML file"):
+        source.get_spec()

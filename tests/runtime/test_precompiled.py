@@ -199,7 +199,7 @@ def test_a_full_disk_is_an_error_that_leaves_nothing(watch):
     watch(source, Strict=1).check(LAYER.feed)
 
 
-def test_a_side_file_must_lie_beside_the_model(watch):
+def test_a_side_file_must_lie_in_the_models_folder(watch):
     path = precompile(watch, LAYER.model, embed=False)
     model = onnx.load(path)
     with pytest.raises(Exception, match=r"set the session's ep\.context_file_path"):
@@ -214,6 +214,37 @@ def test_a_side_file_must_lie_beside_the_model(watch):
     onnx.save(model, path)
     with pytest.raises(Exception, match=r"onemil: the precompiled payload.*\.\./"):
         watch(path)
+
+
+def test_a_side_file_may_lie_in_a_subfolder(watch):
+    path = precompile(watch, LAYER.model, embed=False)
+    model = onnx.load(path)
+    name = payload_of(model).s.decode()
+    (path.parent / "data").mkdir()
+    (path.parent / name).rename(path.parent / "data" / name)
+    payload_of(model).s = f"data/{name}".encode()
+    onnx.save(model, path)
+    assert watch(path, LAYER.model).check(LAYER.feed).variant["cached"]
+    watch(model, LAYER.model, {"ep.context_file_path": path.with_name("absent.onnx")}).check(LAYER.feed)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "outcome"),
+    [
+        ("", "", "EP_SUPPORTED_OPTIMAL"),
+        ("version=", "version=0.", "EP_SUPPORTED_PREFER_RECOMPILATION"),
+        ("coreml=", "coreml=9", "EP_SUPPORTED_PREFER_RECOMPILATION"),
+        ("payload=1", "payload=2", "EP_UNSUPPORTED"),
+        ("onemil", "another", "EP_NOT_APPLICABLE"),
+    ],
+)
+def test_onnx_runtime_is_told_whether_a_precompiled_model_suits(watch, old, new, outcome):
+    model = onnx.load(precompile(watch, LAYER.model))
+    (entry,) = (entry for entry in model.metadata_props if entry.key.endswith(onemil.get_ep_name()))
+    assert entry.key.startswith("ep_compatibility_info") and f"version={onemil.__version__}" in entry.value
+    devices = [device for device in ort.get_ep_devices() if device.ep_name == onemil.get_ep_name()]
+    ask = ort.capi._pybind_state.get_model_compatibility_for_ep_devices
+    assert ask(devices, entry.value.replace(old, new)).name == outcome
 
 
 def test_format_1_still_opens(watch):

@@ -44,7 +44,7 @@ def plugin_session(
     """
     settings = settings or quiet_settings()
     settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-    options = {"Engine": ENGINE, "Strict": "1"} | options
+    options = {"Engine": ENGINE, "Strict": "1", "Threads": "0"} | options  # All cores, whatever the settings say.
     if options["Engine"] == "coreml" and options.get("ModelFormat") == "NeuralNetwork":
         options.setdefault("MLComputeUnits", "CPUOnly")  # The other units compute a NeuralNetwork in float16.
     return onemil.InferenceSession(_source(model), settings, **{k: v for k, v in options.items() if v is not None})
