@@ -18,6 +18,7 @@ ORDER = {
     "coreml/network": ". raise",
     "coreml/program": ". raise",
     "runtime": "cache apple|engines variants",
+    "cli": "selftest",
     "api": ". run explain|verify convert",
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')

@@ -50,6 +50,13 @@ static bool ends_with_report(const om_job *job, om_status status)
     return status == OM_OK || status == OM_DIFFERENT || (status == OM_UNSUPPORTED && job->json.size);
 }
 
+void om_job_release(om_job *job)
+{
+    for (int i = job->cleanups.count - 1; i >= 0; i--)
+        job->cleanups.at[i].release(job->cleanups.at[i].thing);
+    om_arena_free(&job->arena);
+}
+
 om_status om_job_do(om_work *work, const char *path, const char *other, const om_config *config, om_result **out,
                     om_error *error)
 {
@@ -67,9 +74,7 @@ om_status om_job_do(om_work *work, const char *path, const char *other, const om
         return om_no_memory(error);
 
     om_status status = work(&job, error);
-    for (int i = job.cleanups.count - 1; i >= 0; i--)
-        job.cleanups.at[i].release(job.cleanups.at[i].thing);
-    om_arena_free(&job.arena);
+    om_job_release(&job);
     if (ends_with_report(&job, status) && om_job_check_report(&job, error) != OM_OK)
         status = OM_NO_MEMORY;
     *result = (om_result){job.text, job.json, job.html};

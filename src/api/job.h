@@ -22,6 +22,9 @@ typedef om_status om_work(om_job *job, om_error *error);
 om_status om_job_do(om_work *work, const char *path, const char *other, const om_config *config, om_result **out,
                     om_error *error);
 
+/* Ends a job that om_job_do did not begin. Its texts stay. */
+void om_job_release(om_job *job);
+
 /* Fails if memory ran out while the texts were written. Work that has output reports, checks, and then publishes. */
 om_status om_job_check_report(const om_job *job, om_error *error);
 

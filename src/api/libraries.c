@@ -69,7 +69,7 @@ om_status om_load_onnxruntime(const om_config *config, const OrtApiBase **out, o
     return OM_OK;
 }
 
-static bool find_program(om_path *out)
+bool om_find_program(om_path *out)
 {
 #ifdef __APPLE__
     om_path launched;
@@ -88,7 +88,7 @@ om_status om_find_plugin(om_path *out, om_error *error)
         return om_path_format(out, error, "%s", self.dli_fname);
     om_path program;
     om_path folder;
-    bool found = find_program(&program) && om_path_parent(program.text, &folder, NULL) == OM_OK;
+    bool found = om_find_program(&program) && om_path_parent(program.text, &folder, NULL) == OM_OK;
     for (int i = 0; found && i < OM_COUNT(folders); i++)
         if (om_path_format(out, NULL, "%s/%s/" PLUGIN_FILE, folder.text, folders[i]) == OM_OK && om_exists(out->text))
             return OM_OK;

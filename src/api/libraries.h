@@ -14,4 +14,7 @@ om_status om_load_onnxruntime(const om_config *config, const OrtApiBase **out, o
 /* onemil's own shared library, which is the plugin: the running one, or the one installed with this program. */
 om_status om_find_plugin(om_path *out, om_error *error);
 
+/* The file of the running program. */
+bool om_find_program(om_path *out);
+
 #endif

@@ -20,6 +20,8 @@ static const struct {
                    "model.onnx Model.mlpackage --data samples", 1, 2},
     [OM_BENCH] = {"bench", "MODEL", "Time a model, beside ONNX Runtime's CPU provider", "model.onnx --threads 4", 1, 1},
     [OM_CACHE] = {"cache", "[list | clear]", "List or clear the cache of compiled programs", "clear", 0, 1},
+    [OM_SELFTEST] = {"selftest", "[PROBE]", "Try every op on this machine's Core ML, and write a file for a bug report",
+                     "conv -o conv.json", 0, 1},
 };
 
 enum {
@@ -29,8 +31,9 @@ enum {
     VERIFY = 1 << OM_VERIFY,
     BENCH = 1 << OM_BENCH,
     CACHE = 1 << OM_CACHE,
+    SELFTEST = 1 << OM_SELFTEST,
     MODELS = EXPLAIN | CONVERT | RUN | VERIFY | BENCH,
-    ALL = MODELS | CACHE | 1 << OM_NO_VERB
+    ALL = MODELS | CACHE | SELFTEST | 1 << OM_NO_VERB
 };
 
 typedef struct flag {
@@ -46,6 +49,7 @@ typedef struct flag {
 static const flag flags[] = {
     {'o', "output", "PATH", CONVERT, OUTPUT, NULL, "a .mlpackage (ML Program) or .mlmodel (NeuralNetwork)"},
     {'o', "output", "DIR", RUN, OUTPUT, NULL, "the folder for output_0.npy, output_1.npy, ..."},
+    {'o', "output", "FILE", SELFTEST, OUTPUT, NULL, "the report (by default, onemil-selftest.json)"},
     {'f', "force", NULL, CONVERT, CONFIG, "Force", "replace the output if it is a Core ML model"},
     {'f', "force", NULL, RUN, CONFIG, "Force", "replace the outputs of an earlier run"},
     {0, "html", "FILE", EXPLAIN, HTML, NULL, "also write a page with the graph, coloured by partition"},
@@ -65,6 +69,8 @@ static const flag flags[] = {
      "make it an image: x:rgb:scale=1/255:bias=0,0,0; also bgr, grey"},
     {0, "format", "FORMAT", MODELS, CONFIG, "ModelFormat", "MLProgram (the default) or NeuralNetwork"},
     {0, "target", "OS", MODELS, CONFIG, "Target", "the oldest system: ios16, ios17 (the default) or ios18"},
+    {0, "target", "OS", SELFTEST, CONFIG, "Target", "ios16, ios17 or ios18 (by default, the newest that runs here)"},
+    {0, "engine", "ENGINE", SELFTEST, CONFIG, "Engine", "auto (the default), coreml or simulator"},
     {0, "engine", "ENGINE", MODELS, CONFIG, "Engine", "auto (the default), coreml, simulator or host"},
     {0, "compute-units", "UNITS", MODELS, CONFIG, "MLComputeUnits", "ALL, CPUOnly, CPUAndGPU or CPUAndNeuralEngine"},
     {0, "threads", "N", MODELS, CONFIG, "Threads", "for the simulator, the host and ONNX Runtime"},
@@ -73,8 +79,8 @@ static const flag flags[] = {
     {0, "ort", "LIBRARY", RUN | VERIFY | BENCH, CONFIG, "OrtLibrary", "ONNX Runtime's shared library"},
     {0, "cache-dir", "DIR", RUN | VERIFY | BENCH | CACHE, CONFIG, "ModelCacheDirectory", "instead of the user's cache"},
     {'O', "option", "KEY=VALUE", MODELS | CACHE, OPTION, NULL, "any provider option, such as Strict=1"},
-    {0, "json", NULL, MODELS | CACHE, JSON, NULL, "print the result as JSON"},
-    {'q', "quiet", NULL, MODELS | CACHE, QUIET, NULL, "print only warnings and errors"},
+    {0, "json", NULL, MODELS | CACHE | SELFTEST, JSON, NULL, "print the result as JSON"},
+    {'q', "quiet", NULL, MODELS | CACHE | SELFTEST, QUIET, NULL, "print only warnings and errors"},
     {'h', "help", NULL, ALL, HELP, NULL, "print this help"},
     {0, "version", NULL, 1 << OM_NO_VERB, VERSION, NULL, "print the version"},
 };
@@ -123,9 +129,9 @@ static om_status find_verb(const char *word, om_verb *out, om_error *error)
             *out = (om_verb)i;
             return OM_OK;
         }
-    return om_error_set(error, OM_BAD_OPTION,
-                        "there is no command '%s'; the commands are explain, convert, run, verify, bench and cache",
-                        word);
+    return om_error_set(
+        error, OM_BAD_OPTION,
+        "there is no command '%s'; the commands are explain, convert, run, verify, bench, cache and selftest", word);
 }
 
 /* `attached` receives the value of "--name=VALUE" or "-oVALUE", or NULL. */

@@ -6,7 +6,7 @@
 
 #include "onemil.h"
 
-typedef enum { OM_EXPLAIN, OM_CONVERT, OM_RUN, OM_VERIFY, OM_BENCH, OM_CACHE, OM_NO_VERB } om_verb;
+typedef enum { OM_EXPLAIN, OM_CONVERT, OM_RUN, OM_VERIFY, OM_BENCH, OM_CACHE, OM_SELFTEST, OM_NO_VERB } om_verb;
 
 typedef struct om_arguments {
     om_verb verb;

@@ -6,6 +6,7 @@
 
 #include "base/stage.h"
 #include "cli/arguments.h"
+#include "cli/selftest/selftest.h"
 #include "cli/terminal.h"
 
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
@@ -24,6 +25,10 @@ static om_status do_job(const om_arguments *arguments, const om_config *config, 
         return om_verify(first, arguments->operands[1], config, out, error);
     case OM_BENCH:
         return om_bench(first, config, out, error);
+    case OM_SELFTEST:
+        om_terminal_defer_signals(); /* so that it ends its children and removes their files */
+        return om_selftest(first ? first : "", arguments->output ? arguments->output : "onemil-selftest.json", config,
+                           out, error);
     default:
         return om_manage_cache(first ? first : "list", config, out, error);
     }
@@ -80,8 +85,10 @@ static om_status obey(int argc, char **argv, om_config *config, om_arguments *ar
         om_print_help(OM_NO_VERB, stderr);
         return om_error_set(error, OM_BAD_OPTION, "name a command");
     } else {
-        om_terminal_attach(terminal, config, arguments->quiet);
         OM_TRY(set_results_apart(results, error));
+        if (arguments->verb == OM_SELFTEST && om_selftest_serve(config, *results))
+            return OM_OK;
+        om_terminal_attach(terminal, config, arguments->quiet);
         return perform(arguments, config, terminal, *results, error);
     }
     return OM_OK;

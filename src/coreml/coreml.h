@@ -134,6 +134,11 @@ bool om_coreml_is_ours(const om_coreml_file *file);
 /* The om_origin index of the op that makes the value of this name, which is how a compute plan knows an op; or -1. */
 int om_coreml_source_node(const om_coreml_file *file, const char *value_name);
 
+/* `type` is an op's name in MIL, or a layer's kind. `half` tells that it gives float16 by its own type. */
+typedef void om_op_visitor(void *context, const char *type, bool half);
+/* Visits the ops of the chosen function, other than plain constants and those in nested blocks. */
+void om_coreml_visit_ops(const om_coreml_file *file, om_op_visitor *visit, void *context);
+
 /* Fails on the first of Core ML's rules that the file breaks. For a file that is not ours, treat that as a warning. */
 om_status om_coreml_check(const om_coreml_file *file, om_error *error);
 

@@ -224,6 +224,11 @@ int om_coreml_source_node(const om_coreml_file *file, const char *value_name)
     return om_coreml_is_ours(file) && file->format->source_node ? file->format->source_node(file, value_name) : -1;
 }
 
+void om_coreml_visit_ops(const om_coreml_file *file, om_op_visitor *visit, void *context)
+{
+    file->format->visit_ops(file, visit, context);
+}
+
 static void check_file(om_checker *checker, const void *subject)
 {
     const om_coreml_file *file = subject;

@@ -21,6 +21,7 @@ typedef struct om_format_def {
                              const om_value *inputs, om_value *outputs);
     /* See om_coreml_source_node. May be NULL. */
     int (*source_node)(const om_coreml_file *file, const char *value_name);
+    void (*visit_ops)(const om_coreml_file *file, om_op_visitor *visit, void *context);
 } om_format_def;
 
 extern const om_format_def om_program_format, om_network_format;

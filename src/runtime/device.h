@@ -8,8 +8,9 @@
 #include "coreml/coreml.h"
 
 typedef struct om_system {
-    int ios;         /* the iOS release with the same Core ML: 17 for macOS 14 */
-    char build[128]; /* changes with the OS build and the machine model */
+    int ios;                    /* the iOS release with the same Core ML: 17 for macOS 14 */
+    char build[208];            /* changes with the OS build and the machine model */
+    char release[64], chip[64]; /* for people; empty if the system does not tell */
 } om_system;
 
 typedef struct om_device om_device;

@@ -116,6 +116,22 @@ def test_a_flexible_program_is_told_how_often_it_reshapes(standin, watch, macos,
     assert standin.count("load", "infrequent reshapes", "frequent reshapes") == [1, *hints]
 
 
+@pytest.mark.parametrize(
+    ("flags", "units", "hints"),
+    [
+        (["--dim=n=1:9", "--precision=fp16"], "ALL", [1, 0]),
+        (["--dim=n=1:9", "--precision=fp16"], "CPUAndGPU", [0, 1]),
+        (["--dim=n=1:9"], "ALL", [0, 1]),
+        (["--dim=n=3", "--precision=fp16"], "ALL", [0, 0]),
+    ],
+)
+def test_a_flexible_file_is_told_how_often_it_reshapes(standin, tmp_path, flags, units, hints):
+    onnx.save(parse("(float[n,8] x) => (float[n,21] y) { y = MatMul(x, w) }", w=random(8, 21)), tmp_path / "m.onnx")
+    run_command("convert", tmp_path / "m.onnx", "-o", tmp_path / "m.mlpackage", *flags)
+    onemil.Model(tmp_path / "m.mlpackage", Engine="coreml", MLComputeUnits=units).predict({"x": random(3, 8)})
+    assert standin.count(f"load {units}", "infrequent reshapes", "frequent reshapes") == [1, *hints]
+
+
 def test_a_network_is_held_to_float32_only_on_the_cpu(standin):
     example = op("Sin", 10 * random(64))
     assert_whole(*example, Engine="coreml", ModelFormat="NeuralNetwork")

@@ -10,7 +10,7 @@ import re
 import onemil
 from support import ROOT, run_command
 
-VERBS = ["explain", "convert", "run", "verify", "bench", "cache"]
+VERBS = ["explain", "convert", "run", "verify", "bench", "cache", "selftest"]
 
 
 def declarations():

@@ -6,6 +6,8 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "coreml/coreml.h"
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static NSDictionary *settings;
 static NSCountedSet *events;
@@ -96,9 +98,11 @@ long standin_live_objects(void)
 int sysctlbyname(const char *name, char *value, size_t *size, void *new_value, size_t new_size)
 {
     NSAutoreleasePool *pool = [NSAutoreleasePool new];
-    NSString *key = !strcmp(name, "kern.osrelease")   ? @"kernel"
-                    : !strcmp(name, "kern.osversion") ? @"build"
-                                                      : @"machine";
+    NSString *key = !strcmp(name, "kern.osrelease")             ? @"kernel"
+                    : !strcmp(name, "kern.osversion")           ? @"build"
+                    : !strcmp(name, "kern.osproductversion")    ? @"release"
+                    : !strcmp(name, "machdep.cpu.brand_string") ? @"chip"
+                                                                : @"machine";
     const char *text = [[words_of(key) lastObject] UTF8String];
     BOOL known = text && strlen(text) < *size && !new_value && !new_size;
     if (known)
@@ -113,9 +117,27 @@ NSString *standin_units_name(NSInteger units)
     return names[units];
 }
 
-BOOL standin_fault(NSString *key, NSString *word, NSInteger units)
+static void look_at_op(void *place, const char *type, bool half)
 {
-    return standin_is(key, word) && (!words_of(@"on") || standin_is(@"on", standin_units_name(units)));
+    (void)half;
+    ((standin_place *)place)->spared &= !standin_is(@"op", [NSString stringWithUTF8String:type]);
+}
+
+standin_place standin_place_of(NSString *model, NSInteger units)
+{
+    standin_place place = {units, words_of(@"op") != nil};
+    om_coreml_file *file = NULL;
+    if (place.spared && om_coreml_open([model UTF8String], &file, NULL) == OM_OK) {
+        om_coreml_visit_ops(file, look_at_op, &place);
+        om_coreml_close(file);
+    }
+    return place;
+}
+
+BOOL standin_fault(NSString *key, NSString *word, standin_place place)
+{
+    return standin_is(key, word) && !place.spared &&
+           (!words_of(@"on") || standin_is(@"on", standin_units_name(place.units)));
 }
 
 static NSError *make_error(NSString *text, NSInteger code, NSError *cause)
@@ -132,19 +154,19 @@ id standin_fail(NSError **error, NSString *cause)
     return nil;
 }
 
-BOOL standin_step(NSString *step, NSInteger units, NSError **error)
+BOOL standin_step(NSString *step, standin_place place, NSError **error)
 {
     standin_note(step);
-    standin_note([NSString stringWithFormat:@"%@ %@", step, standin_units_name(units)]);
-    if (standin_fault(@"print", step, units))
+    standin_note([NSString stringWithFormat:@"%@ %@", step, standin_units_name(place.units)]);
+    if (standin_fault(@"print", step, place))
         printf("E5RT encountered the stand-in\n");
-    while (standin_fault(@"hold", step, units))
+    while (standin_fault(@"hold", step, place))
         usleep(1000);
-    if (standin_fault(@"die", step, units))
+    if (standin_fault(@"die", step, place))
         raise(SIGKILL);
-    if (standin_fault(@"raise", step, units))
+    if (standin_fault(@"raise", step, place))
         [NSException raise:NSGenericException format:@"told to raise at %@", step];
-    if (!standin_fault(@"refuse", step, units))
+    if (!standin_fault(@"refuse", step, place))
         return YES;
     standin_fail(error, [@"told to refuse to " stringByAppendingString:step]);
     return NO;

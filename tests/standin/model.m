@@ -70,7 +70,7 @@ static om_tensor in_half(om_tensor tensor)
     om_runtime *runtime;
     om_file_runner *runner;
     const om_interface *interface;
-    NSInteger units;
+    standin_place place;
     BOOL inHalf; /* a NeuralNetwork off the CPU, whose inputs and results are rounded */
     int running;
     long predictions;
@@ -98,12 +98,13 @@ static om_tensor in_half(om_tensor tensor)
     if (mkdir([bundle UTF8String], 0777) != 0)
         return standin_fail(error, [NSString stringWithFormat:@"%@: %s", bundle, strerror(errno)]);
     NSString *copy = [NSString stringWithFormat:@"%@/model.%@", bundle, [source pathExtension]];
-    if (standin_step(@"compile", UNITS_ALL, error) && [[[NSFileManager new] autorelease] copyItemAtPath:source
-                                                                                                 toPath:copy
-                                                                                                  error:error])
+    if (standin_step(@"compile", standin_place_of(source, UNITS_ALL), error) &&
+        [[[NSFileManager new] autorelease] copyItemAtPath:source toPath:copy error:error])
         return [NSURL fileURLWithPath:bundle];
     (void)om_remove_tree([bundle UTF8String], NULL);
-    return nil;
+    return standin_is(@"refuse", @"compile")
+               ? standin_fail(error, [@"told to refuse to compile " stringByAppendingString:source])
+               : nil;
 }
 
 /* Core ML runs the default function, whatever the shapes, unless it is told another. */
@@ -127,7 +128,8 @@ static om_tensor in_half(om_tensor tensor)
 {
     if (![[[url path] pathExtension] isEqual:@"mlmodelc"])
         return standin_fail(error, @"the model is not compiled");
-    if (!standin_step(@"load", configuration->units, error))
+    standin_place where = standin_place_of(standin_model_in(url), configuration->units);
+    if (!standin_step(@"load", where, error))
         return nil;
     if (configuration->strategy == 1)
         standin_note(@"fast prediction");
@@ -138,8 +140,8 @@ static om_tensor in_half(om_tensor tensor)
     if (configuration->function)
         standin_note([@"function " stringByAppendingString:configuration->function]);
     MLModel *model = [[self new] autorelease];
-    model->units = configuration->units;
-    model->inHalf = model->units != UNITS_CPU && [standin_model_in(url) hasSuffix:@".mlmodel"];
+    model->place = where;
+    model->inHalf = where.units != UNITS_CPU && [standin_model_in(url) hasSuffix:@".mlmodel"];
     om_error cause = {0};
     BOOL opened = [model open:standin_model_in(url) function:configuration->function error:&cause] == OM_OK;
     return opened ? model : standin_fail(error, text(cause.message));
@@ -207,17 +209,17 @@ static om_tensor in_half(om_tensor tensor)
                       [[NSMutableData dataWithLength:count * sizeof(double)] mutableBytes]};
     double *values = wide.data;
     om_convert_elements(OM_F64, values, result->type.dtype, result->data, (size_t)count);
-    if (standin_fault(@"output", @"wrong", units))
+    if (standin_fault(@"output", @"wrong", place))
         for (int64_t i = 0; i < count; i++)
             values[i] = 1 - values[i];
-    if (standin_fault(@"output", @"doubled", units))
+    if (standin_fault(@"output", @"doubled", place))
         for (int64_t i = 0; i < count; i++)
             values[i] *= 2;
     if (inHalf)
         values = in_half((om_tensor){om_type_make(OM_F64, OM_INTS(count)), values}).data;
-    if (standin_fault(@"output", @"nan", units) && count)
+    if (standin_fault(@"output", @"nan", place) && count)
         values[count - 1] = NAN;
-    if (standin_fault(@"output", @"short", units))
+    if (standin_fault(@"output", @"short", place))
         wide.type = om_type_make(OM_F64, OM_INTS(count - 1));
     while (wide.type.rank < (standin_is(@"output", @"rank5") ? 5 : 1))
         wide.type = om_type_make(OM_F64, om_ints_join(OM_INTS(1), om_type_shape(&wide.type)));
@@ -265,7 +267,7 @@ static om_tensor in_half(om_tensor tensor)
     NSMutableDictionary *values = [NSMutableDictionary dictionary];
     for (int i = 0; i < interface->n_outputs; i++) {
         NSString *name = text(interface->outputs[i].name);
-        if (status == OM_OK && !standin_fault(@"output", @"missing", units))
+        if (status == OM_OK && !standin_fault(@"output", @"missing", place))
             [values setObject:[self valueOf:&results[i] as:&interface->outputs[i] backing:[backings objectForKey:name]]
                        forKey:name];
         free(results[i].data);
@@ -288,7 +290,7 @@ static om_tensor in_half(om_tensor tensor)
         standin_fail(error, @"an input is missing, or is not what the model describes");
     else if (![self takesBackings:options->backings])
         standin_fail(error, @"told to refuse backings");
-    else if (standin_step(@"predict", units, error))
+    else if (standin_step(@"predict", place, error))
         results = [self run:inputs backings:options->backings error:error];
     if (results) {
         lateInputs = [features retain];

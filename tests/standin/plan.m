@@ -113,7 +113,7 @@ static MLComputePlan *make_plan(const request *r, NSError **error)
 {
     om_error cause = {0};
     om_coreml_file *file = NULL;
-    if (!standin_step(@"plan", r->units, error))
+    if (!standin_step(@"plan", standin_place_of(r->path, r->units), error))
         return nil;
     if (om_coreml_open([r->path UTF8String], &file, &cause) != OM_OK)
         return standin_fail(error, [NSString stringWithUTF8String:cause.message]);

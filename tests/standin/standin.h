@@ -27,10 +27,17 @@ BOOL standin_is(NSString *key, NSString *word);
 int standin_macos(void);
 void standin_note(NSString *event);
 NSString *standin_units_name(NSInteger units);
-/* Whether the setting `key` lists `word`, and the faults are on these compute units. */
-BOOL standin_fault(NSString *key, NSString *word, NSInteger units);
+/* A model on some compute units. */
+typedef struct standin_place {
+    NSInteger units;
+    BOOL spared; /* it has none of the ops that the setting `op` lists */
+} standin_place;
+
+standin_place standin_place_of(NSString *model, NSInteger units);
+/* Whether the setting `key` lists `word`, and the faults are on this place. */
+BOOL standin_fault(NSString *key, NSString *word, standin_place place);
 /* Counts the step, and does to it what the settings say. NO if it is refused. */
-BOOL standin_step(NSString *step, NSInteger units, NSError **error);
+BOOL standin_step(NSString *step, standin_place place, NSError **error);
 /* Sets the error and gives nil. */
 id standin_fail(NSError **error, NSString *cause);
 void standin_count_object(int change);

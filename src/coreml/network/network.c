@@ -35,10 +35,18 @@ static int source_node(const om_coreml_file *file, const char *layer_name)
     return om_node_in_name(layer_name);
 }
 
+static void visit_ops(const om_coreml_file *file, om_op_visitor *visit, void *context)
+{
+    const om_network *network = file->body;
+    for (int i = 0; i < network->layers.count; i++)
+        visit(context, network->layers.at[i].kind->name, false);
+}
+
 const om_format_def om_network_format = {
     .write = write_network,
     .parse = om_network_parse,
     .check = om_network_check,
     .raise = om_network_raise,
     .source_node = source_node,
+    .visit_ops = visit_ops,
 };

@@ -138,6 +138,16 @@ static int source_node(const om_coreml_file *file, const char *value_name)
     return op ? om_node_in_name(op->name) : -1;
 }
 
+static void visit_ops(const om_coreml_file *file, om_op_visitor *visit, void *context)
+{
+    const om_mil_function *function = om_mil_find_function(file->body, om_coreml_interface(file)->function);
+    for (int i = 0; i < function->body.ops.count; i++) {
+        const om_mil_op *op = function->body.ops.at[i];
+        if (!om_mil_is(op, "const"))
+            visit(context, op->type, op->n_outputs && op->outputs[0]->type.dtype->dtype == OM_F16);
+    }
+}
+
 const om_format_def om_program_format = {
     .write = write_program,
     .parse = parse_program,
@@ -145,4 +155,5 @@ const om_format_def om_program_format = {
     .check = check_program,
     .raise = om_mil_raise,
     .source_node = source_node,
+    .visit_ops = visit_ops,
 };

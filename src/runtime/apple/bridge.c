@@ -35,6 +35,8 @@ static om_status describe_system(const om_objc *objc, void *context, om_error *e
     (void)snprintf(system->build, sizeof system->build, "%s %s %s " ARCHITECTURE,
                    om_objc_fact(objc, "kern.osversion").text, om_objc_fact(objc, "hw.model").text,
                    om_objc_fact(objc, "hw.machine").text);
+    (void)snprintf(system->release, sizeof system->release, "%s", om_objc_fact(objc, "kern.osproductversion").text);
+    (void)snprintf(system->chip, sizeof system->chip, "%s", om_objc_fact(objc, "machdep.cpu.brand_string").text);
     return OM_OK;
 }
 

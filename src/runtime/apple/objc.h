@@ -41,7 +41,7 @@ typedef struct om_objc {
 om_status om_objc_open(om_objc *objc, om_error *error);
 
 typedef struct om_system_fact {
-    char text[40];
+    char text[64];
 } om_system_fact;
 
 /* A string of sysctl's; empty if the system does not tell. */

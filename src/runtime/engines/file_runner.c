@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/cache/disk.h"
+#include "runtime/engines/compute_units.h"
 #include "runtime/services.h"
 
 struct om_file_runner {
@@ -225,11 +226,37 @@ static om_status simulate(om_file_runner *runner, call *c, om_error *error)
     return om_executable_run(runner->executable, inputs, outputs, error);
 }
 
+typedef struct traits {
+    bool half_precision, computes_sizes;
+} traits;
+
+static void note_traits(void *context, const char *type, bool half)
+{
+    traits *t = context;
+    t->half_precision |= half;
+    t->computes_sizes |= strcmp(type, "shape") == 0;
+}
+
+/* A program that computes sizes cannot use the Neural Engine, and has failed to load where that was allowed. */
+static void suit_flexible_program(const om_file_runner *runner, om_device_options *options)
+{
+    traits t = {0};
+    om_coreml_visit_ops(runner->file, note_traits, &t);
+    if (t.computes_sizes && !om_options_given(&runner->runtime->options, "MLComputeUnits"))
+        options->compute_units = OM_UNITS_CPU_AND_GPU;
+    options->reshapes = om_choose_reshape_hint(options->compute_units, t.half_precision && !t.computes_sizes);
+}
+
 /* Systems before iOS 18 cannot be told a function. */
 static om_device_options device_options(const om_file_runner *runner, const om_interface *function)
 {
     om_device_options options = om_runtime_device_options(runner->runtime);
     options.function = om_coreml_has_functions(runner->file) ? function->function : NULL;
+    bool flexible = false;
+    for (int i = 0; i < function->n_inputs; i++)
+        flexible |= function->inputs[i].flexible;
+    if (flexible)
+        suit_flexible_program(runner, &options);
     return options;
 }
 
