@@ -30,6 +30,11 @@ session = onemil.InferenceSession("case/model.onnx", settings, Strict=1)
 np.savez("outputs.npz", *session.run(None, dict(np.load("feed.npz"))))
 print("onemil", onemil.__version__, "on ONNX Runtime", ort.__version__)
 """
+THEIR_PROGRAM = """
+from onnxruntime import InferenceSession
+session = InferenceSession("case/model.onnx", providers=["CPUExecutionProvider"])
+assert session.get_providers()[0] == "OnemilExecutionProvider"
+"""
 
 
 def run(folder: Path, program: str, *arguments: str | Path) -> str:
@@ -47,6 +52,9 @@ def use(folder: Path) -> str:
     run(folder, "onemil", "convert", "case/model.onnx", "-o", "model.mlpackage", "--force")
     run(folder, "onemil", "run", "model.mlpackage", "--data", data_set, "-o", folder / "out")
     run(folder, "onemil", "verify", "case/model.onnx")  # With no data, it must find the installed ONNX Runtime.
+    run(folder, "onemil", "selftest", "relu")
+    (folder / "theirs.py").write_text(THEIR_PROGRAM)
+    run(folder, "onemil", "exec", "theirs.py")
     versions = run(folder, "python", "-c", USE_PLUGIN).strip()
     answers = {
         "command": [np.load(folder / f"out/output_{k}.npy") for k in range(len(want))],

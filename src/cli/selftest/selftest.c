@@ -17,7 +17,9 @@
 
 enum { MOST_CHILDREN = 4, SECONDS_PER_TRIAL = 180 };
 
+#ifdef __APPLE__
 extern char **environ;
+#endif
 
 typedef struct child {
     pid_t process; /* 0 while the slot is free */
