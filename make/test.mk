@@ -19,12 +19,13 @@ test-coreml: ENGINE = coreml
 
 # Python is not built with the sanitizer, so its run-time library is preloaded, followed by the C++ library whose
 # exceptions it must intercept. Python leaks by design; the C programs that the tests start are checked for leaks.
+# The sanitizer's own allocator may stay locked in the child of a busy parent, so only `test-coreml` forks one.
 test-sanitized: $(call needs,build test)
 	$(call configure,build/sanitized,$(SANITIZED) -DONEMIL_SANITIZE=address$(comma)undefined)
 	$(CMAKE) --build build/sanitized
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" UBSAN_OPTIONS=print_stacktrace=1 \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2:alloc_dealloc_mismatch=0 \
-	$(call python,build/sanitized) $(PYTEST) --capture=sys
+	$(call python,build/sanitized) $(PYTEST) --capture=sys -k "not (test_a_child_gets_right_answers_and_ends and busy)"
 
 # ThreadSanitizer cannot place its shadow memory under the address randomisation of recent Linux kernels.
 test-threads: $(call needs,build)

@@ -72,18 +72,23 @@ om_status om_apply_weights_option(const om_config *config, om_recipe *recipe, om
                         "--weights int4 needs an .mlpackage with --target ios18; --weights palette4 works everywhere");
 }
 
-bool om_parse_shape(const char *text, om_ints *out)
+bool om_parse_shape(const char *text, om_ints *lower, om_ints *upper)
 {
-    *out = (om_ints){0};
+    *lower = *upper = (om_ints){0};
     text += strspn(text, " [(");
     while (isdigit((unsigned char)*text)) {
         char *end;
-        om_push(out, strtoll(text, &end, 10));
+        int64_t low = strtoll(text, &end, 10);
+        int64_t high = *end == ':' && isdigit((unsigned char)end[1]) ? strtoll(end + 1, &end, 10) : low;
+        if (high < low || (high > low && high > OM_MAX_ELEMENTS))
+            return false;
+        om_push(lower, low);
+        om_push(upper, high);
         text = end + strspn(end, " ");
         if (*text && strchr("xX,", *text))
             text += 1 + strspn(text + 1, " ");
     }
-    return !text[strspn(text, " ])")] && out->count <= OM_MAX_RANK;
+    return !text[strspn(text, " ])")] && lower->count <= OM_MAX_RANK;
 }
 
 static bool parse_decimal(const char **text, double *out)
@@ -140,9 +145,9 @@ static om_status assign(om_config *config, om_assignments *list, char *text, cha
 static om_status add_shape(om_config *config, char *value)
 {
     char *equals = strrchr(value, '=');
-    om_ints shape;
-    return equals && om_parse_shape(equals + 1, &shape) ? assign(config, &config->shapes, value, equals)
-                                                        : OM_BAD_OPTION;
+    om_ints lower, upper;
+    return equals && om_parse_shape(equals + 1, &lower, &upper) ? assign(config, &config->shapes, value, equals)
+                                                                : OM_BAD_OPTION;
 }
 
 static om_status add_input(om_config *config, char *value)
@@ -233,7 +238,7 @@ static const struct job_option {
     setter *set;
     const char *form;
 } job_options[] = {
-    {"Shape", add_shape, "an input and its sizes, such as image=1x3x224x224"},
+    {"Shape", add_shape, "an input and its sizes, such as image=1x3x224x224 or, with ranges, x=1:6x3x48x32:320"},
     {"Input", add_input, "an input and its file, such as image=cat.npy"},
     {"Data", set_data, "a folder"},
     {"Rename", add_rename, "OLD=NEW, where NEW has only letters, digits and '_' and starts with no digit"},

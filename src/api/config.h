@@ -36,7 +36,7 @@ const om_config *om_config_or_defaults(const om_config *config, om_config *defau
 om_status om_apply_weights_option(const om_config *config, om_recipe *recipe, om_error *error);
 
 /* "1x3x224x224", "1,3,224,224" or either in brackets. */
-bool om_parse_shape(const char *text, om_ints *out);
+bool om_parse_shape(const char *text, om_ints *lower, om_ints *upper);
 /* A finite decimal or a fraction such as 1/255, whatever the locale. Moves `*text` past it. */
 bool om_parse_real(const char **text, double *out);
 

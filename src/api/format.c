@@ -84,3 +84,8 @@ void om_report_recipe(om_text *text, om_text *json, const om_recipe *recipe)
     om_emit_string(json, "target", program ? target.text : NULL);
     om_emit_string(json, "precision", precision);
 }
+
+bool om_is_plain_word(const char *word)
+{
+    return !word[strcspn(word, " '\"()[]*?;&|<>$\\")];
+}

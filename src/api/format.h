@@ -20,4 +20,7 @@ void om_emit_type(om_text *out, const om_type *type);
 /* Appends "ML Program for iOS 17, fp16", and the members "format", "target" and "precision". */
 void om_report_recipe(om_text *text, om_text *json, const om_recipe *recipe);
 
+/* Whether a shell needs no quotes around it. */
+bool om_is_plain_word(const char *word);
+
 #endif

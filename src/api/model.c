@@ -192,11 +192,24 @@ const char *om_model_json(const om_model *model)
     return om_text_string(&model->json);
 }
 
+/* A flexible program cannot tell the shape of an output that is empty, or has more axes than Core ML takes. */
+static void restore_shape(const om_interface *function, const om_source_port *port, const om_tensor *inputs,
+                          om_type *type)
+{
+    om_ints shape;
+    if (!om_coreml_shape_of(function, port, inputs, &shape))
+        return;
+    om_type recorded = om_type_make(type->dtype, shape);
+    if (om_type_check(&recorded, NULL) == OM_OK && om_type_count(&recorded) == om_type_count(type))
+        *type = recorded;
+}
+
 /* A file's features are those of its source's inputs and outputs that were not dropped. */
 static om_status run_file(om_model *model, const om_tensor *inputs, om_tensor *outputs, om_error *error)
 {
     const om_interface *interface;
     OM_TRY(om_coreml_function_for(om_file_runner_file(model->file), inputs, &interface, error));
+    OM_TRY(om_coreml_check_sizes(interface, inputs, error));
     om_tensor *features = calloc((size_t)interface->n_inputs + (size_t)interface->n_outputs + 1, sizeof *features);
     if (!features)
         return om_no_memory(error);
@@ -210,6 +223,7 @@ static om_status run_file(om_model *model, const om_tensor *inputs, om_tensor *o
         outputs[i] = port->feature < 0 ? (om_tensor){.type = port->type} : results[port->feature];
         if (port->feature >= 0)
             results[port->feature].data = NULL;
+        restore_shape(interface, port, inputs, &outputs[i].type);
         if (!outputs[i].data && om_type_count(&outputs[i].type))
             status = om_error_set(error, OM_INVALID,
                                   "the file's metadata lists an output '%s' that it does not compute", port->name);

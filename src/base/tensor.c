@@ -175,3 +175,12 @@ om_status om_tensor_alloc(const om_type *type, om_tensor *out, om_error *error)
     out->data = om_alloc_aligned(om_type_bytes(&out->type));
     return out->data ? OM_OK : om_no_memory(error);
 }
+
+om_ints om_list_axes(unsigned axes)
+{
+    om_ints list = {0};
+    for (int axis = 0; axis < OM_MAX_RANK; axis++)
+        if (om_has_axis(axes, axis))
+            om_push(&list, axis);
+    return list;
+}

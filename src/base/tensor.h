@@ -63,6 +63,13 @@ int64_t om_ints_product(om_ints list);
 /* The position of `value`, or -1. */
 int om_ints_find(om_ints list, int64_t value);
 bool om_ints_equal(om_ints a, om_ints b);
+/* A set of axes is a bit for each. */
+static inline bool om_has_axis(unsigned axes, int axis)
+{
+    return axes >> axis & 1;
+}
+
+om_ints om_list_axes(unsigned axes);
 /* NumPy's rule. False if the shapes do not broadcast. */
 bool om_broadcast_shapes(om_ints a, om_ints b, om_ints *out);
 

@@ -54,7 +54,7 @@ static const flag flags[] = {
     {'f', "force", NULL, RUN, CONFIG, "Force", "replace the outputs of an earlier run"},
     {0, "html", "FILE", EXPLAIN, HTML, NULL, "also write a page with the graph, coloured by partition"},
     {0, "dim", "NAME=SIZES", MODELS, CONFIG, "Dims", "a named dimension: N, a list A,B,C or a range MIN:MAX"},
-    {0, "shape", "INPUT=SHAPE", MODELS, CONFIG, "Shape", "an input's shape, such as 1x3x224x224"},
+    {0, "shape", "INPUT=SHAPE", MODELS, CONFIG, "Shape", "an input's shape, such as 1x3x224x224 or 1:6x3x48x32:320"},
     {'i', "input", "NAME=FILE", MODELS, CONFIG, "Input", "an input from a .npy or ONNX .pb file"},
     {0, "data", "DIR", MODELS, CONFIG, "Data", "a folder of input_K (and output_K) files, in the model's order"},
     {0, "precision", "fp32|fp16|auto", CONVERT, CONFIG, "Precision",

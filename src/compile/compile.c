@@ -32,8 +32,7 @@ om_status om_compile_graph(const om_onnx_model *model, const om_tensor *inputs, 
 om_status om_compile_legalise(om_graph *g, const om_recipe *recipe, om_error *error)
 {
     g->memo = recipe->memo;
-    if (recipe->target.flexible)
-        om_keep_axes_apart(g);
+    om_choose_recurrent_forms(g, &recipe->target);
     if (recipe->half_precision)
         om_use_half_precision(g, recipe->keep_fp32.at, recipe->keep_fp32.count);
     om_compression compression = recipe->compression;

@@ -90,6 +90,29 @@ const om_dim_sizes *om_dims_find(const om_dims *dims, const char *name)
     return NULL;
 }
 
+static bool names_axis(const char *name, const char *input, int axis)
+{
+    size_t length = strlen(input);
+    return strncmp(name, input, length) == 0 && name[length] == '.' && name[length + 1] == '0' + axis &&
+           !name[length + 2];
+}
+
+const om_dim_sizes *om_dims_find_axis(const om_dims *dims, const char *input, int axis, const char *name)
+{
+    for (int i = 0; i < dims->count; i++)
+        if (names_axis(dims->at[i].name, input, axis))
+            return &dims->at[i];
+    return om_dims_find(dims, name);
+}
+
+bool om_dim_has(const om_dim_sizes *dim, int64_t size)
+{
+    for (int i = 0; i < dim->count; i++)
+        if (dim->sizes[i] == size)
+            return true;
+    return dim->range && size > om_smallest(dim) && size < om_largest(dim);
+}
+
 bool om_any_range(const om_dim_sizes *dims, int count)
 {
     for (int i = 0; i < count; i++)
@@ -114,6 +137,17 @@ static bool collect_names(const om_onnx_model *model, om_arena *arena, om_map *n
     return !list->failed;
 }
 
+static bool names_open_axis(const om_onnx_model *model, const char *name)
+{
+    for (int i = 0; i < model->graph.n_inputs; i++) {
+        const om_onnx_value *input = &model->values.at[model->graph.inputs[i]];
+        for (int axis = 0; axis < input->rank; axis++)
+            if (input->dim[axis] < 0 && names_axis(name, input->name, axis))
+                return true;
+    }
+    return false;
+}
+
 om_status om_dims_check(const om_dims *dims, const om_onnx_model *model, om_error *error)
 {
     om_arena arena = {0};
@@ -121,7 +155,7 @@ om_status om_dims_check(const om_dims *dims, const om_onnx_model *model, om_erro
     om_text list = {0};
     om_status status = collect_names(model, &arena, &names, &list) ? OM_OK : om_no_memory(error);
     for (int i = 0; i < dims->count && status == OM_OK; i++)
-        if (om_map_get_name(&names, dims->at[i].name) < 0)
+        if (om_map_get_name(&names, dims->at[i].name) < 0 && !names_open_axis(model, dims->at[i].name))
             status = om_error_set(error, OM_BAD_OPTION, "no input has a dimension named '%s'; the model names %s",
                                   dims->at[i].name, list.size ? list.data : "none, so leave it out");
     om_text_free(&list);
@@ -137,15 +171,12 @@ int om_dims_combinations(const om_dims *dims)
     return count;
 }
 
-/* -1 if `name` has no sizes. */
-static int64_t pick_size(const om_dims *dims, int combination, const char *name)
+/* -1 if `dim` is NULL. */
+static int64_t pick_size(const om_dims *dims, int combination, const om_dim_sizes *dim)
 {
-    for (int i = 0; i < dims->count; i++) {
-        if (strcmp(dims->at[i].name, name) == 0)
-            return dims->at[i].sizes[combination % dims->at[i].count];
-        combination /= dims->at[i].count;
-    }
-    return -1;
+    for (const om_dim_sizes *earlier = dims->at; dim && earlier < dim; earlier++)
+        combination /= earlier->count;
+    return dim ? dim->sizes[combination % dim->count] : -1;
 }
 
 om_status om_dims_bind(const om_dims *dims, int combination, const om_onnx_value *input, om_type *out, om_error *error)
@@ -160,7 +191,9 @@ om_status om_dims_bind(const om_dims *dims, int combination, const om_onnx_value
     out->rank = input->rank;
     for (int axis = 0; axis < input->rank; axis++) {
         const char *name = input->dim_name[axis];
-        out->dim[axis] = input->dim[axis] >= 0 ? input->dim[axis] : pick_size(dims, combination, name);
+        out->dim[axis] = input->dim[axis] >= 0
+                             ? input->dim[axis]
+                             : pick_size(dims, combination, om_dims_find_axis(dims, input->name, axis, name));
         if (out->dim[axis] < 0 && *name)
             return om_error_set(error, OM_UNSUPPORTED, "dimension '%s' of input '%s' has no size; give one, as %s=1",
                                 name, input->name, name);

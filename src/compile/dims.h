@@ -1,4 +1,4 @@
-/* Sizes for a model's named dimensions: "seq=64,128;batch=1;height=32:1024". */
+/* Sizes for a model's named dimensions: "seq=64,128;batch=1;height=32:1024". "x.3" is axis 3 of input x. */
 #ifndef OM_COMPILE_DIMS_H
 #define OM_COMPILE_DIMS_H
 
@@ -21,6 +21,20 @@ om_status om_dims_parse(om_arena *arena, const char *text, om_dims *dims, om_err
 
 /* NULL if `name` has no sizes. */
 const om_dim_sizes *om_dims_find(const om_dims *dims, const char *name);
+
+/* The sizes of an input's axis: those given for "INPUT.AXIS", or else for the axis's name. NULL if there are none. */
+const om_dim_sizes *om_dims_find_axis(const om_dims *dims, const char *input, int axis, const char *name);
+bool om_dim_has(const om_dim_sizes *dim, int64_t size);
+
+static inline int64_t om_smallest(const om_dim_sizes *dim)
+{
+    return dim->sizes[0];
+}
+
+static inline int64_t om_largest(const om_dim_sizes *dim)
+{
+    return dim->sizes[dim->count - 1];
+}
 
 bool om_any_range(const om_dim_sizes *dims, int count);
 

@@ -199,12 +199,20 @@ static void copy_op(copier *c, om_value op)
     s->source = op->attr->index;
 }
 
+static double longest_axis(om_value x)
+{
+    int64_t longest = 1;
+    for (int i = 0; i < om_rank(x); i++)
+        longest = OM_MAX(longest, om_size_high(om_size_of(x, i)));
+    return (double)longest;
+}
+
 static void note_outer_reader(const copier *c, om_value op)
 {
     for (int i = 0; i < op->n_in; i++) {
         step *operand = c->steps[op->in[i]->id];
         if (operand && is_index(op, i))
-            operand->need = fmax(operand->need, (double)om_largest_dim(op->in[0]));
+            operand->need = fmax(operand->need, longest_axis(op->in[0]));
         else if (operand && !is_arithmetic(op))
             operand->need = INFINITY;
     }

@@ -8,7 +8,7 @@
 
 #include "ir/range.h"
 
-/* A copy of a graph's integer arithmetic, which needs the graph no more. Threads may share it. */
+/* A copy of a graph's integer arithmetic, which needs the graph no more unless its sizes vary. Threads may share it. */
 typedef struct om_overflow_check om_overflow_check;
 
 /* For an optimised graph. NULL if nothing can pass the limit while the inputs do not, and on failure, which `g`

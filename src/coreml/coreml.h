@@ -3,7 +3,8 @@
 #define OM_COREML_COREML_H
 
 #include "base/pool.h"
-#include "passes/template.h"
+#include "ir/graph.h"
+#include "ir/target.h"
 
 /* What Core ML calls a feature's type. Here each is a tensor. */
 typedef enum {
@@ -43,13 +44,14 @@ typedef struct om_shape_set {
 } om_shape_set;
 
 typedef struct om_flexible {
-    om_template template;
     const om_shape_set *inputs; /* by port */
+    int n_conditions;           /* what the model demands of its sizes, as om_condition_spell writes it */
+    const char *const *conditions;
 } om_flexible;
 
 typedef struct om_write_options {
     om_target target;
-    const om_flexible *flexible; /* for an ML Program whose graph is that template's; may be NULL */
+    const om_flexible *flexible; /* for an ML Program whose sizes vary; else NULL */
     const om_image_input *images;
     int n_images;
     om_model_metadata metadata;
@@ -65,6 +67,10 @@ typedef struct om_write_options {
  * are the ports with OM_ROUTE_PROGRAM, in order, and the metadata records every port's name and type in the source
  * model. Equal graphs give equal bytes. A failure may leave part of the output, so write inside an om_stage. */
 om_status om_coreml_write(om_graph *g, const om_write_options *options, const char *path, om_error *error);
+
+/* Whether the program for a legalised graph would compute a size from a shape, which the Neural Engine cannot. `*first`
+ * is then the first node that needs one, or NULL. What keeps it from being written is recorded in `g`. */
+bool om_coreml_computes_sizes(om_graph *g, const om_target *target, const om_origin **first);
 
 typedef struct om_named_graph {
     const char *name;
@@ -94,6 +100,7 @@ typedef struct om_source_port {
     om_type type;
     int feature;      /* its position among the features; -1 if it has none, as for an input that nothing reads */
     unsigned varying; /* in a flexible program of ours, a bit for each axis whose size in `type` is only an example */
+    const char *const *sizes; /* by axis, as om_size_spell writes them; may be NULL */
 } om_source_port;
 
 typedef struct om_interface {
@@ -102,6 +109,8 @@ typedef struct om_interface {
     const om_feature *inputs, *outputs;
     int n_source_inputs, n_source_outputs; /* in a file that we did not write, these repeat the features */
     const om_source_port *source_inputs, *source_outputs;
+    int n_conditions; /* as in om_flexible */
+    const char *const *conditions;
     int n_labels; /* a classifier's; integers are spelled in decimal */
     const char *const *labels;
     bool string_labels;
@@ -125,6 +134,12 @@ int om_coreml_candidates(const om_coreml_file *file, const om_interface **out);
  * not asked. */
 om_status om_coreml_function_for(const om_coreml_file *file, const om_tensor *source_inputs, const om_interface **out,
                                  om_error *error);
+/* Refuses inputs, one for each of the source model's, whose sizes break the ties and conditions that a file of ours
+ * records. */
+om_status om_coreml_check_sizes(const om_interface *function, const om_tensor *source_inputs, om_error *error);
+/* The shape that a port has for such inputs. False if the file does not tell. */
+bool om_coreml_shape_of(const om_interface *function, const om_source_port *port, const om_tensor *source_inputs,
+                        om_ints *out);
 /* Hashes the weights on all threads, which each om_coreml_raise otherwise does on one. Call it before threads share the
  * file. */
 void om_coreml_digest_weights(om_coreml_file *file, om_pool *pool);

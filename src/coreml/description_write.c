@@ -61,15 +61,29 @@ static int describe_ports(const om_port *ports, int count, om_feature *features,
     return n;
 }
 
+static const char *const *spell_sizes(om_graph *g, om_sizes shape)
+{
+    const char **texts = OM_GRAPH_NEW(g, const char *, shape.count);
+    for (int i = 0; texts && i < shape.count; i++) {
+        texts[i] = om_arena_printf(&g->arena, "%s", om_size_spell(shape.at[i]).text);
+        if (!texts[i])
+            om_out_of_memory(g);
+    }
+    return texts;
+}
+
 /* `shapes` is NULL for outputs, whose shapes are left out: Core ML pads a result that is not of the declared one. */
-static void make_flexible(const om_template *t, const om_port *ports, int count, const om_shape_set *shapes,
+static void make_flexible(om_graph *g, const om_port *ports, int count, const om_shape_set *shapes,
                           om_feature *features, om_source_port *sources)
 {
     for (int i = 0; i < count; i++) {
-        sources[i].varying = sources[i].feature < 0 ? 0 : t->forms[ports[i].value->id]->varying;
+        if (!ports[i].expressions)
+            continue;
+        sources[i].varying = om_varying(om_port_sizes(&ports[i]));
+        sources[i].sizes = spell_sizes(g, om_port_sizes(&ports[i]));
         if (shapes)
             sources[i].type = om_type_make(sources[i].type.dtype, shapes[i].usual);
-        if (!sources[i].varying)
+        if (sources[i].feature < 0)
             continue;
         om_feature *feature = &features[sources[i].feature];
         const om_shape_set *set = shapes ? &shapes[i] : &(om_shape_set){0};
@@ -104,9 +118,12 @@ om_status om_describe_graph(om_graph *g, const om_write_options *options, const 
     out->n_outputs = describe_ports(g->outputs.at, n_out, features + n_in, sources + n_in);
     const om_flexible *flexible = options->flexible;
     if (flexible) {
-        make_flexible(&flexible->template, g->inputs.at, n_in, flexible->inputs, features, sources);
-        make_flexible(&flexible->template, g->outputs.at, n_out, NULL, features + n_in, sources + n_in);
+        make_flexible(g, g->inputs.at, n_in, flexible->inputs, features, sources);
+        make_flexible(g, g->outputs.at, n_out, NULL, features + n_in, sources + n_in);
+        out->n_conditions = flexible->n_conditions;
+        out->conditions = flexible->conditions;
     }
+    OM_TRY(om_graph_status(g, error));
     for (int i = 0; i < options->n_images; i++)
         OM_TRY(make_image(&options->images[i], out, features, error));
     return OM_OK;

@@ -38,6 +38,16 @@ static void put_property(om_text *out, const char *key, const char *value)
     om_end_message(out, entry);
 }
 
+static void record_strings(om_text *json, const char *key, const char *const *strings, int count)
+{
+    if (!strings || !count)
+        return;
+    om_emit_open(json, key, '[');
+    for (int i = 0; i < count; i++)
+        om_emit_string(json, NULL, strings[i]);
+    om_emit_close(json, ']');
+}
+
 static void record_ports(om_text *json, const char *key, const om_source_port *ports, int count,
                          const om_feature *features)
 {
@@ -49,6 +59,7 @@ static void record_ports(om_text *json, const char *key, const om_source_port *p
         om_emit_json(json, "shape", om_ints_spell(om_type_shape(&ports[i].type)).text);
         if (ports[i].varying)
             om_emit_json(json, "varying", om_ints_spell(om_list_axes(ports[i].varying)).text);
+        record_strings(json, "sizes", ports[i].sizes, ports[i].type.rank);
         if (ports[i].feature >= 0)
             om_emit_string(json, "feature", features[ports[i].feature].name);
         om_emit_close(json, '}');
@@ -67,6 +78,7 @@ static void put_record(om_text *out, const om_description *description)
         om_emit_open(&json, f->function, '{');
         record_ports(&json, "inputs", f->source_inputs, f->n_source_inputs, f->inputs);
         record_ports(&json, "outputs", f->source_outputs, f->n_source_outputs, f->outputs);
+        record_strings(&json, "conditions", f->conditions, f->n_conditions);
         om_emit_close(&json, '}');
     }
     om_emit_close(&json, '}');
@@ -119,6 +131,25 @@ static unsigned read_varying(const om_json *port, int rank)
     return axes;
 }
 
+static int count_items(const om_json *list)
+{
+    int count = 0;
+    for (const om_json *item = list ? list->first : NULL; item; item = item->next)
+        count++;
+    return count;
+}
+
+/* The strings with which the list `key` begins. */
+static const char *const *read_strings(om_arena *arena, const om_json *object, const char *key, int *count)
+{
+    const om_json *list = om_json_get(object, key, OM_JSON_ARRAY);
+    const char **strings = list ? OM_NEW(arena, const char *, count_items(list)) : NULL;
+    *count = 0;
+    for (const om_json *item = strings ? list->first : NULL; item && item->kind == OM_JSON_STRING; item = item->next)
+        strings[(*count)++] = item->string;
+    return strings;
+}
+
 /* The inputs or the outputs of one function. */
 typedef struct {
     const om_feature **features;
@@ -130,9 +161,7 @@ typedef struct {
 /* Leaves the side as it is, and clears `matches`, unless the record lists just its features, in order. */
 static om_status read_side(om_arena *arena, const om_json *list, side s, bool *matches, om_error *error)
 {
-    int count = 0;
-    for (const om_json *port = list ? list->first : NULL; port; port = port->next)
-        count++;
+    int count = count_items(list);
     om_source_port *ports = OM_NEW(arena, om_source_port, count);
     om_feature *features = om_arena_copy(arena, *s.features, (size_t)s.n_features * sizeof *features);
     if (!ports || !features)
@@ -145,6 +174,9 @@ static om_status read_side(om_arena *arena, const om_json *list, side s, bool *m
         const char *feature = om_json_string(item, "feature");
         *port = (om_source_port){.name = om_json_string(item, "name"), .feature = feature ? n : -1};
         sound = port->name && read_type(item, &port->type);
+        int n_sizes;
+        const char *const *sizes = read_strings(arena, item, "sizes", &n_sizes);
+        port->sizes = n_sizes == port->type.rank ? sizes : NULL;
         if (!sound || !feature)
             continue;
         sound = n < s.n_features && strcmp(features[n].name, feature) == 0 &&
@@ -187,6 +219,7 @@ static om_status read_record(om_arena *arena, om_bytes text, om_description *des
         side outputs = {&f->outputs, f->n_outputs, &f->source_outputs, &f->n_source_outputs};
         OM_TRY(read_side(arena, om_json_get(ports, "inputs", OM_JSON_ARRAY), inputs, &description->ours, error));
         OM_TRY(read_side(arena, om_json_get(ports, "outputs", OM_JSON_ARRAY), outputs, &description->ours, error));
+        f->conditions = read_strings(arena, ports, "conditions", &f->n_conditions);
     }
     return OM_OK;
 }

@@ -1,5 +1,6 @@
 /* Convenient forms of om_build. kernels/ops.h says what each op means.
- * Axes may be negative here. An operand that is optional there may be NULL here. */
+ * Axes may be negative here. An operand that is optional there may be NULL here. A size may be given as an integer, and
+ * a list of sizes as om_ints. */
 #ifndef OM_IR_BUILD_H
 #define OM_IR_BUILD_H
 
@@ -12,6 +13,7 @@ om_value om_unary(om_graph *g, om_kind kind, om_value x);
 om_value om_binary(om_graph *g, om_kind kind, om_value x, om_value y);
 /* The second operand is a scalar with the dtype of x. */
 om_value om_binary_scalar(om_graph *g, om_kind kind, om_value x, double y);
+om_value om_binary_size(om_graph *g, om_kind kind, om_value x, om_size y);
 om_value om_add(om_graph *g, om_value x, om_value y);
 om_value om_sub(om_graph *g, om_value x, om_value y);
 om_value om_mul(om_graph *g, om_value x, om_value y);
@@ -31,7 +33,7 @@ om_value om_gelu(om_graph *g, om_value x, om_gelu_mode mode);
 om_value om_softplus(om_graph *g, om_value x);
 
 /* One dimension may be -1. A 0 is a 0. */
-om_value om_reshape(om_graph *g, om_value x, om_ints shape);
+om_value om_reshape(om_graph *g, om_value x, om_sizes shape);
 /* `axis` counts in the result. */
 om_value om_unsqueeze(om_graph *g, om_value x, int axis);
 om_value om_squeeze(om_graph *g, om_value x, int axis);
@@ -42,26 +44,24 @@ om_value om_fold_to_3d(om_graph *g, om_value x, int begin, int end);
 om_value om_transpose(om_graph *g, om_value x, om_ints perm);
 om_value om_swap_axes(om_graph *g, om_value x, int a, int b);
 om_value om_move_axis(om_graph *g, om_value x, int from, int to);
-/* Where a block's two axes go beside N and C. */
-typedef enum { OM_BLOCKS_BEFORE_BATCH, OM_BLOCKS_BEFORE_CHANNELS, OM_BLOCKS_AFTER_CHANNELS } om_block_place;
 /* Moves blocks of pixels, of the height and width `block`, out of an [N, C, H, W] image or back into it. */
 om_value om_move_blocks(om_graph *g, om_value x, om_ints block, om_block_place place, bool into_image);
-om_value om_slice(om_graph *g, om_value x, om_ints begin, om_ints size, om_ints strides);
-om_value om_slice_axis(om_graph *g, om_value x, int axis, int64_t begin, int64_t size, int64_t stride);
+om_value om_slice(om_graph *g, om_value x, om_sizes begin, om_sizes size, om_ints strides);
+om_value om_slice_axis(om_graph *g, om_value x, int axis, om_size begin, om_size size, int64_t stride);
 /* `size` neighbouring elements from `begin`. */
-om_value om_narrow(om_graph *g, om_value x, int axis, int64_t begin, int64_t size);
+om_value om_narrow(om_graph *g, om_value x, int axis, om_size begin, om_size size);
 om_value om_flip(om_graph *g, om_value x, int axis);
 om_value om_concat(om_graph *g, const om_value *values, int count, int axis);
 om_value om_concat2(om_graph *g, om_value first, om_value second, int axis);
-om_value om_tile(om_graph *g, om_value x, om_ints reps);
+om_value om_tile(om_graph *g, om_value x, om_sizes reps);
 /* Whether `value` is a tile that repeats only axes of size 1. */
 bool om_is_broadcast(om_value value);
 /* x must broadcast to exactly `shape`. */
-om_value om_broadcast(om_graph *g, om_value x, om_ints shape);
+om_value om_broadcast(om_graph *g, om_value x, om_sizes shape);
 /* The elements of `vector` along `axis` of a tensor of `rank` axes, whose other dimensions are 1. */
 om_value om_along(om_graph *g, om_value vector, int axis, int rank);
-om_value om_pad(om_graph *g, om_value x, om_ints pad, om_pad_mode mode, double constant);
-om_value om_pad_axis(om_graph *g, om_value x, int axis, int64_t before, int64_t after, double constant);
+om_value om_pad(om_graph *g, om_value x, om_sizes pad, om_pad_mode mode, double constant);
+om_value om_pad_axis(om_graph *g, om_value x, int axis, om_size before, om_size after, double constant);
 
 om_value om_gather(om_graph *g, om_value x, om_value indices, int axis);
 om_value om_gather_along_axis(om_graph *g, om_value x, om_value indices, int axis);
@@ -78,7 +78,7 @@ om_value om_scatter_nd(om_graph *g, om_value data, om_value indices, om_value up
 om_value om_wrap_indices(om_graph *g, om_value indices, om_value size);
 /* Row-major positions in an array of shape `dims`, for coordinates that lie along the last axis of `indices`.
  * Coordinates may be negative. If one is out of range, so is the position. */
-om_value om_linear_index(om_graph *g, om_value indices, om_ints dims);
+om_value om_linear_index(om_graph *g, om_value indices, om_sizes dims);
 
 /* Axes come in any order. With none, the result is x. */
 om_value om_reduce(om_graph *g, om_kind kind, om_value x, om_ints axes, bool keep_dims);
@@ -104,7 +104,8 @@ om_value om_attention(om_graph *g, om_value query, om_value key, om_value value,
 
 /* How a convolution or pool steps over an image. An empty list means strides and dilations of 1, or no padding. */
 typedef struct om_window {
-    om_ints strides, dilations, pad;
+    om_ints strides, dilations;
+    om_sizes pad;
 } om_window;
 
 /* `kind` is OM_CONV or OM_CONV_TRANSPOSE. */
@@ -117,5 +118,26 @@ om_value om_upsample(om_graph *g, om_kind kind, om_value x, int64_t height_facto
                      bool align_corners);
 /* `scale` and `offset` may have a lower rank than `data`, as in broadcasting. A NULL offset is 0. */
 om_value om_dequantize(om_graph *g, om_value data, om_value scale, om_value offset, int bits);
+
+/* Where the elements of an integer value are first + step * i, for the position i along `axis`. */
+typedef struct om_ramp {
+    int axis; /* -1 if they are all the same */
+    om_size first;
+    int64_t step;
+} om_ramp;
+
+bool om_is_ramp(om_graph *g, om_value value, om_ramp *out);
+
+#define om_binary_size(g, kind, x, y) om_binary_size(g, kind, x, OM_SIZE(y))
+#define om_reshape(g, x, ...) om_reshape(g, x, OM_AS_SIZES(__VA_ARGS__))
+#define om_slice(g, x, begin, size, strides) om_slice(g, x, OM_AS_SIZES(begin), OM_AS_SIZES(size), strides)
+#define om_slice_axis(g, x, axis, begin, size, stride) om_slice_axis(g, x, axis, OM_SIZE(begin), OM_SIZE(size), stride)
+#define om_narrow(g, x, axis, begin, size) om_narrow(g, x, axis, OM_SIZE(begin), OM_SIZE(size))
+#define om_tile(g, x, reps) om_tile(g, x, OM_AS_SIZES(reps))
+#define om_broadcast(g, x, shape) om_broadcast(g, x, OM_AS_SIZES(shape))
+#define om_pad(g, x, pad, mode, constant) om_pad(g, x, OM_AS_SIZES(pad), mode, constant)
+#define om_pad_axis(g, x, axis, before, after, constant) \
+    om_pad_axis(g, x, axis, OM_SIZE(before), OM_SIZE(after), constant)
+#define om_linear_index(g, indices, dims) om_linear_index(g, indices, OM_AS_SIZES(dims))
 
 #endif

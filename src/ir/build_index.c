@@ -32,63 +32,65 @@ om_value om_wrap_indices(om_graph *g, om_value indices, om_value size)
     return om_select(g, om_binary_scalar(g, OM_LESS, indices, 0), om_add(g, indices, size), indices);
 }
 
-om_value om_linear_index(om_graph *g, om_value indices, om_ints dims)
+om_value(om_linear_index)(om_graph *g, om_value indices, om_sizes dims)
 {
     if (om_rank(indices) == 0 || om_dim(indices, -1) != dims.count || !om_is_integer(om_dtype_of(indices)))
-        return om_fail(g, OM_INVALID, "%s does not hold coordinates in %s", om_type_spell(&indices->type).text,
-                       om_ints_spell(dims).text);
+        return om_fail(g, OM_INVALID, "%s does not hold coordinates in %s", om_value_spell(indices).text,
+                       om_sizes_spell(dims).text);
     if (dims.count == 1)
         return om_squeeze(g, indices, -1);
-    om_ints strides = dims;
-    om_ints beyond = dims; /* for each axis, a coordinate that leads past the end of the whole array */
+    om_sizes strides = dims;
+    om_sizes beyond = dims; /* for each axis, a coordinate that leads past the end of the whole array */
     for (int i = 0; i < dims.count; i++) {
-        strides.at[i] = om_ints_product(om_ints_part(dims, i + 1, dims.count));
-        beyond.at[i] = om_ints_product(om_ints_part(dims, 0, i + 1));
+        strides.at[i] = om_sizes_product(om_sizes_part(dims, i + 1, dims.count));
+        beyond.at[i] = om_sizes_product(om_sizes_part(dims, 0, i + 1));
     }
-    om_value sizes = om_const_list(g, OM_I64, dims);
+    om_value sizes = om_size_list(g, OM_I64, dims);
     om_value wrapped = om_wrap_indices(g, om_cast(g, indices, OM_I64), sizes);
     om_value inside = om_binary(g, OM_LOGICAL_AND, om_binary_scalar(g, OM_GREATER_EQUAL, wrapped, 0),
                                 om_binary(g, OM_LESS, wrapped, sizes));
-    om_value coordinates = om_select(g, inside, wrapped, om_const_list(g, OM_I64, beyond));
-    om_value terms = om_mul(g, coordinates, om_const_list(g, OM_I64, strides));
+    om_value coordinates = om_select(g, inside, wrapped, om_size_list(g, OM_I64, beyond));
+    om_value terms = om_mul(g, coordinates, om_size_list(g, OM_I64, strides));
     return om_reduce(g, OM_REDUCE_SUM, terms, OM_INTS(-1), false);
 }
 
 /* How coordinates along the last axis of `indices` divide the shapes. */
 typedef struct {
-    om_ints lookups;   /* the other axes of the indices */
-    om_ints addressed; /* the axes of the data that the coordinates count along */
-    om_ints slice;     /* the axes that come after them */
+    om_sizes lookups;   /* the other axes of the indices */
+    om_sizes addressed; /* the axes of the data that the coordinates count along */
+    om_sizes slice;     /* the axes that come after them */
 } addressing;
 
 static addressing address(om_graph *g, om_value x, om_value indices, int batch_dims)
 {
-    om_ints shape = om_shape(x);
-    om_ints lookups = om_ints_part(om_shape(indices), 0, om_rank(indices) - 1);
+    om_sizes shape = om_sizes_of(x);
+    om_sizes lookups = om_sizes_part(om_sizes_of(indices), 0, om_rank(indices) - 1);
     int64_t end = batch_dims + om_dim(indices, -1);
     if (batch_dims < 0 || batch_dims >= om_rank(indices) || end <= batch_dims || end > shape.count ||
-        !om_ints_equal(om_ints_part(shape, 0, batch_dims), om_ints_part(lookups, 0, batch_dims))) {
+        !om_require_all_eq(om_sizes_part(shape, 0, batch_dims), om_sizes_part(lookups, 0, batch_dims))) {
         om_fail(g, OM_INVALID, "the dimensions of the indices %s do not fit the data %s with %d batch axes",
-                om_type_spell(&indices->type).text, om_type_spell(&x->type).text, batch_dims);
+                om_value_spell(indices).text, om_value_spell(x).text, batch_dims);
         return (addressing){0};
     }
-    return (addressing){lookups, om_ints_part(shape, batch_dims, (int)end), om_ints_part(shape, (int)end, shape.count)};
+    return (addressing){lookups, om_sizes_part(shape, batch_dims, (int)end),
+                        om_sizes_part(shape, (int)end, shape.count)};
 }
 
 om_value om_gather_nd_linear(om_graph *g, om_value x, om_value indices, int batch_dims)
 {
     addressing a = address(g, x, indices, batch_dims);
-    int64_t batches = om_ints_product(om_ints_part(a.lookups, 0, batch_dims));
-    int64_t per_batch = om_ints_product(om_ints_part(a.lookups, batch_dims, a.lookups.count));
-    indices = om_reshape(g, indices, OM_INTS(batches, per_batch, a.addressed.count));
-    if (batches > 1) {
-        om_value batch = om_reshape(g, om_iota(g, om_dtype_of(indices), batches), OM_INTS(batches, 1, 1));
-        indices = om_concat2(g, om_tile(g, batch, OM_INTS(1, per_batch, 1)), indices, -1);
-        a.addressed = om_ints_join(OM_INTS(batches), a.addressed);
+    om_size batches = om_sizes_product(om_sizes_part(a.lookups, 0, batch_dims));
+    om_size per_batch = om_sizes_product(om_sizes_part(a.lookups, batch_dims, a.lookups.count));
+    indices = om_reshape(g, indices, OM_SIZES(batches, per_batch, a.addressed.count));
+    if (!om_same(batches, 1) && !om_same(batches, 0)) {
+        om_value batch = om_reshape(g, om_iota(g, om_dtype_of(indices), batches), OM_SIZES(batches, 1, 1));
+        indices = om_concat2(g, om_tile(g, batch, OM_SIZES(1, per_batch, 1)), indices, -1);
+        a.addressed = om_sizes_join(OM_SIZES(batches), a.addressed);
     }
-    om_value rows = om_reshape(g, x, OM_INTS(batches ? om_ints_product(a.addressed) : 0, om_ints_product(a.slice)));
+    om_value rows = om_reshape(
+        g, x, OM_SIZES(om_same(batches, 0) ? batches : om_sizes_product(a.addressed), om_sizes_product(a.slice)));
     om_value taken = om_gather(g, rows, om_linear_index(g, indices, a.addressed), 0);
-    return om_reshape(g, taken, om_ints_join(a.lookups, a.slice));
+    return om_reshape(g, taken, om_sizes_join(a.lookups, a.slice));
 }
 
 om_value om_gather_nd(om_graph *g, om_value x, om_value indices, int batch_dims)
@@ -101,14 +103,14 @@ om_value om_gather_nd(om_graph *g, om_value x, om_value indices, int batch_dims)
 om_value om_scatter_nd(om_graph *g, om_value data, om_value indices, om_value updates, om_scatter_mode mode)
 {
     addressing a = address(g, data, indices, 0);
-    om_ints expected = om_ints_join(a.lookups, a.slice);
-    if (!om_ints_equal(om_shape(updates), expected))
-        return om_fail(g, OM_INVALID, "the updates are %s, but must have the shape %s",
-                       om_type_spell(&updates->type).text, om_ints_spell(expected).text);
-    int64_t count = om_ints_product(a.lookups);
-    int64_t width = om_ints_product(a.slice);
-    om_value rows = om_reshape(g, data, OM_INTS(om_ints_product(a.addressed), width));
-    om_value positions = om_linear_index(g, om_reshape(g, indices, OM_INTS(count, a.addressed.count)), a.addressed);
-    om_value scattered = om_scatter(g, rows, positions, om_reshape(g, updates, OM_INTS(count, width)), 0, mode);
-    return om_reshape(g, scattered, om_shape(data));
+    om_sizes expected = om_sizes_join(a.lookups, a.slice);
+    if (!om_require_all_eq(om_sizes_of(updates), expected))
+        return om_fail(g, OM_INVALID, "the updates are %s, but must have the shape %s", om_value_spell(updates).text,
+                       om_sizes_spell(expected).text);
+    om_size count = om_sizes_product(a.lookups);
+    om_size width = om_sizes_product(a.slice);
+    om_value rows = om_reshape(g, data, OM_SIZES(om_sizes_product(a.addressed), width));
+    om_value positions = om_linear_index(g, om_reshape(g, indices, OM_SIZES(count, a.addressed.count)), a.addressed);
+    om_value scattered = om_scatter(g, rows, positions, om_reshape(g, updates, OM_SIZES(count, width)), 0, mode);
+    return om_reshape(g, scattered, om_sizes_of(data));
 }

@@ -7,23 +7,24 @@ om_value om_softmax(om_graph *g, om_value x, int axis)
 }
 
 /* Whether a norm can take `parameter` as its own, which must be constant and broadcast to `shape`. */
-static bool fits(om_value parameter, om_ints shape)
+static bool fits(om_value parameter, om_sizes shape)
 {
     if (!parameter)
         return true;
-    for (int i = 1; i <= om_rank(parameter); i++)
-        if (om_dim(parameter, -i) != 1 && (i > shape.count || om_dim(parameter, -i) != shape.at[shape.count - i]))
+    for (int i = 1; parameter->known && i <= om_rank(parameter); i++)
+        if (!om_is_unit(parameter, -i) &&
+            (i > shape.count || !om_same(om_dim(parameter, -i), shape.at[shape.count - i])))
             return false;
-    return parameter->known;
+    return parameter->known && !om_varying(shape);
 }
 
-static om_value fit(om_graph *g, om_value parameter, om_ints shape)
+static om_value fit(om_graph *g, om_value parameter, om_sizes shape)
 {
-    om_ints own = om_shape(parameter);
-    return om_broadcast(g, om_reshape(g, parameter, om_ints_part(own, own.count - shape.count, own.count)), shape);
+    om_sizes own = om_sizes_of(parameter);
+    return om_broadcast(g, om_reshape(g, parameter, om_sizes_part(own, own.count - shape.count, own.count)), shape);
 }
 
-static om_value with_parameters(om_graph *g, om_kind kind, om_value x, om_value gamma, om_value beta, om_ints shape,
+static om_value with_parameters(om_graph *g, om_kind kind, om_value x, om_value gamma, om_value beta, om_sizes shape,
                                 const om_attrs *attr)
 {
     beta = beta && !om_is_all(g, beta, 0) ? fit(g, beta, shape) : NULL;
@@ -42,7 +43,7 @@ static om_value scale_and_shift(om_graph *g, om_value x, om_value gamma, om_valu
 om_value om_layer_norm(om_graph *g, om_value x, om_value gamma, om_value beta, int axis, double epsilon)
 {
     om_attrs attr = {.axis = om_axis(g, axis, om_rank(x)), .epsilon = epsilon};
-    om_ints shape = om_ints_part(om_shape(x), attr.axis, om_rank(x));
+    om_sizes shape = om_sizes_part(om_sizes_of(x), attr.axis, om_rank(x));
     if (fits(gamma, shape) && fits(beta, shape))
         return with_parameters(g, OM_LAYER_NORM, x, gamma, beta, shape, &attr);
     return scale_and_shift(g, om_build(g, OM_LAYER_NORM, &x, 1, &attr), gamma, beta);
@@ -50,13 +51,13 @@ om_value om_layer_norm(om_graph *g, om_value x, om_value gamma, om_value beta, i
 
 om_value om_per_channel(om_graph *g, om_value vector, int rank)
 {
-    return om_reshape(g, vector, om_ints_join(OM_INTS(om_count(vector)), om_ints_fill(rank - 2, 1)));
+    return om_reshape(g, vector, om_sizes_join(OM_SIZES(om_total(vector)), om_sizes_fill(rank - 2, 1)));
 }
 
 om_value om_instance_norm(om_graph *g, om_value x, om_value gamma, om_value beta, double epsilon)
 {
     om_attrs attr = {.epsilon = epsilon};
-    om_ints shape = OM_INTS(om_dim(x, 1));
+    om_sizes shape = OM_SIZES(om_size_of(x, 1));
     if (fits(gamma, shape) && fits(beta, shape))
         return with_parameters(g, OM_INSTANCE_NORM, x, gamma, beta, shape, &attr);
     gamma = gamma ? om_per_channel(g, gamma, om_rank(x)) : NULL;
@@ -92,12 +93,13 @@ om_value om_attention(om_graph *g, om_value query, om_value key, om_value value,
     return om_build(g, OM_ATTENTION, (om_value[]){query, key, value, mask}, 3 + !!mask, NULL);
 }
 
-static om_attrs window_attrs(om_value x, const om_window *window)
+static om_attrs window_attrs(om_graph *g, om_value x, const om_window *window)
 {
     int spatial = om_rank(x) - 2;
-    return (om_attrs){.strides = window->strides.count ? window->strides : om_ints_fill(spatial, 1),
-                      .dilations = window->dilations.count ? window->dilations : om_ints_fill(spatial, 1),
-                      .pad = window->pad.count ? window->pad : om_ints_fill(2 * spatial, 0)};
+    om_attrs attr = {.strides = window->strides.count ? window->strides : om_ints_fill(spatial, 1),
+                     .dilations = window->dilations.count ? window->dilations : om_ints_fill(spatial, 1)};
+    OM_SET_SIZES(g, &attr, pad, window->pad.count ? window->pad : om_sizes_fill(2 * spatial, 0));
+    return attr;
 }
 
 om_value om_conv(om_graph *g, om_kind kind, om_value x, om_value weight, om_value bias, const om_window *window,
@@ -105,7 +107,7 @@ om_value om_conv(om_graph *g, om_kind kind, om_value x, om_value weight, om_valu
 {
     if (bias && !bias->known)
         return om_add(g, om_conv(g, kind, x, weight, NULL, window, groups), om_per_channel(g, bias, om_rank(x)));
-    om_attrs attr = window_attrs(x, window);
+    om_attrs attr = window_attrs(g, x, window);
     attr.groups = (int)OM_MAX(OM_MIN(groups, INT32_MAX), INT32_MIN);
     return om_build(g, kind, (om_value[]){x, weight, bias}, 2 + !!bias, &attr);
 }
@@ -113,7 +115,7 @@ om_value om_conv(om_graph *g, om_kind kind, om_value x, om_value weight, om_valu
 om_value om_pooling(om_graph *g, om_kind kind, om_value x, om_ints kernel_sizes, const om_window *window,
                     bool exclude_padding)
 {
-    om_attrs attr = window_attrs(x, window);
+    om_attrs attr = window_attrs(g, x, window);
     attr.kernel_sizes = kernel_sizes;
     attr.exclude_padding = exclude_padding;
     return om_build(g, kind, &x, 1, &attr);

@@ -27,6 +27,11 @@ om_value om_binary_scalar(om_graph *g, om_kind kind, om_value x, double y)
     return om_binary(g, kind, x, om_like(g, x, y));
 }
 
+om_value(om_binary_size)(om_graph *g, om_kind kind, om_value x, om_size y)
+{
+    return om_binary(g, kind, x, om_size_value(g, om_dtype_of(x), y));
+}
+
 om_value om_add(om_graph *g, om_value x, om_value y)
 {
     return om_binary(g, OM_ADD, x, y);
@@ -144,7 +149,7 @@ om_value om_log_sum_exp(om_graph *g, om_value x, om_ints axes, bool keep_dims)
     double limit = om_dtype_highest(om_dtype_of(x));
     om_value shift = om_clip(g, om_reduce(g, OM_REDUCE_MAX, x, axes, true), -limit, limit);
     om_value sum = om_reduce(g, OM_REDUCE_SUM, om_unary(g, OM_EXP, om_sub(g, x, shift)), axes, keep_dims);
-    return om_add(g, om_unary(g, OM_LOG, sum), om_reshape(g, shift, om_shape(sum)));
+    return om_add(g, om_unary(g, OM_LOG, sum), om_reshape(g, shift, om_sizes_of(sum)));
 }
 
 om_value om_log_softmax(om_graph *g, om_value x, int axis)

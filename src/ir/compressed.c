@@ -2,7 +2,7 @@
 
 #include "ir/internal.h"
 
-om_type om_type_runs(om_graph *g, const om_op *op)
+om_sized_type om_type_runs(om_graph *g, const om_op *op)
 {
     om_value x = op->in[0], rows = op->in[1];
     int bits = op->attr->bits;
@@ -13,7 +13,7 @@ om_type om_type_runs(om_graph *g, const om_op *op)
         om_dim(rows, 1) != (op->kind == OM_QUANTIZE ? 1 : 1 << bits))
         return om_type_error(g, op, "the second operand has no row for each run of the first");
     om_dtype dtype = op->kind == OM_QUANTIZE ? OM_I8 : op->kind == OM_PALETTIZE ? OM_U8 : om_dtype_of(rows);
-    return om_type_make(dtype, om_shape(x));
+    return (om_sized_type){dtype, om_sizes_of(x)};
 }
 
 om_range om_range_entries(om_ranges *ranges, om_value op)

@@ -109,7 +109,7 @@ om_value om_like(om_graph *g, om_value x, double value)
     return om_scalar(g, om_dtype_of(x), value);
 }
 
-om_value om_fill(om_graph *g, om_dtype dtype, om_ints shape, double value)
+om_value(om_fill)(om_graph *g, om_dtype dtype, om_sizes shape, double value)
 {
     return om_broadcast(g, om_scalar(g, dtype, value), shape);
 }
@@ -125,8 +125,19 @@ static om_value lazy_iota(om_graph *g, om_dtype dtype, int64_t count)
     return om_cast(g, om_narrow(g, all, 0, 0, count), dtype);
 }
 
-om_value om_iota(om_graph *g, om_dtype dtype, int64_t count)
+static om_value varying_iota(om_graph *g, om_size count)
 {
+    om_attrs attr = {.dtype = OM_I32};
+    OM_SET_SIZES(g, &attr, shape, OM_SIZES(count));
+    om_require_le(0, count);
+    return om_build(g, OM_IOTA, NULL, 0, &attr);
+}
+
+om_value(om_iota)(om_graph *g, om_dtype dtype, om_size size)
+{
+    if (om_varies(size))
+        return om_cast(g, varying_iota(g, size), dtype);
+    int64_t count = om_pin(size);
     om_type type = om_type_make(dtype, OM_INTS(count));
     if (!check_type(g, &type) || !om_check_folded_size(g, &type, 0))
         return om_placeholder(g);
@@ -167,7 +178,7 @@ const double *om_force_reals(om_graph *g, om_value value)
 bool om_is_splat(om_graph *g, om_value value, double *element)
 {
     enum { LARGEST_SCAN = 1 << 16 };
-    while (value->known && (value->kind == OM_TILE || value->kind == OM_RESHAPE))
+    while ((value->known || value->from_sizes) && (value->kind == OM_TILE || value->kind == OM_RESHAPE))
         value = value->in[0];
     if (!value->known || om_count(value) == 0 || om_count(value) > (value->weight ? LARGEST_SCAN : 1))
         return false;

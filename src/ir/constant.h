@@ -18,9 +18,18 @@ om_value om_const_list(om_graph *g, om_dtype dtype, om_ints values);
 om_value om_scalar(om_graph *g, om_dtype dtype, double value);
 /* A scalar with the dtype of x. */
 om_value om_like(om_graph *g, om_value x, double value);
-om_value om_fill(om_graph *g, om_dtype dtype, om_ints shape, double value);
+om_value om_fill(om_graph *g, om_dtype dtype, om_sizes shape, double value);
 /* The vector 0, 1, ..., count - 1. */
-om_value om_iota(om_graph *g, om_dtype dtype, int64_t count);
+om_value om_iota(om_graph *g, om_dtype dtype, om_size count);
+
+/* Sizes as a scalar, a vector, or a small tensor of any shape. It is a constant if none varies. */
+om_value om_size_value(om_graph *g, om_dtype dtype, om_size size);
+om_value om_size_list(om_graph *g, om_dtype dtype, om_sizes sizes);
+om_value om_size_tensor(om_graph *g, om_dtype dtype, om_ints shape, om_sizes elements);
+/* The reverse: whether `value` is an integer or bool tensor of a few sizes or constants. */
+bool om_holds_sizes(om_graph *g, om_value value, om_sizes *elements);
+/* A value that comes from sizes as a constant, which pins all of them. Any other value stays as it is. */
+om_value om_freeze(om_graph *g, om_value value);
 
 /* Whether a program holds `value` as data rather than computing it. That is every known value, except a tile or
  * dequantize that blows a small constant up, and an OM_COPY. */
@@ -47,8 +56,13 @@ bool om_stream(om_graph *g, om_value value, om_sink *sink, void *context);
 const int64_t *om_force_ints(om_graph *g, om_value value);
 const double *om_force_reals(om_graph *g, om_value value);
 
-/* Whether `value` is known and has elements, all equal. Cheap: it looks through tiles and skips large weights. */
+/* Whether all elements of `value` are one constant, and it is not empty. Cheap: it looks through tiles and skips large
+ * weights. */
 bool om_is_splat(om_graph *g, om_value value, double *element);
 bool om_is_all(om_graph *g, om_value value, double element);
+
+#define om_fill(g, dtype, shape, value) om_fill(g, dtype, OM_AS_SIZES(shape), value)
+#define om_iota(g, dtype, count) om_iota(g, dtype, OM_SIZE(count))
+#define om_size_value(g, dtype, size) om_size_value(g, dtype, OM_SIZE(size))
 
 #endif

@@ -117,21 +117,37 @@ om_value om_add_op(om_graph *g, const om_op *op)
     return &cell->op;
 }
 
+static om_port port_of(om_graph *g, const char *name, om_value value)
+{
+    return (om_port){
+        .name = copy_name(g, name), .type = value->type, .expressions = value->expressions, .value = value};
+}
+
+om_value om_add_sized_input(om_graph *g, const char *name, om_dtype dtype, om_sizes shape)
+{
+    om_error cause;
+    om_type type = om_type_make(dtype, om_hints(shape));
+    if (om_type_check(&type, &cause) != OM_OK)
+        om_fail(g, cause.status, "input '%s': %s", name, cause.message);
+    om_attrs attr = {.dtype = dtype, .index = g->inputs.count};
+    OM_SET_SIZES(g, &attr, shape, shape);
+    om_value input = om_build(g, OM_INPUT, NULL, 0, &attr);
+    if (!OM_APPEND(&g->arena, &g->inputs, port_of(g, name, input)))
+        return om_out_of_memory(g);
+    return om_is_empty(input) ? om_nothing_like(g, input) : input;
+}
+
 om_value om_add_input(om_graph *g, const char *name, const om_type *type)
 {
     om_error cause;
     if (om_type_check(type, &cause) != OM_OK)
         om_fail(g, cause.status, "input '%s': %s", name, cause.message);
-    om_attrs attr = {.dtype = type->dtype, .shape = om_type_shape(type), .index = g->inputs.count};
-    om_value input = om_build(g, OM_INPUT, NULL, 0, &attr);
-    if (!OM_APPEND(&g->arena, &g->inputs, (om_port){.name = copy_name(g, name), .type = input->type, .value = input}))
-        return om_out_of_memory(g);
-    return om_count(input) ? input : om_const(g, &(om_tensor){.type = input->type});
+    return om_add_sized_input(g, name, type->dtype, om_failed(g) ? (om_sizes){0} : om_fixed_sizes(om_type_shape(type)));
 }
 
 void om_add_output(om_graph *g, const char *name, om_value value)
 {
-    if (!OM_APPEND(&g->arena, &g->outputs, (om_port){.name = copy_name(g, name), .type = value->type, .value = value}))
+    if (!OM_APPEND(&g->arena, &g->outputs, port_of(g, name, value)))
         om_out_of_memory(g);
 }
 
@@ -150,7 +166,11 @@ static om_digest add_ports(om_digest digest, const om_port *ports, int count)
         digest = om_digest_add(digest, crossing, sizeof crossing);
         digest = om_digest_add_string(digest, port->name);
         digest = om_digest_add_string(digest, port->feature ? port->feature : "");
-        digest = om_digest_add_string(digest, om_type_spell(&port->type).text);
+        if (port->expressions)
+            digest =
+                om_digest_add_sizes(om_digest_add_string(digest, om_dtype_name(port->type.dtype)), om_port_sizes(port));
+        else
+            digest = om_digest_add_string(digest, om_type_spell(&port->type).text);
         if (port->value)
             digest = om_digest_add(digest, &port->value->digest, sizeof port->value->digest);
     }

@@ -4,6 +4,8 @@
  * operands, and building the same op twice gives the same value. A graph is whatever its outputs reach: nothing is
  * ever deleted, and a pass builds the new ops beside the old. A graph is for one thread at a time.
  *
+ * Sizes may vary (size.h). An om_type then holds their hints, so only om_size_of and its like may read one.
+ *
  * The graph keeps its first error. After one, building does nothing and gives a placeholder that is safe to query,
  * so code that builds is straight-line and its caller checks once. */
 #ifndef OM_IR_GRAPH_H
@@ -11,6 +13,7 @@
 
 #include "base/arena.h"
 #include "base/weight.h"
+#include "ir/size.h"
 #include "kernels/ops.h"
 
 /* The node of the source model that an op came from. */
@@ -25,8 +28,10 @@ typedef struct om_op {
     om_kind kind;
     int id; /* below om_op_count(), and above the ids of its operands: an index for side tables */
     int n_in;
-    bool known; /* it is a constant, and can be forced; see constant.h */
+    bool known;      /* it is a constant, and can be forced; see constant.h */
+    bool from_sizes; /* it is no constant, but depends on no input's elements */
     om_type type;
+    const om_expr *const *expressions; /* by axis, or NULL if its shape is fixed */
     const om_value *in;
     const om_attrs *attr;    /* never NULL */
     const om_origin *origin; /* may be NULL */
@@ -45,9 +50,10 @@ typedef enum {
 
 /* Until legalisation every route is OM_ROUTE_PROGRAM and `value` has `type`. */
 typedef struct om_port {
-    const char *name; /* as in the source model */
-    om_type type;     /* likewise */
-    om_value value;   /* an input's is an OM_INPUT, even if the graph was built for one value of it */
+    const char *name;                  /* as in the source model */
+    om_type type;                      /* likewise */
+    const om_expr *const *expressions; /* as an op's */
+    om_value value;                    /* an input's is an OM_INPUT, even if the graph was built for one value of it */
     om_route route;
     int source;
     bool hidden;         /* the compiler added it for the host's use. Such ports come last */
@@ -59,7 +65,9 @@ typedef struct om_graph {
     OM_LIST(om_port) inputs, outputs;
     const om_origin *origin; /* given to new ops, and named in errors */
     om_error error;
-    struct om_memo *memo; /* borrowed, or NULL: what passes have learned of large constants in other graphs */
+    struct om_memo *memo;       /* borrowed, or NULL: what passes have learned of large constants in other graphs */
+    struct om_symbols *symbols; /* NULL if no size varies */
+    bool speculative; /* what is being built is not the model's own demand, so its requirements are only assumed */
     struct om_graph_state *state;
 } om_graph;
 
@@ -87,6 +95,7 @@ void *om_graph_alloc(om_graph *g, int64_t count, size_t size);
 /* Names are copied. */
 void om_set_origin(om_graph *g, const char *op_type, const char *name, int index);
 om_value om_add_input(om_graph *g, const char *name, const om_type *type);
+om_value om_add_sized_input(om_graph *g, const char *name, om_dtype dtype, om_sizes shape);
 void om_add_output(om_graph *g, const char *name, om_value value);
 void om_add_hidden_output(om_graph *g, const char *name, om_value value);
 
@@ -126,28 +135,56 @@ static inline om_dtype om_dtype_of(om_value x)
 }
 
 /* A negative axis counts from the end. An axis that x does not have gives 1. */
-static inline int64_t om_dim(om_value x, int axis)
+static inline om_size om_size_of(om_value x, int axis)
 {
     int at = axis < 0 ? axis + x->type.rank : axis;
-    return at >= 0 && at < x->type.rank ? x->type.dim[at] : 1;
+    if (at < 0 || at >= x->type.rank)
+        return om_fixed(1);
+    return (om_size){x->type.dim[at], x->expressions ? x->expressions[at] : NULL};
 }
 
-static inline int64_t om_largest_dim(om_value x)
+om_sizes om_sizes_of(om_value x);
+/* The number of elements. */
+om_size om_total(om_value x);
+om_sizes om_port_sizes(const om_port *port);
+
+/* These three pin what they read. */
+static inline int64_t om_dim(om_value x, int axis)
 {
-    int64_t largest = 1;
-    for (int i = 0; i < x->type.rank; i++)
-        largest = OM_MAX(largest, x->type.dim[i]);
-    return largest;
+    return om_pin(om_size_of(x, axis));
 }
 
 static inline om_ints om_shape(om_value x)
 {
-    return om_type_shape(&x->type);
+    return x->expressions ? om_pin_all(om_sizes_of(x)) : om_type_shape(&x->type);
 }
 
 static inline int64_t om_count(om_value x)
 {
-    return om_type_count(&x->type);
+    return x->expressions ? om_pin(om_total(x)) : om_type_count(&x->type);
 }
+
+/* And these are true only if they are for all sizes. */
+static inline bool om_is_unit(om_value x, int axis)
+{
+    return om_same(om_size_of(x, axis), 1);
+}
+
+static inline bool om_is_single(om_value x)
+{
+    return !x->expressions && om_type_count(&x->type) == 1;
+}
+
+bool om_is_empty(om_value x);
+bool om_same_sizes(om_value a, om_value b);
+
+/* For messages: "float32[batch,3,224,224]". */
+om_spelling om_value_spell(om_value x);
+
+/* The attribute `field` of the om_attrs that `attrs` points to: shape, begin, size, reps or pad. */
+#define OM_ATTR_SIZES(attrs, field) om_attr_sizes(attrs, offsetof(om_attrs, field))
+#define OM_SET_SIZES(g, attrs, field, ...) om_set_sizes(g, attrs, offsetof(om_attrs, field), OM_AS_SIZES(__VA_ARGS__))
+om_sizes om_attr_sizes(const om_attrs *attrs, size_t offset);
+void om_set_sizes(om_graph *g, om_attrs *attrs, size_t offset, om_sizes sizes);
 
 #endif

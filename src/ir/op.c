@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-om_type om_type_error(om_graph *g, const om_op *op, const char *format, ...)
+om_sized_type om_type_error(om_graph *g, const om_op *op, const char *format, ...)
 {
     om_error cause;
     va_list args;
@@ -17,9 +17,9 @@ om_type om_type_error(om_graph *g, const om_op *op, const char *format, ...)
     size_t length = 0;
     for (int i = 0; i < OM_MIN(op->n_in, OM_MAX_OPERANDS) && length < sizeof operands; i++)
         length += (size_t)snprintf(operands + length, sizeof operands - length, "%s%s", i ? ", " : "",
-                                   om_type_spell(&op->in[i]->type).text);
+                                   om_value_spell(op->in[i]).text);
     const char *more = op->n_in > OM_MAX_OPERANDS ? ", ..." : "";
-    return om_fail(g, OM_INVALID, "%s(%s%s): %s", om_op_defs[op->kind].name, operands, more, cause.message)->type;
+    return om_type_of(om_fail(g, OM_INVALID, "%s(%s%s): %s", om_op_defs[op->kind].name, operands, more, cause.message));
 }
 
 bool om_expect_ints(om_graph *g, const om_op *op, const char *name, const om_ints *list, int count, int64_t lowest)
@@ -31,6 +31,14 @@ bool om_expect_ints(om_graph *g, const om_op *op, const char *name, const om_int
             om_type_error(g, op, "%s is %s, and %" PRId64 " is out of range", name, om_ints_spell(*list).text,
                           list->at[i]);
     return !om_failed(g);
+}
+
+bool om_expect_sizes(om_graph *g, const om_op *op, const char *name, om_sizes list, int count)
+{
+    for (int i = 0; i < list.count; i++)
+        om_require_le(0, list.at[i]);
+    om_ints hints = om_hints(list);
+    return om_expect_ints(g, op, name, &hints, count, 0);
 }
 
 static void check_operand_count(om_graph *g, const om_op *op)
@@ -70,9 +78,11 @@ static void infer_type(om_graph *g, om_op *op)
     if (om_failed(g))
         return;
     om_error cause;
-    op->type = om_op_defs[op->kind].type(g, op);
+    om_sized_type type = om_op_defs[op->kind].type(g, op);
+    op->type = om_type_make(type.dtype, om_hints(type.shape));
     if (!om_failed(g) && om_type_check(&op->type, &cause) != OM_OK)
         om_fail(g, cause.status, "%s", cause.message);
+    op->expressions = om_keep_expressions(g, &type.shape);
 }
 
 static int encode_attr(const om_attr_def *def, const om_attrs *attrs, int64_t *words)
@@ -91,6 +101,14 @@ static int encode_attr(const om_attr_def *def, const om_attrs *attrs, int64_t *w
     case OM_ATTR_REAL:
         memcpy(words, field, sizeof(double));
         return 1;
+    case OM_ATTR_SIZE_LIST:
+        if (om_varying(om_attr_sizes(attrs, def->offset))) {
+            om_digest digest = om_digest_add_sizes((om_digest){0}, om_attr_sizes(attrs, def->offset));
+            *words = -1;
+            memcpy(words + 1, &digest, sizeof digest);
+            return 1 + sizeof digest / sizeof *words;
+        }
+        break;
     case OM_ATTR_INTS:
         break;
     }
@@ -136,6 +154,30 @@ static om_value keep(om_graph *g, om_op *op, bool copy_attrs)
     return op->in && op->attr ? om_add_op(g, op) : om_out_of_memory(g);
 }
 
+om_value om_nothing_like(om_graph *g, const om_op *op)
+{
+    om_tensor nothing = {op->type, NULL};
+    om_sizes reps = om_sizes_of(op);
+    for (int i = 0; i < reps.count; i++) {
+        nothing.type.dim[i] = om_varies(reps.at[i]) ? 1 : nothing.type.dim[i];
+        reps.at[i] = om_varies(reps.at[i]) ? reps.at[i] : om_fixed(1);
+    }
+    return op->expressions ? om_tile(g, om_const(g, &nothing), reps) : om_const(g, &nothing);
+}
+
+static void note_dependence(om_op *op)
+{
+    const om_attrs *a = op->attr;
+    bool on_data = op->kind == OM_INPUT;
+    bool on_sizes = a->expressions[0] || a->expressions[1] || a->expressions[2];
+    for (int i = 0; i < op->n_in; i++) {
+        on_data |= !op->in[i]->known && !op->in[i]->from_sizes;
+        on_sizes |= op->in[i]->from_sizes;
+    }
+    op->known = !on_data && !on_sizes;
+    op->from_sizes = !on_data && on_sizes;
+}
+
 enum { SIMPLIFY = 1, COPY_ATTRS = 2 };
 
 static om_value build(om_graph *g, om_kind kind, const om_value *in, int n_in, const om_attrs *attr, unsigned how)
@@ -145,18 +187,19 @@ static om_value build(om_graph *g, om_kind kind, const om_value *in, int n_in, c
         infer_type(g, &op);
     if (om_failed(g))
         return om_placeholder(g);
-    if (kind != OM_INPUT && om_count(&op) == 0)
-        return om_const(g, &(om_tensor){.type = op.type});
+    if (kind != OM_INPUT && om_is_empty(&op) && !(op.expressions && kind == OM_TILE && in[0]->kind == OM_CONST))
+        return om_nothing_like(g, &op);
 
-    op.known = kind != OM_INPUT;
-    for (int i = 0; i < n_in; i++)
-        op.known &= in[i]->known;
+    note_dependence(&op);
     om_simplifier *simplify = how & SIMPLIFY ? om_op_defs[kind].simplify : NULL;
-    om_value result = simplify ? simplify(g, &op) : NULL;
+    om_value result = op.from_sizes && how & SIMPLIFY ? om_fold_sizes(g, &op) : NULL;
+    if (!result && simplify && !om_is_empty(&op))
+        result = simplify(g, &op);
     if (!result && folds_now(&op))
         result = om_fold(g, &op);
     if (!result) {
-        op.known = op.known && !om_is_blown_up(&op);
+        op.from_sizes |= op.known && om_is_blown_up(&op);
+        op.known &= !op.from_sizes;
         op.digest = digest_of(&op);
         result = om_find_op(g, op.digest);
     }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "ir/constant.h"
+#include "ir/guard.h"
 #include "ir/table.h"
 
 enum { LONGEST_LITERAL = 8 };
@@ -40,7 +41,7 @@ static void print_operand(om_graph *g, om_value value, const int *numbers, om_te
 static void print_attr(const om_attr_def *def, const om_attrs *attrs, om_text *out)
 {
     const void *field = (const char *)attrs + def->offset;
-    om_text_printf(out, ", %s=", def->name);
+    om_text_printf(out, "%s=", def->name);
     switch (def->type) {
     case OM_ATTR_INT:
         om_text_printf(out, "%d", *(const int *)field);
@@ -54,6 +55,9 @@ static void print_attr(const om_attr_def *def, const om_attrs *attrs, om_text *o
     case OM_ATTR_INTS:
         om_text_puts(out, om_ints_spell(*(const om_ints *)field).text);
         break;
+    case OM_ATTR_SIZE_LIST:
+        om_text_puts(out, om_sizes_spell(om_attr_sizes(attrs, def->offset)).text);
+        break;
     case OM_ATTR_DTYPE:
         om_text_puts(out, om_dtype_name(*(const om_dtype *)field));
         break;
@@ -63,19 +67,22 @@ static void print_attr(const om_attr_def *def, const om_attrs *attrs, om_text *o
 static void print_op(om_graph *g, om_value op, const int *numbers, om_text *out)
 {
     const om_op_def *def = &om_op_defs[op->kind];
-    om_text_printf(out, "%%%d: %s = %s", numbers[op->id], om_type_spell(&op->type).text, def->name);
+    om_text_printf(out, "%%%d: %s = %s", numbers[op->id], om_value_spell(op).text, def->name);
     if (op->kind == OM_INPUT) {
         om_text_puts(out, " ");
         om_text_json(out, g->inputs.at[op->attr->index].name);
         om_text_puts(out, "\n");
         return;
     }
+    om_text_puts(out, "(");
     for (int i = 0; i < op->n_in; i++) {
-        om_text_puts(out, i ? ", " : "(");
+        om_text_puts(out, i ? ", " : "");
         print_operand(g, op->in[i], numbers, out);
     }
-    for (int i = 0; i < OM_MAX_ATTRS && def->attrs[i].name; i++)
+    for (int i = 0; i < OM_MAX_ATTRS && def->attrs[i].name; i++) {
+        om_text_puts(out, i || op->n_in ? ", " : "");
         print_attr(&def->attrs[i], op->attr, out);
+    }
     om_text_puts(out, ")\n");
 }
 
@@ -95,6 +102,15 @@ static void print_output(om_graph *g, const om_port *port, const int *numbers, o
     om_text_puts(out, "\n");
 }
 
+static void print_guard(const om_guard *guard, om_text *out)
+{
+    om_text_printf(out, "%s %s", guard->kind == OM_ASSUMED ? "assume" : "require",
+                   om_condition_spell(&guard->condition).text);
+    if (guard->origin)
+        om_text_printf(out, " for %s '%s'", guard->origin->op_type, guard->origin->name);
+    om_text_puts(out, "\n");
+}
+
 void om_graph_print(om_graph *g, om_text *out)
 {
     om_schedule schedule = om_schedule_create(g);
@@ -108,6 +124,8 @@ void om_graph_print(om_graph *g, om_text *out)
     }
     for (int i = 0; numbers && i < g->outputs.count && !om_failed(g); i++)
         print_output(g, &g->outputs.at[i], numbers, out);
+    for (int i = 0; i < om_guards_of(g).count; i++)
+        print_guard(&om_guards_of(g).at[i], out);
     if (om_failed(g))
         om_text_printf(out, "error: %s\n", g->error.message);
     free(numbers);

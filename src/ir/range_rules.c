@@ -9,6 +9,11 @@ static om_range operand(om_ranges *ranges, om_value op, int index)
     return ranges->of(ranges, op->in[index]);
 }
 
+static double longest(om_value x, int axis)
+{
+    return (double)om_size_high(om_size_of(x, axis));
+}
+
 static om_range point(double value)
 {
     return (om_range){value, value, value == floor(value)};
@@ -109,7 +114,7 @@ om_range om_range_fraction(om_ranges *ranges, om_value op)
 
 om_range om_range_moved(om_ranges *ranges, om_value op)
 {
-    if (om_count(op->in[0]) == 0 && !om_has_flag(op, OM_VARIADIC))
+    if (om_is_empty(op->in[0]) && !om_has_flag(op, OM_VARIADIC))
         return om_range_any(ranges, op);
     om_range range = operand(ranges, op, 0);
     for (int i = 1; i < op->n_in && om_has_flag(op, OM_VARIADIC) && !is_anything(range); i++)
@@ -120,7 +125,7 @@ om_range om_range_moved(om_ranges *ranges, om_value op)
 om_range om_range_position(om_ranges *ranges, om_value op)
 {
     (void)ranges;
-    return (om_range){0, (double)om_dim(op->in[0], op->attr->axis) - 1, true};
+    return (om_range){0, longest(op->in[0], op->attr->axis) - 1, true};
 }
 
 om_range om_range_pad(om_ranges *ranges, om_value op)
@@ -259,10 +264,10 @@ om_range om_range_minimum(om_ranges *ranges, om_value op)
 static double terms_of(om_value op)
 {
     if (om_access_of(op) != OM_ACCESS_REDUCTION)
-        return (double)om_dim(op->in[0], op->attr->axis);
+        return longest(op->in[0], op->attr->axis);
     double count = 1;
     for (int i = 0; i < op->attr->axes.count; i++)
-        count *= (double)om_dim(op->in[0], (int)op->attr->axes.at[i]);
+        count *= longest(op->in[0], (int)op->attr->axes.at[i]);
     return count;
 }
 
@@ -286,8 +291,9 @@ om_range om_range_product(om_ranges *ranges, om_value op)
 om_range om_range_dot(om_ranges *ranges, om_value op)
 {
     om_value weight = op->in[1];
-    double terms = op->kind == OM_MATMUL ? (double)om_dim(weight, op->attr->transpose_y ? -1 : -2)
-                                         : (double)om_count(weight) / (double)om_dim(weight, 0);
+    double terms = op->kind == OM_MATMUL
+                       ? longest(weight, op->attr->transpose_y ? -1 : -2)
+                       : (double)om_size_high(om_sizes_product(om_sizes_part(om_sizes_of(weight), 1, om_rank(weight))));
     om_range range = operand(ranges, op, 0);
     if (range.integral)
         range = sums(product(range, operand(ranges, op, 1)), terms);
@@ -302,7 +308,7 @@ om_range om_range_scatter(om_ranges *ranges, om_value op)
     if (is_anything(data))
         return data;
     om_range update = operand(ranges, op, 2);
-    double count = (double)om_dim(op->in[2], op->attr->axis);
+    double count = longest(op->in[2], op->attr->axis);
     if (op->attr->mode == OM_SCATTER_ADD)
         return accumulated(op, sum(data, sums(update, count)));
     if (op->attr->mode == OM_SCATTER_MUL)
@@ -313,4 +319,21 @@ om_range om_range_scatter(om_ranges *ranges, om_value op)
 om_range om_range_dequantize(om_ranges *ranges, om_value op)
 {
     return product(around_zero(UINT8_MAX), operand(ranges, op, 1));
+}
+
+om_range om_range_sizes(om_ranges *ranges, om_value op)
+{
+    (void)ranges;
+    om_sizes elements = OM_ATTR_SIZES(op->attr, size);
+    om_range range = {INFINITY, -INFINITY, true};
+    for (int i = 0; i < elements.count; i++)
+        range =
+            hull(range, (om_range){(double)om_size_low(elements.at[i]), (double)om_size_high(elements.at[i]), true});
+    return range;
+}
+
+om_range om_range_iota(om_ranges *ranges, om_value op)
+{
+    (void)ranges;
+    return (om_range){0, longest(op, 0) - 1, true};
 }

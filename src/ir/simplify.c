@@ -2,15 +2,15 @@
  * rewrites that depend on who else uses a value belong to passes/. */
 #include "ir/internal.h"
 
-/* A known tile of one element: only its shape matters. */
+/* A tile of one constant: only its shape matters. */
 static bool is_fill(om_value x)
 {
-    return x->kind == OM_TILE && x->known && om_count(x->in[0]) == 1;
+    return x->kind == OM_TILE && x->in[0]->known && om_is_single(x->in[0]);
 }
 
 static om_value refill(om_graph *g, om_value fill, const om_op *op)
 {
-    return om_broadcast(g, om_reshape(g, fill->in[0], (om_ints){0}), om_shape(op));
+    return om_broadcast(g, om_reshape(g, fill->in[0], (om_ints){0}), om_sizes_of(op));
 }
 
 static bool is_compressed(om_value x)
@@ -65,20 +65,20 @@ static om_value reshape_parameter(om_graph *g, om_value data, om_value parameter
 om_value om_simplify_reshape(om_graph *g, const om_op *op)
 {
     om_value x = op->in[0];
-    if (om_same_shape(&x->type, &op->type))
+    if (om_same_sizes(x, op))
         return x;
-    if (x->kind == OM_CONST)
+    if (x->kind == OM_CONST && op->known)
         return om_reshape_const(g, x, &op->type);
     if (x->kind == OM_RESHAPE)
         return om_rebuild(g, op, x->in);
     if (is_fill(x))
         return refill(g, x, op);
-    if (x->kind == OM_LUT_TO_DENSE)
+    if (x->kind == OM_LUT_TO_DENSE && op->known)
         return om_move_palette(g, op);
-    if (!is_compressed(x))
+    if (!is_compressed(x) || !op->known)
         return NULL;
-    om_value scale = reshape_parameter(g, x, x->in[1], op->attr->shape);
-    om_value offset = reshape_parameter(g, x, x->in[2], op->attr->shape);
+    om_value scale = reshape_parameter(g, x, x->in[1], om_shape(op));
+    om_value offset = reshape_parameter(g, x, x->in[2], om_shape(op));
     return scale && offset ? om_rebuild(g, x, (om_value[]){om_rebuild(g, op, x->in), scale, offset}) : NULL;
 }
 
@@ -88,13 +88,13 @@ om_value om_simplify_transpose(om_graph *g, const om_op *op)
     om_ints perm = op->attr->perm;
     bool reorders = false;
     for (int64_t i = 0, last = -1; i < perm.count; i++) {
-        if (op->type.dim[i] > 1) {
+        if (!om_is_unit(op, (int)i)) {
             reorders |= perm.at[i] < last;
             last = perm.at[i];
         }
     }
     if (!reorders || is_fill(x))
-        return om_reshape(g, x, om_shape(op));
+        return om_reshape(g, x, om_sizes_of(op));
     if (x->kind == OM_TRANSPOSE) {
         for (int i = 0; i < perm.count; i++)
             perm.at[i] = x->attr->perm.at[perm.at[i]];
@@ -112,7 +112,7 @@ om_value om_simplify_transpose(om_graph *g, const om_op *op)
 
 static bool takes_whole_axis(const om_op *slice, int axis)
 {
-    return slice->attr->size.at[axis] == om_dim(slice->in[0], axis) && slice->attr->strides.at[axis] == 1;
+    return om_same(om_size_of(slice, axis), om_size_of(slice->in[0], axis)) && slice->attr->strides.at[axis] == 1;
 }
 
 /* The same part of a scale or offset, or NULL if the slice cuts across its blocks. */
@@ -135,17 +135,19 @@ static om_value slice_parameter(om_graph *g, const om_op *slice, om_value parame
 static om_value slice_concat(om_graph *g, const om_op *op)
 {
     om_value x = op->in[0];
-    om_attrs a = *op->attr;
     int axis = x->attr->axis;
+    om_sizes begin = OM_ATTR_SIZES(op->attr, begin);
+    om_size *first = &begin.at[axis];
     int part = 0;
-    while (a.begin.at[axis] >= om_dim(x->in[part], axis))
-        a.begin.at[axis] -= om_dim(x->in[part++], axis);
-    int64_t last = a.begin.at[axis] + (a.size.at[axis] - 1) * a.strides.at[axis];
+    while (part < x->n_in - 1 && om_surely_le(om_size_of(x->in[part], axis), *first))
+        *first = om_size_sub(*first, om_size_of(x->in[part++], axis));
+    om_size last = om_size_add(*first, om_size_mul(om_size_sub(om_size_of(op, axis), 1), op->attr->strides.at[axis]));
+    om_size end = om_size_sub(om_size_of(x->in[part], axis), 1);
     /* Going on into a nested concat could recurse as deep as the model is long. */
-    if (last < 0 || last >= om_dim(x->in[part], axis) || x->in[part]->kind == OM_CONCAT ||
-        x->in[part]->kind == OM_SLICE)
+    if (!om_surely_le(0, last) || !om_surely_le(last, end) || !om_surely_le(*first, end) ||
+        x->in[part]->kind == OM_CONCAT || x->in[part]->kind == OM_SLICE)
         return NULL;
-    return om_build(g, OM_SLICE, &x->in[part], 1, &a);
+    return om_slice(g, x->in[part], begin, om_sizes_of(op), op->attr->strides);
 }
 
 om_value om_simplify_slice(om_graph *g, const om_op *op)
@@ -155,24 +157,26 @@ om_value om_simplify_slice(om_graph *g, const om_op *op)
     bool whole = true;
     for (int i = 0; i < om_rank(x); i++) {
         whole &= takes_whole_axis(op, i);
-        a.strides.at[i] = a.size.at[i] == 1 ? 1 : a.strides.at[i];
+        a.strides.at[i] = om_is_unit(op, i) ? 1 : a.strides.at[i];
     }
     if (whole)
         return x;
     if (!om_ints_equal(a.strides, op->attr->strides))
         return om_build(g, OM_SLICE, &x, 1, &a);
     if (x->kind == OM_SLICE) {
+        om_sizes begin = OM_ATTR_SIZES(x->attr, begin);
+        om_sizes within = OM_ATTR_SIZES(&a, begin);
         for (int i = 0; i < om_rank(x); i++) {
-            a.begin.at[i] = x->attr->begin.at[i] + a.begin.at[i] * x->attr->strides.at[i];
+            begin.at[i] = om_size_add(begin.at[i], om_size_mul(within.at[i], x->attr->strides.at[i]));
             a.strides.at[i] *= x->attr->strides.at[i];
         }
-        return om_build(g, OM_SLICE, x->in, 1, &a);
+        return om_slice(g, x->in[0], begin, om_sizes_of(op), a.strides);
     }
     if (x->kind == OM_CONCAT)
         return slice_concat(g, op);
     if (is_fill(x))
         return refill(g, x, op);
-    if (!is_compressed(x))
+    if (!is_compressed(x) || !op->known)
         return NULL;
     om_value scale = slice_parameter(g, op, x->in[1]);
     om_value offset = slice_parameter(g, op, x->in[2]);
@@ -183,12 +187,12 @@ om_value om_simplify_concat(om_graph *g, const om_op *op)
 {
     int count = 0;
     for (int i = 0; i < op->n_in; i++)
-        count += om_count(op->in[i]) > 0;
+        count += !om_is_empty(op->in[i]);
     if (count == op->n_in)
         return count == 1 ? op->in[0] : NULL;
     om_value *kept = OM_GRAPH_NEW(g, om_value, count);
     for (int i = 0, k = 0; kept && i < op->n_in; i++)
-        if (om_count(op->in[i]) > 0)
+        if (!om_is_empty(op->in[i]))
             kept[k++] = op->in[i];
     return om_build(g, OM_CONCAT, kept, count, op->attr);
 }
@@ -196,65 +200,98 @@ om_value om_simplify_concat(om_graph *g, const om_op *op)
 om_value om_simplify_tile(om_graph *g, const om_op *op)
 {
     om_value x = op->in[0];
-    if (om_count(op) == om_count(x))
+    if (om_same_sizes(op, x))
         return x;
     if (x->kind != OM_TILE)
         return NULL;
-    om_ints reps = op->attr->reps;
+    om_sizes reps = OM_ATTR_SIZES(op->attr, reps);
+    om_sizes inner = OM_ATTR_SIZES(x->attr, reps);
     for (int i = 0; i < reps.count; i++)
-        reps.at[i] *= x->attr->reps.at[i];
+        reps.at[i] = om_size_mul(reps.at[i], inner.at[i]);
     return om_tile(g, x->in[0], reps);
 }
 
 om_value om_simplify_pad(om_graph *g, const om_op *op)
 {
-    if (om_count(op->in[0]) == 0)
-        return om_fill(g, op->type.dtype, om_shape(op), op->attr->alpha);
-    return om_count(op) == om_count(op->in[0]) ? op->in[0] : NULL;
+    if (om_is_empty(op->in[0]))
+        return om_fill(g, op->type.dtype, om_sizes_of(op), op->attr->alpha);
+    return om_same_sizes(op, op->in[0]) ? op->in[0] : NULL;
+}
+
+/* The position of a known index that is in range. */
+static om_size position(int64_t index, om_size size)
+{
+    return index < 0 ? om_size_add(size, index) : om_fixed(index);
 }
 
 /* Known indices that are evenly spaced, a scalar among them, make a slice. */
-om_value om_simplify_gather(om_graph *g, const om_op *op)
+static om_value gather_by_constants(om_graph *g, const om_op *op)
 {
     om_value x = op->in[0];
-    int64_t size = om_dim(x, op->attr->axis);
-    const int64_t *index = op->in[1]->known && om_count(op->in[1]) <= size ? om_force_ints(g, op->in[1]) : NULL;
+    om_size size = om_size_of(x, op->attr->axis);
+    int64_t count = om_count(op->in[1]);
+    int64_t most = om_size_high(size);
+    const int64_t *index = count <= most ? om_force_ints(g, op->in[1]) : NULL;
     if (!index)
         return NULL;
-    int64_t count = om_count(op->in[1]);
     for (int64_t i = 0; i < count; i++)
-        if (index[i] < -size || index[i] >= size)
+        if (index[i] < -most || index[i] >= most)
             return NULL;
-    int64_t first = (index[0] + size) % size;
-    int64_t step = count > 1 ? (index[1] + size) % size - first : 1;
+    om_size first = position(index[0], size);
+    om_size step = count > 1 ? om_size_sub(position(index[1], size), first) : om_fixed(1);
     for (int64_t i = 1; i < count; i++)
-        if (!step || (index[i] + size) % size != first + i * step)
+        if (om_varies(step) || om_same(step, 0) ||
+            !om_same(position(index[i], size), om_size_add(first, i * om_pin(step))))
             return NULL;
-    return om_reshape(g, om_slice_axis(g, x, op->attr->axis, first, count, step), om_shape(op));
+    return om_reshape(g, om_slice_axis(g, x, op->attr->axis, first, count, om_pin(step)), om_sizes_of(op));
+}
+
+/* So do positions that count up to a size, as those of a position table do. */
+static om_value gather_by_ramp(om_graph *g, const om_op *op, om_ramp ramp)
+{
+    int axis = op->attr->axis;
+    om_value indices = op->in[1];
+    om_size count = ramp.axis < 0 ? om_fixed(1) : om_size_of(indices, ramp.axis);
+    if (!om_surely_le(0, ramp.first) || ramp.step < 0 || om_size_low(om_total(indices)) < OM_MIN(om_size_low(count), 1))
+        return NULL;
+    om_sizes shape = om_sizes_of(op);
+    for (int i = 0; i < om_rank(indices); i++)
+        shape.at[axis + i] = i == ramp.axis ? count : om_fixed(1);
+    om_value part = om_slice_axis(g, op->in[0], axis, ramp.first, count, OM_MAX(ramp.step, 1));
+    return om_broadcast(g, om_reshape(g, part, shape), om_sizes_of(op));
+}
+
+om_value om_simplify_gather(om_graph *g, const om_op *op)
+{
+    om_ramp ramp;
+    if (op->in[1]->known)
+        return gather_by_constants(g, op);
+    om_value slice = om_is_ramp(g, op->in[1], &ramp) ? gather_by_ramp(g, op, ramp) : NULL;
+    return slice || !op->in[1]->from_sizes ? slice : om_gather_by_lattice(g, op);
 }
 
 om_value om_simplify_scatter(om_graph *g, const om_op *op)
 {
     (void)g;
-    return om_count(op->in[1]) ? NULL : op->in[0];
+    return om_is_empty(op->in[1]) ? op->in[0] : NULL;
 }
 
 /* A reduction of single elements, or an upsampling by 1. */
 om_value om_simplify_same_count(om_graph *g, const om_op *op)
 {
-    return om_count(op) == om_count(op->in[0]) ? om_reshape(g, op->in[0], om_shape(op)) : NULL;
+    return om_same(om_total(op), om_total(op->in[0])) ? om_reshape(g, op->in[0], om_sizes_of(op)) : NULL;
 }
 
 /* The padding of an empty image still has results. */
 om_value om_simplify_conv(om_graph *g, const om_op *op)
 {
-    if (om_count(op->in[0]))
+    if (!om_is_empty(op->in[0]))
         return NULL;
     om_value bias = op->n_in > 2 ? om_per_channel(g, op->in[2], om_rank(op)) : om_scalar(g, op->type.dtype, 0);
-    return om_broadcast(g, bias, om_shape(op));
+    return om_broadcast(g, bias, om_sizes_of(op));
 }
 
 om_value om_simplify_attention(om_graph *g, const om_op *op)
 {
-    return om_count(op->in[2]) ? NULL : om_fill(g, op->type.dtype, om_shape(op), 0);
+    return om_is_empty(op->in[2]) ? om_fill(g, op->type.dtype, om_sizes_of(op), 0) : NULL;
 }

@@ -68,7 +68,7 @@ static om_value sink_broadcasts(om_graph *g, const om_op *op)
         in[i] = broadcast ? op->in[i]->in[0] : op->in[i];
         found |= broadcast;
     }
-    return found ? om_broadcast(g, om_rebuild(g, op, in), om_shape(op)) : NULL;
+    return found ? om_broadcast(g, om_rebuild(g, op, in), om_sizes_of(op)) : NULL;
 }
 
 om_value om_simplify_elementwise(om_graph *g, const om_op *op)
@@ -80,7 +80,7 @@ om_value om_simplify_elementwise(om_graph *g, const om_op *op)
         return x->in[0];
     int passed = passed_operand(g, op);
     if (passed >= 0)
-        return om_broadcast(g, op->in[passed], om_shape(op));
+        return om_broadcast(g, op->in[passed], om_sizes_of(op));
     om_value simpler = op->kind == OM_CAST ? simplify_cast(g, op) : NULL;
-    return simpler ? om_broadcast(g, simpler, om_shape(op)) : sink_broadcasts(g, op);
+    return simpler ? om_broadcast(g, simpler, om_sizes_of(op)) : sink_broadcasts(g, op);
 }

@@ -8,10 +8,11 @@
 #define BETA    ATTR(REAL, beta)
 #define EPSILON ATTR(REAL, epsilon)
 #define STRIDES ATTR(INTS, strides)
-#define PAD     ATTR(INTS, pad)
+#define PAD     ATTR(SIZE_LIST, pad)
 #define KEEP    ATTR(BOOL, keep_dims)
 
 #define BOOLS   OM_ONLY(OM_BOOL)
+#define F32     OM_ONLY(OM_F32)
 #define BYTES   (OM_ONLY(OM_I8) | OM_ONLY(OM_U8))
 #define SINGLES (OM_ONLY(OM_F16) | OM_ONLY(OM_F32)) /* what an OM_FLOAT32_KERNEL can be given */
 
@@ -44,11 +45,13 @@
 #define PRODUCT   (OM_HALF_LAYER | OM_HALF_HEAVY)
 #define NORM      (OM_HALF_LAYER | OM_HALF_BOUNDED | OM_HALF_NORM)
 
+#define RECURS    (OM_HALF_LAYER | OM_HALF_BOUNDED | OM_HALF_NEVER)
+
 #pragma GCC diagnostic error "-Wmissing-field-initializers"
 
 /* Each row: name, operands, attributes, type rule, simplifier, kernel, access, range rule, flags, float16. */
 const om_op_def om_op_defs[OM_KIND_COUNT] = {
-    [OM_INPUT] = {"input", NONE, {ATTR(INT, index), ATTR(DTYPE, dtype), ATTR(INTS, shape)},
+    [OM_INPUT] = {"input", NONE, {ATTR(INT, index), ATTR(DTYPE, dtype), ATTR(SIZE_LIST, shape)},
                   om_type_input, NULL, NULL, OM_ACCESS_NONE, om_range_any, 0, PLAIN},
     [OM_CONST] = {"const", NONE, NONE,
                   om_type_input, NULL, NULL, OM_ACCESS_NONE, om_range_any, 0, PLAIN},
@@ -105,15 +108,15 @@ const om_op_def om_op_defs[OM_KIND_COUNT] = {
     [OM_SELECT]        = {"select",        {OWN("cond", BOOLS), IN("a", OM_ANY), IN("b", OM_ANY)}, NONE, ELEMENTWISE(om_type_select),
                                                                    om_range_select,    OM_COREML_NO_BOOLS, PLAIN},
 
-    [OM_RESHAPE]   = {"reshape", {X(OM_ANY)}, {ATTR(INTS, shape)},
+    [OM_RESHAPE]   = {"reshape", {X(OM_ANY)}, {ATTR(SIZE_LIST, shape)},
                       om_type_reshape, om_simplify_reshape, om_run_view, OM_ACCESS_RESHAPE, om_range_moved, OM_MOVES, PLAIN},
     [OM_TRANSPOSE] = {"transpose", {X(OM_ANY)}, {ATTR(INTS, perm)},
                       om_type_transpose, om_simplify_transpose, om_run_view, OM_ACCESS_TRANSPOSE, om_range_moved, OM_MOVES, PLAIN},
-    [OM_SLICE]     = {"slice_by_index", {X(OM_ANY)}, {ATTR(INTS, begin), ATTR(INTS, size), STRIDES},
+    [OM_SLICE]     = {"slice_by_index", {X(OM_ANY)}, {ATTR(SIZE_LIST, begin), ATTR(SIZE_LIST, size), STRIDES},
                       om_type_slice, om_simplify_slice, om_run_view, OM_ACCESS_EACH_AXIS, om_range_moved, OM_MOVES, PLAIN},
     [OM_CONCAT]    = {"concat", {IN("values", OM_ANY)}, {AXIS},
                       om_type_concat, om_simplify_concat, om_run_concat, OM_ACCESS_ONE_AXIS, om_range_moved, OM_MOVES | OM_VARIADIC, PLAIN},
-    [OM_TILE]      = {"tile", {X(OM_ANY)}, {ATTR(INTS, reps)},
+    [OM_TILE]      = {"tile", {X(OM_ANY)}, {ATTR(SIZE_LIST, reps)},
                       om_type_tile, om_simplify_tile, om_run_view, OM_ACCESS_TILE, om_range_moved, OM_MOVES, PLAIN},
     [OM_PAD]       = {"pad", {X(OM_ANY)}, {PAD, MODE, ALPHA},
                       om_type_pad, om_simplify_pad, om_run_pad, OM_ACCESS_EACH_AXIS, om_range_pad, OM_COREML_NO_BOOLS | OM_COREML_NO_INTEGERS, PLAIN},
@@ -125,7 +128,7 @@ const om_op_def om_op_defs[OM_KIND_COUNT] = {
                                om_type_gather_along_axis, NULL, om_run_gather_along_axis, OM_ACCESS_ONE_AXIS,
                                om_range_moved, OM_MOVES | OM_COREML_NO_BOOLS, PLAIN},
     [OM_GATHER_ND]          = {"gather_nd", {X(OM_ANY), INDICES}, NONE,
-                               om_type_gather_nd, NULL, om_run_gather_nd, OM_ACCESS_OTHER,
+                               om_type_gather_nd, om_simplify_ramp_lookup, om_run_gather_nd, OM_ACCESS_OTHER,
                                om_range_moved, OM_MOVES | OM_COREML_NO_BOOLS, PLAIN},
     [OM_SCATTER]            = {"scatter", SCATTERED, {AXIS, MODE},
                                om_type_scatter, om_simplify_scatter, om_run_scatter, OM_ACCESS_ONE_AXIS,
@@ -193,6 +196,20 @@ const om_op_def om_op_defs[OM_KIND_COUNT] = {
                          om_type_runs, NULL, om_run_lut_to_dense, OM_ACCESS_OTHER, om_range_entries, OM_DECOMPRESSES, OM_HALF_LAYER},
     [OM_DEQUANTIZE] = {"dequantize", {IN("data", BYTES), OWN("scale", SINGLES), IN("offset", BYTES)}, {ATTR(INT, bits)},
                        om_type_dequantize, NULL, om_run_dequantize, OM_ACCESS_OTHER, om_range_dequantize, OM_DECOMPRESSES, OM_HALF_LAYER},
+
+    [OM_RECURRENT] = {"while_loop", {IN("fed", F32), IN("weight", F32), IN("bias", F32), IN("state", F32)}, {MODE},
+                      om_type_recurrent, NULL, om_run_recurrent, OM_ACCESS_OTHER, om_range_any, 0, RECURS},
+    [OM_LSTM]      = {"lstm", {X(F32), IN("weight_ih", F32), IN("weight_hh", F32), IN("bias", F32), IN("initial_h", F32), IN("initial_c", F32)}, NONE,
+                      om_type_lstm, NULL, NULL, OM_ACCESS_OTHER, om_range_any, 0, RECURS},
+    [OM_RESULT]    = {"result", {X(F32)}, {ATTR(INT, index), MODE},
+                      om_type_result, NULL, om_run_result, OM_ACCESS_OTHER, om_range_any, 0, RECURS},
+
+    [OM_SIZES_VALUE] = {"sizes", NONE, {ATTR(DTYPE, dtype), ATTR(SIZE_LIST, shape), ATTR(SIZE_LIST, size)},
+                        om_type_input, NULL, NULL, OM_ACCESS_NONE, om_range_sizes, 0, PLAIN},
+    [OM_IOTA]        = {"range_1d", NONE, {ATTR(DTYPE, dtype), ATTR(SIZE_LIST, shape)},
+                        om_type_input, NULL, NULL, OM_ACCESS_NONE, om_range_iota, 0, PLAIN},
+    [OM_MOVE_BLOCKS] = {"move_blocks", {X(OM_FLOATS)}, {STRIDES, MODE, ATTR(BOOL, reverse)},
+                        om_type_move_blocks, NULL, NULL, OM_ACCESS_WINDOW, om_range_moved, OM_SELECTS, PLAIN},
 };
 /* clang-format on */
 

@@ -10,7 +10,7 @@
 /* A field of om_attrs. */
 typedef struct om_attr_def {
     const char *name;
-    enum { OM_ATTR_INT, OM_ATTR_BOOL, OM_ATTR_REAL, OM_ATTR_INTS, OM_ATTR_DTYPE } type;
+    enum { OM_ATTR_INT, OM_ATTR_BOOL, OM_ATTR_REAL, OM_ATTR_INTS, OM_ATTR_SIZE_LIST, OM_ATTR_DTYPE } type;
     size_t offset;
 } om_attr_def;
 
@@ -63,13 +63,19 @@ enum {
     OM_HALF_MAGNIFIES = 1 << 3, /* a small error in an operand becomes a large one in the result */
     OM_HALF_WIDENS = 1 << 4,    /* its result may need more digits or range than its operands */
     OM_HALF_POWER = 1 << 5,     /* the same, by far */
-    OM_HALF_NORM = 1 << 6       /* it sums squares inside */
+    OM_HALF_NORM = 1 << 6,      /* it sums squares inside */
+    OM_HALF_NEVER = 1 << 7      /* it takes float32 only */
 };
 
-enum { OM_MAX_OPERANDS = 4, OM_MAX_ATTRS = 4 };
+enum { OM_MAX_OPERANDS = 6, OM_MAX_ATTRS = 4 };
+
+typedef struct om_sized_type {
+    om_dtype dtype;
+    om_sizes shape;
+} om_sized_type;
 
 /* Gives the result's type, or records an error. The operands have passed the row's checks. */
-typedef om_type om_type_rule(om_graph *g, const om_op *op);
+typedef om_sized_type om_type_rule(om_graph *g, const om_op *op);
 /* A simpler value that equals `op`, or NULL. `op` has its type but is not yet in the graph. */
 typedef om_value om_simplifier(om_graph *g, const om_op *op);
 

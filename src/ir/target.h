@@ -10,7 +10,6 @@ typedef struct om_target {
     om_format format;
     int ios;         /* an ML Program's opset: 16, 17 or 18 */
     bool standalone; /* a converted file, with no host to hand back outputs that are inputs, constants or twins */
-    bool flexible;   /* the graph is to be merged with others of its model; see passes/template.h */
 } om_target;
 
 enum {

@@ -47,6 +47,7 @@ om_kernel om_run_dequantize, om_run_quantize, om_run_palettize, om_run_lut_to_de
 om_kernel om_run_softmax, om_run_layer_norm, om_run_instance_norm;
 om_kernel om_run_matmul, om_run_linear, om_run_attention;
 om_kernel om_run_conv, om_run_conv_transpose, om_run_pool, om_run_upsample;
+om_kernel om_run_recurrent, om_run_result;
 
 /* Runs one of those on a call that may be float16. It allocates the float32 copies, and frees them. */
 om_status om_run_widened(om_kernel *kernel, const om_call *call);

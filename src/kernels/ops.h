@@ -120,6 +120,20 @@ typedef enum om_kind {
      * `bits` is 4 if data and offset fit in four bits, else 8. It keeps a weight compressed. */
     OM_DEQUANTIZE,
 
+    /* fed [steps, batch, gates * size], weight [gates * size, size], bias [gates * size], state [1 or 2, batch, size];
+     * mode: om_recurrence_kind. A step's gates start as its row of `fed`, plus the hidden state times the weight, plus
+     * the bias. It has several results, which lie one after another along axis 0 and which only OM_RESULT reads: the
+     * hidden state after each step and, for an LSTM, the last cell. There is at least one step. */
+    OM_RECURRENT,
+    OM_LSTM,   /* Core ML's: x, weight_ih, weight_hh, bias, initial_h, initial_c; the same results. It has no kernel */
+    OM_RESULT, /* x, one of those two; index: 0 for [steps, batch, size], 1 for [batch, size]; mode: that of x */
+
+    /* Only where sizes vary. They have no kernel, since such a graph is not run as it is. */
+    OM_SIZES_VALUE, /* dtype (an integer or bool), shape, and size: the elements */
+    OM_IOTA,        /* shape, of one axis: the int32 vector 0, 1, 2, ... */
+    OM_MOVE_BLOCKS, /* x (rank 4); strides: a block's height and width, mode: om_block_place, reverse: out of the image
+                     */
+
     OM_KIND_COUNT
 } om_kind;
 
@@ -129,6 +143,16 @@ typedef enum om_kind {
 
 typedef enum { OM_GELU_EXACT, OM_GELU_TANH, OM_GELU_SIGMOID } om_gelu_mode;
 typedef enum { OM_PAD_CONSTANT, OM_PAD_REFLECT, OM_PAD_REPLICATE } om_pad_mode;
+/* Where a block's two axes go beside N and C. */
+typedef enum { OM_BLOCKS_BEFORE_BATCH, OM_BLOCKS_BEFORE_CHANNELS, OM_BLOCKS_AFTER_CHANNELS } om_block_place;
+/* The gates are in ONNX's order. A GRU resets the hidden state before it is multiplied, or the product after. */
+typedef enum { OM_RNN_TANH, OM_RNN_RELU, OM_GRU_RESET_BEFORE, OM_GRU_RESET_AFTER, OM_LSTM_CELL } om_recurrence_kind;
+
+static inline int om_gate_count(om_recurrence_kind kind)
+{
+    return kind == OM_LSTM_CELL ? 4 : kind >= OM_GRU_RESET_BEFORE ? 3 : 1;
+}
+
 typedef enum { OM_SCATTER_UPDATE, OM_SCATTER_ADD, OM_SCATTER_MUL, OM_SCATTER_MAX, OM_SCATTER_MIN } om_scatter_mode;
 
 /* An op's row in ir/table.c says which of these it reads. */
@@ -144,6 +168,9 @@ typedef struct om_attrs {
         om_ints size, dilations;
     };
     om_ints strides, pad;
+    /* Where `shape` (or its like), `size` or `pad` holds sizes that vary, its numbers are only hints. The IR reads and
+     * writes those lists with OM_ATTR_SIZES and OM_SET_SIZES, which keep their expressions here. */
+    const struct om_expr *const *expressions[3];
 } om_attrs;
 
 #endif

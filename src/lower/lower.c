@@ -84,7 +84,7 @@ static bool open_scope(om_graph *g, const om_onnx_model *model, om_arena *arena,
     return status == OM_OK && !om_failed(g);
 }
 
-static void set_input(om_graph *g, om_scope *scope, int value, const om_tensor *given)
+static void set_input(om_graph *g, om_scope *scope, int value, const om_tensor *given, const om_sizes *shape)
 {
     const char *name = name_of(scope, value);
     int declared = scope->facts.elem_types[value];
@@ -93,10 +93,9 @@ static void set_input(om_graph *g, om_scope *scope, int value, const om_tensor *
     if (declared != OM_ONNX_UNDEFINED && om_onnx_dtype(declared) != given->type.dtype)
         om_fail(g, OM_INVALID, "input '%s' is declared as %s, but is given as %s", name, om_onnx_elem_name(declared),
                 om_dtype_name(given->type.dtype));
-    om_value input = om_add_input(g, name, &given->type);
-    /* An empty tensor may come with no data, yet all its elements are known. */
-    bool known = given->data || om_count(input) == 0;
-    scope->items[value] = om_tensor_item(known ? om_const(g, given) : input);
+    om_value input =
+        shape ? om_add_sized_input(g, name, given->type.dtype, *shape) : om_add_input(g, name, &given->type);
+    scope->items[value] = om_tensor_item(given->data ? om_const(g, given) : input);
 }
 
 static void add_output(om_graph *g, om_scope *scope, int value)
@@ -109,11 +108,11 @@ static void add_output(om_graph *g, om_scope *scope, int value)
                 name_of(scope, value));
 }
 
-static void lower_model(om_graph *g, om_scope *scope, const om_tensor *inputs, om_value *values)
+static void lower_model(om_graph *g, om_scope *scope, const om_tensor *inputs, const om_sizes *shapes, om_value *values)
 {
     const om_onnx_graph *graph = &scope->facts.model->graph;
     for (int i = 0; i < graph->n_inputs; i++)
-        set_input(g, scope, graph->inputs[i], &inputs[i]);
+        set_input(g, scope, graph->inputs[i], &inputs[i], shapes ? &shapes[i] : NULL);
     for (int i = 0; i < graph->n_nodes && !om_failed(g); i++) {
         scope->top = i;
         lower_node(g, scope, &graph->nodes[i]);
@@ -130,8 +129,18 @@ void om_lower(om_graph *g, const om_onnx_model *model, const om_tensor *inputs, 
     om_arena arena = {0};
     om_scope scope;
     if (open_scope(g, model, &arena, &scope))
-        lower_model(g, &scope, inputs, values);
+        lower_model(g, &scope, inputs, NULL, values);
     om_arena_free(&arena);
+}
+
+void om_lower_sized(om_graph *g, const om_onnx_model *model, const om_tensor *inputs, const om_sizes *shapes)
+{
+    om_arena arena = {0};
+    om_scope scope;
+    if (open_scope(g, model, &arena, &scope))
+        lower_model(g, &scope, inputs, shapes, NULL);
+    om_arena_free(&arena);
+    g->speculative = true;
 }
 
 /* ---- Going on past obstacles ---- */
@@ -209,7 +218,7 @@ void om_lower_past_obstacles(om_graph *g, const om_onnx_model *model, const om_t
     if (open_scope(g, model, &arena, &scope)) {
         for (int i = 0; i < model->graph.n_inputs; i++) {
             if (inputs[i].type.dtype != OM_NO_DTYPE)
-                set_input(g, &scope, model->graph.inputs[i], &inputs[i]);
+                set_input(g, &scope, model->graph.inputs[i], &inputs[i], NULL);
             if (om_failed(g))
                 scope.items[model->graph.inputs[i]] = (om_item){0};
             recover(g);

@@ -45,6 +45,10 @@ om_status om_find_known_inputs(const om_onnx_model *model, bool *known, om_error
  * If `values` is not NULL it has a slot for each value of the model, and receives those of the top-level graph. */
 void om_lower(om_graph *g, const om_onnx_model *model, const om_tensor *inputs, om_value *values);
 
+/* The same where sizes vary: `shapes` replaces those of `inputs`, and is made of the symbols that `g` already has.
+ * Afterwards the graph is `speculative`, since whatever a pass demands of sizes is not the model's demand. */
+void om_lower_sized(om_graph *g, const om_onnx_model *model, const om_tensor *inputs, const om_sizes *shapes);
+
 /* Receives the index of a top-level node that does not lower, and why. */
 typedef void om_obstacle_sink(void *context, int node, const om_error *error);
 

@@ -1,6 +1,7 @@
 /* What a lowering sees: the row that names it, and its node's inputs, outputs and attributes.
  *
  * A lowering says what the ONNX operator means, for every valid shape; Core ML's limits belong to legalisation.
+ * Sizes may vary: ir/size.h says how to ask about them without freezing them.
  * It is straight-line code: the graph keeps the first error. An invalid node is om_fail(g, OM_INVALID, ...), and a
  * loop or an index that depends on a value from the model checks om_failed(g) first. */
 #ifndef OM_LOWER_LOWERING_H
@@ -105,16 +106,21 @@ om_value om_optional_input(om_graph *g, const om_node *n, int index);
 /* An input whose rank lies in [lowest, highest]. */
 om_value om_ranked_input(om_graph *g, const om_node *n, int index, int lowest, int highest);
 /* An input of exactly this shape, or NULL if it is left out. */
-om_value om_shaped_input(om_graph *g, const om_node *n, int index, om_ints shape);
+om_value om_shaped_input(om_graph *g, const om_node *n, int index, om_sizes shape);
 /* The same for one that may not be left out. */
-om_value om_required_input(om_graph *g, const om_node *n, int index, om_ints shape);
+om_value om_required_input(om_graph *g, const om_node *n, int index, om_sizes shape);
+#define om_shaped_input(g, n, index, shape) om_shaped_input(g, n, index, OM_AS_SIZES(shape))
+#define om_required_input(g, n, index, shape) om_required_input(g, n, index, OM_AS_SIZES(shape))
 /* The ONNX element type of an input, which tells four-bit integers from int8. */
 int om_input_elem_type(const om_node *n, int index);
 /* The initializer behind an input, or NULL. For `refuse`; a lowering asks the value whether it is known. */
 const om_onnx_tensor *om_initializer_input(const om_node *n, int index);
 /* The first element of such an input, if there is one. */
 bool om_initializer_scalar(const om_node *n, int index, double *value);
-/* The values of inputs that the row marks as known. */
+/* The sizes that an input holds, which the row marks as known. */
+om_sizes om_input_sizes(om_graph *g, const om_node *n, int index);
+om_size om_input_size(om_graph *g, const om_node *n, int index, int64_t if_absent);
+/* The values of such inputs. These pin whatever sizes they come from. */
 om_value om_known_input(om_graph *g, const om_node *n, int index);
 om_ints om_input_ints(om_graph *g, const om_node *n, int index);
 int64_t om_input_int(om_graph *g, const om_node *n, int index, int64_t if_absent);
@@ -154,6 +160,7 @@ int64_t om_attr_size(om_graph *g, const om_node *n, const char *name, int64_t if
 int om_attr_axis(om_graph *g, const om_node *n, const char *name, int64_t if_absent, int rank);
 /* A list that was an attribute before opset `moved_in` and is input `index` since. Empty if it is left out. */
 om_ints om_list_operand(om_graph *g, const om_node *n, const char *name, int index, int moved_in);
+om_sizes om_sizes_operand(om_graph *g, const om_node *n, const char *name, int index, int moved_in);
 /* Each of `axes` in [0, rank), in their order. One that is out of range or repeated is an error. */
 om_ints om_distinct_axes(om_graph *g, om_ints axes, int rank);
 /* The position of a string attribute among the NULL-terminated `choices`, the first of which is the default. */

@@ -64,7 +64,7 @@ bool om_initializer_scalar(const om_node *n, int index, double *value)
 
 om_value om_known_input(om_graph *g, const om_node *n, int index)
 {
-    om_value x = om_input(g, n, index);
+    om_value x = om_freeze(g, om_input(g, n, index));
     if (om_failed(g) || x->known)
         return x;
     return om_fail(g, OM_UNSUPPORTED,
@@ -89,6 +89,22 @@ om_ints om_input_ints(om_graph *g, const om_node *n, int index)
     om_value x = om_known_input(g, n, index);
     const int64_t *items = om_failed(g) || om_count(x) == 0 ? NULL : om_force_ints(g, x);
     return items ? list_of(g, items, om_count(x), n->model->values.at[n->onnx->in[index]].name) : (om_ints){0};
+}
+
+om_sizes om_input_sizes(om_graph *g, const om_node *n, int index)
+{
+    om_sizes sizes;
+    om_value x = om_input(g, n, index);
+    return x->from_sizes && om_holds_sizes(g, om_cast(g, x, OM_I64), &sizes)
+               ? sizes
+               : om_fixed_sizes(om_input_ints(g, n, index));
+}
+
+om_size om_input_size(om_graph *g, const om_node *n, int index, int64_t if_absent)
+{
+    om_value x = om_optional_input(g, n, index);
+    return x && x->from_sizes && om_is_single(x) ? om_input_sizes(g, n, index).at[0]
+                                                 : om_fixed(om_input_int(g, n, index, if_absent));
 }
 
 /* NULL if the input is left out, or on failure. */
@@ -232,6 +248,13 @@ om_ints om_list_operand(om_graph *g, const om_node *n, const char *name, int ind
     return om_has_input(n, index) ? om_input_ints(g, n, index) : (om_ints){0};
 }
 
+om_sizes om_sizes_operand(om_graph *g, const om_node *n, const char *name, int index, int moved_in)
+{
+    if (n->opset >= moved_in && om_has_input(n, index))
+        return om_input_sizes(g, n, index);
+    return om_fixed_sizes(om_list_operand(g, n, name, index, moved_in));
+}
+
 om_ints om_distinct_axes(om_graph *g, om_ints axes, int rank)
 {
     om_ints distinct = {0};
@@ -250,20 +273,20 @@ om_value om_ranked_input(om_graph *g, const om_node *n, int index, int lowest, i
     if (om_rank(x) >= lowest && om_rank(x) <= highest)
         return x;
     const char *bound = lowest == highest ? "" : om_rank(x) < lowest ? "at least " : "at most ";
-    return om_fail(g, OM_INVALID, "input %d is %s, but its rank must be %s%d", index, om_type_spell(&x->type).text,
-                   bound, om_rank(x) < lowest ? lowest : highest);
+    return om_fail(g, OM_INVALID, "input %d is %s, but its rank must be %s%d", index, om_value_spell(x).text, bound,
+                   om_rank(x) < lowest ? lowest : highest);
 }
 
-om_value om_shaped_input(om_graph *g, const om_node *n, int index, om_ints shape)
+om_value(om_shaped_input)(om_graph *g, const om_node *n, int index, om_sizes shape)
 {
     om_value x = om_optional_input(g, n, index);
-    if (!x || om_ints_equal(om_shape(x), shape))
+    if (!x || om_require_all_eq(om_sizes_of(x), shape))
         return x;
-    return om_fail(g, OM_INVALID, "input %d is %s, but its shape must be %s", index, om_type_spell(&x->type).text,
-                   om_ints_spell(shape).text);
+    return om_fail(g, OM_INVALID, "input %d is %s, but its shape must be %s", index, om_value_spell(x).text,
+                   om_sizes_spell(shape).text);
 }
 
-om_value om_required_input(om_graph *g, const om_node *n, int index, om_ints shape)
+om_value(om_required_input)(om_graph *g, const om_node *n, int index, om_sizes shape)
 {
     return om_has_input(n, index) ? om_shaped_input(g, n, index, shape) : om_input(g, n, index);
 }

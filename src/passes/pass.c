@@ -21,9 +21,14 @@ static void add_uses(om_pass *p, om_value value, int uses)
     p->uses[value->id] += uses;
 }
 
+int om_use_count(const om_pass *p, om_value value)
+{
+    return value->id < p->capacity ? p->uses[value->id] : 0;
+}
+
 bool om_has_one_use(const om_pass *p, om_value value)
 {
-    return value->id >= p->capacity || p->uses[value->id] <= 1;
+    return om_use_count(p, value) <= 1;
 }
 
 static bool translate_all(om_pass *p, om_translation *translate, const om_schedule *schedule, om_value *replacements,
@@ -86,7 +91,7 @@ static om_value apply_rules(om_pass *p, om_value op, om_value *in)
         *set->applied |= (uint32_t)(rewritten && rewritten != result) << i;
         result = rewritten ? rewritten : result;
     }
-    if (!om_type_equal(&result->type, &op->type))
+    if (om_dtype_of(result) != om_dtype_of(op) || !om_require_all_eq(om_sizes_of(result), om_sizes_of(op)))
         return om_fail(p->g, OM_INTERNAL, "a rewrite of %s changed its type; please report this",
                        om_op_defs[op->kind].name);
     return result;

@@ -32,6 +32,7 @@ typedef struct om_named_rule {
 /* One walk, in which each op meets the rules in turn. There are up to 32, and the list ends in {0}. */
 bool om_rewrite(om_graph *g, const om_named_rule *rules, const void *context);
 
+int om_use_count(const om_pass *p, om_value value);
 /* Whether the op being rewritten is the only reader of `value`, so that absorbing it saves its work. */
 bool om_has_one_use(const om_pass *p, om_value value);
 

@@ -8,8 +8,8 @@
 /* Rewrites that help every engine and format. The result runs on `host` as it is. */
 void om_optimise(om_graph *g);
 
-/* For a flexible program; before the precision is chosen. */
-void om_keep_axes_apart(om_graph *g);
+/* Unrolls recurrent layers, or gives them the form in which Core ML runs them. Comes after om_optimise. */
+void om_choose_recurrent_forms(om_graph *g, const om_target *target);
 
 /* Computes in float16 where that is safe. Ports keep their types. Ops whose origin has one of the `keep_fp32` node
  * names or operator types stay as they are. Comes after om_optimise. */

@@ -4,8 +4,7 @@
 
 bool om_is_scalar_op(om_graph *g, om_value value, om_kind kind, double *scalar)
 {
-    return om_is(value, kind) && om_same_shape(&value->type, &value->in[0]->type) &&
-           om_is_splat(g, value->in[1], scalar);
+    return om_is(value, kind) && om_same_sizes(value, value->in[0]) && om_is_splat(g, value->in[1], scalar);
 }
 
 /* Scales are merged only where the dtype holds the product with its full precision. */

@@ -7,7 +7,7 @@
 #include "passes/pass.h"
 
 typedef struct om_strided_view {
-    om_ints sizes, steps;
+    om_sizes sizes, steps;
 } om_strided_view;
 
 static inline bool om_is_layout(om_value value)
@@ -15,13 +15,13 @@ static inline bool om_is_layout(om_value value)
     return om_is(value, OM_RESHAPE) || om_is(value, OM_TRANSPOSE);
 }
 
-void om_append_run(om_strided_view *v, int64_t size, int64_t step);
+void om_append_run(om_strided_view *v, om_size size, om_size step);
 /* Cuts `v` so that axis i of `shape` is the runs from first[i] up to first[i + 1]. */
-bool om_cut_runs(om_strided_view v, om_ints shape, om_strided_view *out, int *first);
+bool om_cut_runs(om_strided_view v, om_sizes shape, om_strided_view *out, int *first);
 /* The view that `chain` gives, in the fewest runs. It lists its ops from the last to the first. */
 bool om_follow_layouts(const om_value *chain, int length, om_strided_view *out);
 
 /* The same transpose on the fewest axes: those of size 1 are dropped, and those that stay neighbours merge. */
-void om_merge_transposed_axes(om_value transpose, om_ints *shape, om_ints *perm);
+void om_merge_transposed_axes(om_value transpose, om_sizes *shape, om_ints *perm);
 
 #endif

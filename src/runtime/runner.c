@@ -55,10 +55,7 @@ static om_status compile_ahead(om_runner *runner, om_error *error)
         return om_no_memory(error);
     bool in_background = unit->options->background_warmup && !unit->collected;
     int combinations = unit->single ? 1 : om_dims_combinations(&unit->options->dims);
-    bool flexible = false;
-    if (bind_inputs(unit, 0, inputs))
-        OM_TRY(om_variants_prepare_flexible(runner->variants, inputs, in_background, &flexible, error));
-    for (int i = 0; i < combinations && !flexible && bind_inputs(unit, i, inputs); i++) {
+    for (int i = 0; i < combinations && bind_inputs(unit, i, inputs); i++) {
         om_status status = om_variants_prepare(runner->variants, inputs, in_background, error);
         /* Inside a model, declared shapes may be wrong and a branch may never run, so the first call decides. */
         if (status == OM_INVALID && unit->single && !unit->options->strict)

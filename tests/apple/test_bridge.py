@@ -99,24 +99,6 @@ def test_each_system_is_asked_only_for_what_it_has(standin, watch, macos, model_
 
 
 @pytest.mark.parametrize(
-    ("macos", "options", "hints"),
-    [
-        ("15.0", {"Dims": "n=1:9", "Precision": "fp16"}, [1, 0]),
-        ("14.4", {"Dims": "n=1:9", "Precision": "fp16", "MLComputeUnits": "CPUAndNeuralEngine"}, [1, 0]),
-        ("15.0", {"Dims": "n=1:9", "Precision": "fp16", "MLComputeUnits": "CPUAndGPU"}, [0, 1]),
-        ("15.0", {"Dims": "n=1:9"}, [0, 1]),
-        ("15.0", {"Dims": "n=3", "Precision": "fp16"}, [0, 0]),
-        ("14.0", {"Dims": "n=1:9", "Precision": "fp16"}, [0, 0]),
-    ],
-)
-def test_a_flexible_program_is_told_how_often_it_reshapes(standin, watch, macos, options, hints):
-    standin.pose(macos)
-    model = parse("(float[n,8] x) => (float[n,21] y) { y = MatMul(x, w) }", w=random(8, 21))
-    watch(model, Strict=1, **options).session.run(None, {"x": random(3, 8)})
-    assert standin.count("load", "infrequent reshapes", "frequent reshapes") == [1, *hints]
-
-
-@pytest.mark.parametrize(
     ("flags", "units", "hints"),
     [
         (["--dim=n=1:9", "--precision=fp16"], "ALL", [1, 0]),

@@ -196,22 +196,6 @@ def test_a_fault_in_every_shape_warns_once(standin, watch):
 SINES = parse("(float[n,3] x) => (float[n,3] y) { y = Sin(x) }")
 
 
-def test_a_flexible_program_is_compiled_and_loaded_once(standin, watch):
-    run = watch(SINES, Dims="n=1:200").check(*({"x": random(n, 3)} for n in range(1, 151)))
-    assert (standin.count(*STEPS), run.partition["host_calls"]) == ([1, 1, 150], 0)
-    assert not watch.warnings()
-
-
-def test_a_flexible_program_that_is_right_at_one_size_only_gives_way_to_variants(standin, watch):
-    run = watch(SINES, Dims="n=1:9").check({"x": random(1, 3)})
-    standin.pose(output="wrong")
-    run.check({"x": random(2, 3)})
-    assert (run.partition["flexible"]["state"], len(watch.warnings())) == ("refused", 1)
-    standin.pose()
-    run.check(*[{"x": random(3, 3)}] * 2).settle().check({"x": random(3, 3)})
-    assert [variant["inputs"] for variant in run.variants("loaded") if "flexible" not in variant] == ["x: float32[3,3]"]
-
-
 @pytest.mark.parametrize("forget", ["another OS build", "onemil cache clear"])
 def test_a_verdict_can_be_forgotten(standin, watch, forget):
     standin.pose(output="wrong")

@@ -64,10 +64,10 @@ def tokens(batch, length):
 @pytest.mark.parametrize("name", ["esrgan", "resnet50", "mobilenetv3", "convnext"])
 def test_a_convolutional_net_takes_any_size_in_its_ranges(convert, name, exporter):
     model = zoo(name, exporter)
-    package, result = convert(model, "batch=1:2", "height=32:38", "width=40:46")
-    assert (result["shapes"]["kind"], result["shapes"]["exhaustive"]) == ("range", True)
+    package, result = convert(model, "batch=1:2", "height=32:138", "width=40:146")
+    assert (result["shapes"]["kind"], result["shapes"]["compute_units"]) == ("range", "ALL")
     description = read_spec(package).description
-    assert ranges_of(description.input[0]) == [(1, 2), (3, 3), (32, 38), (40, 46)]
+    assert ranges_of(description.input[0]) == [(1, 2), (3, 3), (32, 138), (40, 146)]
     assert list(array_of(description.input[0]).shape) == [1, 3, 32, 40]
     assert not array_of(description.output[0]).shape
     assert "shape" not in op_types(package)
@@ -118,6 +118,15 @@ FORMS = {
     "group norm": "s = Shape(x)  r = Reshape(x, groups)  i = InstanceNormalization(r, pair, pair)  y = Reshape(i, s)",
     "expand": "s = Shape(x)  m = GlobalAveragePool(x)  e = Expand(m, s)  y = Concat<axis = 1>(x, e)",
     "fill": "s = Shape(x)  z = ConstantOfShape(s)  y = Concat<axis = 1>(x, z)",
+    "to a computed size": 's = Shape(x)  t = Add(s, more)  y = Resize<mode = "cubic">(x, , , t)',
+    "to a fixed size": 'y = Resize<mode = "linear", antialias = 1, axes = [2, 3]>(x, , , fixed)',
+    "by a fraction": "y = Resize(x, , fractions)",
+    "by float arithmetic": """s = Shape(x)  f = Cast<to = 1>(s)  m = Mul(f, fractions)  c = Ceil(m)  t = Cast<to = 7>(c)
+        y = Resize<mode = "linear", coordinate_transformation_mode = "align_corners">(x, , , t)""",
+    "two sizes merged": "y = Reshape(x, rows)",
+    "lower triangle": "y = Trilu<upper = 0>(x)",
+    "einsum": 'y = Einsum<equation = "nchw,ndhv->ncdwv">(x, x)',
+    "grid sample": "t = Transpose<perm = [0, 2, 3, 1]>(x)  p = Slice(t, two, four, minus_one)  y = GridSample(x, p)",
     "where": "m = ReduceMean<axes = [1]>(x)  c = Greater(m, half)  y = Where(c, x, half)",
 }
 
@@ -134,18 +143,22 @@ def image_model(body):
         groups=[0, 2, -1],
         pair=random(2),
         half=np.float32(0.5),
+        more=[0, 0, 3, -2],
+        fixed=[3, 11],
+        fractions=np.float32([1, 1, 0.7, 1.5]),
+        rows=[0, -1, 2],
         scales=np.float32([1, 1, 2, 2]),
         pads=[0, 0, 1, 2, 0, 0, 2, 1],
     )
     used = {name: value for name, value in constants.items() if name in re.findall(r"\w+", body)}
-    return parse(f"(float[n,4,h,w] x) => (y) {{ {body} }}", opset=17, **used)
+    return parse(f"(float[n,4,h,w] x) => (y) {{ {body} }}", opset=18 if "antialias" in body else 17, **used)
 
 
 @pytest.mark.parametrize("body", FORMS.values(), ids=FORMS)
 def test_ops_whose_arguments_follow_the_sizes(convert, body):
     model = image_model(body)
     package, result = convert(model, "n=1:2", "h=4:9", "w=4:9")
-    assert result["shapes"] == {"kind": "range", "checked": 72, "exhaustive": True}
+    assert (result["shapes"]["kind"], result["shapes"]["conditions"]) == ("range", [])
     shapes = [(1, 4, 4), (2, 5, 8), (1, 8, 7), (2, 6, 6), (2, 9, 9)]
     assert_serves(package, model, *({"x": random(n, 4, h, w)} for n, h, w in shapes))
 
@@ -156,17 +169,10 @@ def test_a_cut_to_a_fixed_size_has_the_type_that_apple_infers(convert):
     assert_serves(package, model, {"x": random(2, 4, 7, 5)})
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("(float[n,4,h] x) => (y) { y = Reshape(x, halves) }", "Reshape 'y': it reshapes to two sizes that both vary"),
-        ("(float[n,h,1,1,1] x) => (y) { y = Unsqueeze(x, zero) }", "'y' has 6 axes"),
-    ],
-)
-def test_what_core_ml_cannot_say_is_refused(tmp_path, text, cause):
-    model = save(parse(text, halves=[0, 2, -1], zero=[0]), tmp_path / "model.onnx")
+def test_what_core_ml_cannot_say_is_refused(tmp_path):
+    model = save(parse("(float[n,h,1,1,1,2] x) => (y) { y = Relu(x) }"), tmp_path / "model.onnx")
     arguments = ["-o", tmp_path / "m.mlpackage", "--dim=n=1:3", "--dim=h=2:5"]
-    assert cause in run_command("convert", model, *arguments, status=1).stderr
+    assert "'x' has 6 axes" in run_command("convert", model, *arguments, status=1).stderr
 
 
 ROWS = parse("(float[n,8] x) => (float[n,4] y) { y = MatMul(x, w) }", w=random(8, 4))
@@ -191,10 +197,9 @@ def test_lists_on_several_inputs_need_ios18_or_become_ranges(convert, options, t
     assert_serves(package, PAIR, *({"a": random(n, 3), "b": random(n, 3, seed=1)} for n in (2, 4)))
 
 
-def test_the_command_runs_and_verifies_a_size_that_no_check_visited(convert, tmp_path):
+def test_the_command_runs_and_verifies_any_size(convert, tmp_path):
     model = image_model(FORMS["same padding"])
-    package, result = convert(model, "n=1", "h=8:200", "w=8:200")
-    assert not result["shapes"]["exhaustive"] and 3 * 193 < result["shapes"]["checked"] < 193 * 193
+    package, _ = convert(model, "n=1", "h=8:200", "w=8:200")
     image = random(1, 4, 37, 90)
     run_command("run", package, "--data", save_data(tmp_path / "data", [image]), "-o", tmp_path / "out")
     assert not first_difference([np.load(tmp_path / "out/output_0.npy")], cpu_session(model).run(None, {"x": image}))
@@ -215,32 +220,159 @@ def branching(test):
 def test_one_shape_that_differs_among_thousands_is_found(tmp_path):
     model = save(branching("Equal(size, odd)"), tmp_path / "model.onnx")
     result = run_command("convert", model, "-o", tmp_path / "m.mlpackage", "--dim=h=2:70", "--dim=w=2:70", status=1)
-    assert "h=53, w=37" in result.stderr and "Relu 'q'" in result.stderr
+    assert re.search("If 'y' needs .* fails at h=(37, w=53|53, w=37)", result.stderr)
     assert list(listing(tmp_path)) == ["model.onnx"]
 
 
-def test_a_constant_that_follows_the_size_is_never_frozen(tmp_path):
+def test_a_constant_that_follows_the_size_is_never_frozen(convert):
     text = "(float[n] x) => (float[n] y) { s = Shape(x)  f = Cast<to = 1>(s)  m = Min(f, cap)  y = Div(x, m) }"
-    model = save(parse(text, cap=np.float32([3])), tmp_path / "model.onnx")
-    run_command("convert", model, "-o", tmp_path / "fits.mlpackage", "--dim=n=3:40")
-    message = run_command("convert", model, "-o", tmp_path / "m.mlpackage", "--dim=n=2:40", status=1).stderr
-    assert "at n=2: Div 'y': it has a constant that depends on the sizes" in message
+    model = parse(text, cap=np.float32([3]))
+    assert_serves(convert(model, "n=1:40")[0], model, *({"x": random(n)} for n in (1, 2, 3, 40)))
 
 
 @pytest.mark.parametrize(
-    ("arguments", "mentions"),
+    ("body", "dims", "cause"),
     [
-        ("--dim sequence=4:32", ["Add '/net/embeddings/Add_1'", "position table", "--dim sequence=4,32"]),
-        ("--dim sequence=4,32 --target ios17", ["Add '/net/embeddings/Add_1'", "--target ios18"]),
-        ("--dim sequence=0:32", ["'sequence' may be 0"]),
-        ("--dim sequence=1:100000", ["the limit is 65536", "narrow the range"]),
+        ("y = Relu(x)", "n=0:32", "'n' may be 0"),
+        ("y = Slice(x, two, far)", "n=1:32", "Slice 'y' needs .* Core ML has no empty tensors, which fails at n=2"),
+        ("y = Reshape(x, eight)", "n=1:32", "Reshape 'y' needs n == 8, so the model takes only n=8"),
+        ("u = Unsqueeze(x, ends)  y = DFT(u)", "n=4:32", "DFT 'y' needs n == 32"),
     ],
 )
-def test_a_refusal_names_the_node_and_the_remedy(tmp_path, arguments, mentions):
-    output = tmp_path / "m.mlpackage"
-    failure = report("convert", zoo("bert"), "-o", output, "--dim=batch=1", *arguments.split(), status=1)["failures"][0]
-    assert [mention for mention in mentions if mention not in failure] == []
-    assert not listing(tmp_path)
+def test_a_refusal_names_the_node_and_a_remedy_that_works(tmp_path, body, dims, cause):
+    constants = dict(two=[2], far=[99], eight=[8], ends=[0, 2])
+    used = {name: value for name, value in constants.items() if name in body}
+    model = save(parse(f"(float[n] x) => (y) {{ {body} }}", opset=17, **used), tmp_path / "model.onnx")
+    arguments = ["convert", model, "-o", tmp_path / "m.mlpackage", "--force"]
+    failure = report(*arguments, "--dim", dims, status=1)["failures"][0]
+    assert re.search(cause, failure)
+    assert list(listing(tmp_path)) == ["model.onnx"]
+    assert report("explain", model, "--dim", dims)["shapes"] == {"kind": "refused", "cause": failure}
+    remedies = re.findall(r"--dim (n=[\d:]+(?:,\d+)?)", failure)
+    assert remedies
+    for remedy in remedies:
+        run_command(*arguments, "--dim", remedy)
+
+
+def test_lists_that_no_one_program_serves_need_ios18(tmp_path):
+    model = save(branching("Equal(size, odd)"), tmp_path / "model.onnx")
+    arguments = ["convert", model, "-o", tmp_path / "m.mlpackage", "--dim=h=37,38", "--dim=w=53", "--target"]
+    assert "use --target ios18" in run_command(*arguments, "ios17", status=1).stderr
+    assert report(*arguments, "ios18")["shapes"]["kind"] == "functions"
+
+
+@pytest.mark.parametrize("exporter", ["torchscript", "dynamo"])
+def test_an_encoder_takes_any_length_that_its_table_has(convert, tmp_path, exporter):
+    model = zoo("bert", exporter)
+    package, result = convert(model, "batch=1:4", "sequence=1:100000")
+    longest = result["shapes"]["dims"][1]["max"]
+    assert ranges_of(read_spec(package).description.input[0]) == [(1, 4), (1, longest)]
+    assert result["shapes"]["compute_units"] == "CPUAndGPU"
+    assert_serves(package, model, tokens(1, 1), tokens(3, 7), tokens(4, longest))
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        cpu_session(model).run(None, tokens(1, longest + 1))
+    assert report("explain", model, "--dim=batch=1:4", "--dim=sequence=1:100000")["shapes"] == result["shapes"]
+
+
+@pytest.mark.parametrize("exporter", ["torchscript", "dynamo"])
+@pytest.mark.parametrize("name", ["llama", "gpt2_kv"])
+def test_a_dimension_that_the_model_ties_needs_no_sizes(convert, name, exporter):
+    model = zoo(name, exporter)
+    dims = ["batch=1:2", "sequence=1:9", "past=1:20"]
+    package, result = convert(model, *dims)
+    (total,) = (dim for dim in result["shapes"]["dims"] if dim["name"] == "total")
+    assert (sorted(total["equals"].split()), total["min"], total["max"]) == (["+", "past", "sequence"], 2, 29)
+    feeds = [load_feed(cpu_session(model), folder) for folder in data_sets(model.parent)]
+    feeds = [feed for feed in feeds if all(value.size for value in feed.values())]
+    assert_serves(package, model, *feeds)
+    assert report("verify", model, *(f"--dim={dim}" for dim in dims))["passed"]
+    with pytest.raises(Exception, match="'attention_mask' .* axis 1 must be"):
+        onemil.Model(package).predict(feeds[0] | {"attention_mask": feeds[0]["attention_mask"][:, 1:]})
+
+
+def test_a_name_that_is_an_expression_needs_no_sizes(convert):
+    model = parse("(float[n] a, float[m] b) => (y, z) { y = Relu(a)  z = Neg(b) }")
+    model.graph.input[1].type.tensor_type.shape.dim[0].dim_param = "2*n + 1"
+    package, _ = convert(model, "n=1:8")
+    assert ranges_of(read_spec(package).description.input[1]) == [(3, 17)]
+    assert convert(model, "n=3")[1]["inputs"][1]["shape"] == [7]
+
+
+def test_what_the_model_demands_of_its_sizes_is_told_and_checked(convert):
+    model = image_model("y = SpaceToDepth<blocksize = 2>(x)")
+    package, result = convert(model, "n=1", "h=3:9", "w=4")
+    assert ranges_of(read_spec(package).description.input[0])[2] == (4, 8)
+    assert len(result["shapes"]["conditions"]) == 1
+    assert_serves(package, model, {"x": random(1, 4, 6, 4)})
+    with pytest.raises(Exception, match="takes only sizes for which"):
+        onemil.Model(package).predict({"x": random(1, 4, 5, 4)})
+
+
+def test_shape_gives_ranges_to_axes_without_names_and_chooses_the_default(convert, tmp_path):
+    model = parse("(float[?,3,?] x) => (y) { y = Softmax(x) }")
+    package, _ = convert(model, options=["--shape", "x=1:6x3x16:320"])
+    assert ranges_of(read_spec(package).description.input[0]) == [(1, 6), (3, 3), (16, 320)]
+    assert_serves(package, model, {"x": random(5, 3, 77)})
+    assert report("verify", tmp_path / "model.onnx", package, "--shape", "x=1:6x3x16:320")["passed"]
+    package, _ = convert(ROWS, "n=1:9", options=["--shape", "x=4x8"])
+    assert list(array_of(read_spec(package).description.input[0]).shape) == [4, 8]
+
+
+def test_stft_takes_any_length(convert):
+    model = parse("(float[b,n,1] x) => (y) { y = STFT(x, hop, w) }", opset=17, hop=np.array(6), w=random(16))
+    package, _ = convert(model, "b=1:3", "n=16:4000")
+    assert_serves(package, model, *({"x": random(b, n, 1)} for b, n in [(1, 16), (2, 21), (3, 22), (1, 4000)]))
+
+
+RECURRENT = {
+    "lstm": ("LSTM", 4, "", "lstm"),
+    "both ways": ("LSTM", 4, ', direction = "bidirectional"', "lstm"),
+    "gru": ("GRU", 3, "", "while_loop"),
+    "gru of PyTorch": ("GRU", 3, ', linear_before_reset = 1, direction = "reverse"', "while_loop"),
+    "rnn": ("RNN", 1, ', activations = ["Relu"]', "while_loop"),
+}
+
+
+def recurrent(name, with_lengths=False, size=8):
+    kind, gates, attributes, _ = RECURRENT[name]
+    ways = 1 + ("bidirectional" in attributes)
+    outputs = "y, h, c" if kind == "LSTM" else "y, h"
+    inputs = f"float[t,b,5] x, float[{ways},b,{size}] start" + ", int32[b] lengths" * with_lengths
+    layer = f"{kind}<hidden_size = {size}{attributes}>(x, W, R, B, {'lengths' * with_lengths}, start)"
+    weights = dict(W=random(ways, gates * size, 5), R=random(ways, gates * size, size, seed=1) / size)
+    model = parse(f"({inputs}) => ({outputs}) {{ {outputs} = {layer} }}", B=random(ways, 2 * gates * size), **weights)
+
+    def feed(t, b):
+        lengths = {"lengths": np.int32([t, t // 2, 1][:b])} if with_lengths else {}
+        return {"x": random(t, b, 5), "start": random(ways, b, size, seed=2)} | lengths
+
+    return model, feed
+
+
+@pytest.mark.parametrize("with_lengths", [False, True])
+@pytest.mark.parametrize("name", RECURRENT)
+def test_a_recurrent_layer_takes_any_length(convert, name, with_lengths):
+    model, feed = recurrent(name, with_lengths)
+    package, _ = convert(model, "t=1:20000", "b=1:3")
+    assert RECURRENT[name][-1] in op_types(package)
+    assert_serves(package, model, feed(1, 1), feed(2, 3), feed(77, 2))
+
+
+@pytest.mark.parametrize("name", RECURRENT)
+def test_only_a_short_recurrence_is_unrolled(convert, name):
+    model, feed = recurrent(name)
+    for steps, unrolled in (6, True), (9000, False):
+        package, _ = convert(model, f"t={steps}", "b=2")
+        assert (RECURRENT[name][-1] not in op_types(package)) == unrolled
+        assert_serves(package, model, feed(steps, 2))
+
+
+def test_the_steps_of_a_neural_network_share_their_weight(tmp_path):
+    model, feed = recurrent("lstm", size=256)
+    output = tmp_path / "m.mlmodel"
+    run_command("convert", save(model, tmp_path / "model.onnx"), "-o", output, "--dim=t=100", "--dim=b=1")
+    assert output.stat().st_size < 1.5 * model.ByteSize()
+    assert_serves(output, model, feed(100, 1))
 
 
 def test_a_neural_network_has_one_shape(tmp_path):
@@ -289,21 +421,23 @@ def test_sizes_that_depend_on_each_other_and_an_empty_cache(convert):
         onemil.Model(package).predict(step(0) | {"old": random(2, 2)})
 
     package, result = convert(CACHE, "past=1:20", "total=2:21")
-    assert result["shapes"]["checked"] == 20
+    assert result["shapes"]["dims"][1] == {"name": "total", "min": 2, "max": 21, "equals": "past + 1"}
     assert_serves(package, CACHE, step(1), step(13))
 
 
 def test_the_library_reads_its_file_back_before_the_file_appears(tmp_path):
-    """The warning of shapes that the model rejects is part of the report, which is made from the written file."""
+    """The warning of a range that is cut is part of the report, which is made from the written file."""
     model, package = save(CACHE, tmp_path / "model.onnx"), tmp_path / "model.mlpackage"
     library, config, seen = ctypes.CDLL(onemil.get_library_path()), ctypes.c_void_p(), []
 
     @ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_char_p)
     def on_warning(_, message):
-        seen.append((b"does not take 6 of the shapes" in message, len(list(tmp_path.glob(".*/*"))), package.exists()))
+        seen.append(
+            (b"the range of 'past' is cut to 1:2" in message, len(list(tmp_path.glob(".*/*"))), package.exists())
+        )
 
     assert library.om_config_create(ctypes.byref(config), None) == 0
-    assert library.om_config_set(config, b"Dims", b"past=1:3;total=2:4", None) == 0
+    assert library.om_config_set(config, b"Dims", b"past=1:3;total=2:3", None) == 0
     library.om_config_on_warning(config, on_warning, None)
     assert library.om_convert(bytes(model), bytes(package), config, None, None) == 0
     library.om_config_destroy(config)

@@ -50,7 +50,7 @@ CASES = {
     "other than letters": ("Einsum", [ROWS], {"equation": "aéb"}),
     "its shape must be [1,8,4]": ("LSTM", [ROWS, random(1, 7, 4), random(1, 8, 2)], {"hidden_size": 2}),
     "no activation 'Cube'": ("RNN", [ROWS, random(1, 2, 4), random(1, 2, 2)], {"activations": ["Cube"]}),
-    "9000 time steps": ("RNN", [zeros(9000, 1, 1), zeros(1, 1, 1), zeros(1, 1, 1)], {}),
+    "9000 time steps": ("RNN", [zeros(9000, 1, 1), zeros(1, 1, 1), zeros(1, 1, 1)], {"clip": 9.0}),
     "does not split into 3 heads": ("Attention", [ROWS] * 3, {"q_num_heads": 3, "kv_num_heads": 3}),
     "does not broadcast to the scores": ("Attention", [IMAGE] * 3 + [random(3, 4)], {}),
     "1 (real) or 2 (complex)": ("DFT", [ROWS], {}),

@@ -13,7 +13,9 @@ LONG = 9376  # The steps of a voice detector on five minutes of audio.
 
 
 def recurrent(steps="t", hidden=1):
-    text = f"(float[{steps},1,{hidden}] x) => (float[?,1,1,{hidden}] y) {{ y = GRU<hidden_size={hidden}>(x, w, r) }}"
+    """The clip makes it one of the layers that are unrolled."""
+    layer = f"y = GRU<hidden_size={hidden}, clip=9.0>(x, w, r)"
+    text = f"(float[{steps},1,{hidden}] x) => (float[?,1,1,{hidden}] y) {{ {layer} }}"
     return parse(text, w=random(1, 3 * hidden, hidden) / hidden, r=random(1, 3 * hidden, hidden, seed=1) / hidden)
 
 
@@ -84,7 +86,7 @@ def test_a_precompiled_model_falls_back_too(watch, embed):
 
 def test_the_cpu_provider_gets_bodies_sequences_and_packed_weights(watch):
     text = """(float[t,1,1] x, bool c) => (float[?,1,1,1] y, float[2] z, float[?] u) {
-        h = GRU<hidden_size=1>(x, w, w)  scale = DequantizeLinear(q, one)  total = ReduceSum<keepdims=0>(scale)
+        h = GRU<hidden_size=1, clip=9.0>(x, w, w)  scale = DequantizeLinear(q, one)  total = ReduceSum<keepdims=0>(scale)
         y, z = If(c) <
             then_branch = p () => (float[?,1,1,1] a, float[2] k) <float[2] k = {1, 2}> { a = Mul(h, total) },
             else_branch = q () => (float[?,1,1,1] a, float[2] k) <float[2] k = {3, 4}> { a = Neg(h) }>
@@ -100,7 +102,7 @@ def test_the_cpu_provider_gets_bodies_sequences_and_packed_weights(watch):
 
 def test_the_cpu_provider_gets_optionals(watch):
     text = """(float[t,1,1] x, bool c) => (float[?,1,1,1] y, bool has) {
-        y = GRU<hidden_size=1>(x, w, w)
+        y = GRU<hidden_size=1, clip=9.0>(x, w, w)
         maybe = If(c) <then_branch = p () => (optional(float[?,1,1]) a) { a = Optional(x) },
                        else_branch = q () => (optional(float[?,1,1]) b) { b = Optional<type=float[?,1,1]>() }>
         has = OptionalHasElement(maybe) }"""
@@ -113,7 +115,7 @@ def test_the_cpu_provider_gets_optionals(watch):
 def test_the_cpu_provider_gets_the_shapes_that_a_scan_needs(watch):
     body = "b (float[1,1,1] s, float[1,1,1] e) => (float[1,1,1] next) { next = Max(s, e) }"
     text = f"""(float[t,1,1] x, float[1,1,1] start) => (float[1,1,1] y) {{
-        h = GRU<hidden_size=1>(x, w, w)  y = Scan<body = {body}, num_scan_inputs=1>(start, h) }}"""
+        h = GRU<hidden_size=1, clip=9.0>(x, w, w)  y = Scan<body = {body}, num_scan_inputs=1>(start, h) }}"""
     model = parse(text, w=random(1, 3, 1))
     scan = model.graph.node[-1].attribute[0].g
     for value in (*scan.input, *scan.output):
@@ -123,7 +125,7 @@ def test_the_cpu_provider_gets_the_shapes_that_a_scan_needs(watch):
 
 def test_a_wrong_hint_at_the_partitions_input_refuses_no_call(watch):
     text = """(float[n] x) => (float[?,1,1,1] y) <float[7] picked> {
-        picked = Unique(x)  steps = Unsqueeze(picked, axes)  y = GRU<hidden_size=1>(steps, w, w) }"""
+        picked = Unique(x)  steps = Unsqueeze(picked, axes)  y = GRU<hidden_size=1, clip=9.0>(steps, w, w) }"""
     model = parse(text, w=random(1, 3, 1), axes=[1, 2])
     assert watch(model).check({"x": np.linspace(-1, 1, LONG, dtype=np.float32)}).partition["cpu_calls"] == 1
 
@@ -140,7 +142,9 @@ def test_threads_fall_back_at_once(watch):
 
 
 def test_what_the_cpu_provider_refuses_too_is_an_error(watch):
-    text = "(float[t,1,1] x, int64 i) => (float[1,1,1] y) { h = GRU<hidden_size=1>(x, w, w)  y = Gather(h, i) }"
+    text = (
+        "(float[t,1,1] x, int64 i) => (float[1,1,1] y) { h = GRU<hidden_size=1, clip=9.0>(x, w, w)  y = Gather(h, i) }"
+    )
     run = watch(parse(text, w=random(1, 3, 1)))
     with pytest.raises(Exception, match=r"8192.*The CPU provider cannot take over: .*Gather.*20000"):
         run.session.run(None, {"x": random(LONG, 1, 1), "i": np.array(20000)})

@@ -31,7 +31,7 @@ def keep_busy():
     for step in itertools.takewhile(lambda _: forking and busy == "True", itertools.count()):
         call(1 + step // 3 % 40)
 
-(thread := threading.Thread(target=keep_busy)).start()
+(thread := threading.Thread(target=keep_busy, daemon=True)).start()
 for _ in range(15):
     if not (child := os.fork()):
         signal.alarm(30)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from harness.disk import disk_usage
-from harness.grading import check_packages_below
 from support import ENGINE, case, cpu_session, parse, random
 
 ROWS = parse("(float[n,8] x) => (float[n,4] y) { y = MatMul(x, w) }", w=random(8, 4))
@@ -211,78 +210,4 @@ def test_llama_decodes_with_a_bounded_number_of_compiles(watch, exporter):
     for _ in range(3):
         assert decode(run.session, 64) == want
     assert run.settle().partition["compiles"] <= 8
-    assert not watch.warnings()
-
-
-def images(count, step):
-    sizes = np.random.default_rng(0).permutation([(h, w) for h in range(32, 72, step) for w in range(32, 72, step)])
-    return [{"image": random(1, 3, h, w)} for h, w in sizes[:count]]
-
-
-@pytest.mark.parametrize("exporter", EXPORTERS)
-@pytest.mark.parametrize(("name", "step"), [("esrgan", 2), ("resnet50", 1)])
-def test_one_flexible_program_serves_fifty_image_sizes(watch, name, step, exporter):
-    model = case(f"zoo/{name}-tiny-{exporter}-dynamic") / "model.onnx"
-    run = watch(model, Dims="batch=1;height=32:512;width=32:512").check(*images(50, step))
-    flexible = run.partition["flexible"]
-    assert (run.partition["compiles"], run.partition["host_calls"]) == (1, 0)
-    assert (flexible["inputs"], flexible["engine"], flexible["calls"]) == ("height=32:512 and width=32:512", ENGINE, 50)
-    assert len(run.partition["variants"]) == 50
-    assert not watch.warnings()
-
-
-@pytest.mark.parametrize("warmup", ["block", "background"])
-def test_shapes_outside_the_ranges_keep_the_usual_policy(watch, warmup):
-    run = serve(watch(ROWS, Dims="n=1:20", Warmup=warmup).settle(), rows(*range(1, 21), 30, 30, 31, 1))
-    assert (run.partition["compiles"], run.partition["flexible"]["calls"]) == (2, 21)
-    assert [v["inputs"] for v in run.variants("loaded") if "flexible" not in v] == ["x: float32[30,8]"]
-
-
-def test_an_open_dimension_keeps_its_first_size_in_the_flexible_program(watch):
-    run = watch(IMAGE, Dims="h=1:9;w=1:9", Strict=1)
-    run.check(*({"x": random(*shape)} for shape in [(2, 3, 4), (2, 9, 1), (3, 3, 4)]))
-    assert (run.partition["compiles"], run.partition["flexible"]["calls"]) == (2, 2)
-
-
-def test_more_listed_sizes_than_stay_loaded_are_enumerated(watch):
-    run = watch(ROWS, Dims="n=" + ",".join(map(str, range(1, 25, 2)))).check(*rows(*range(1, 25, 2)))
-    assert (run.partition["compiles"], run.partition["host_calls"]) == (1, 0)
-    assert check_packages_below(watch.cache / "programs") == 1
-
-
-def test_each_shape_is_compared_with_the_flexible_program(watch):
-    model = parse(
-        "(float[n] x) => (float[n] y) { s = Shape(x)  c = Equal(s, odd)  k = Where(c, a, b)  y = Mul(x, k) }",
-        odd=[17],
-        a=np.float32([2]),
-        b=np.float32([3]),
-    )
-    run = watch(model, Dims="n=1:40", Strict=1).check(*({"x": random(n)} for n in (16, 17, 18, 17)))
-    assert (run.partition["compiles"], run.partition["flexible"]["calls"]) == (2, 2)
-    (warning,) = watch.warnings()
-    assert "float32[17]: Mul 'y': it has a constant that depends on the sizes" in warning
-
-
-def test_models_that_differ_only_in_their_forms_do_not_share_a_cache_entry(watch):
-    """At 256, where the template is made, both keep the same elements."""
-    for start in -6, 250:
-        model = parse("(float[n] x) => (float[k] y) { y = Slice(x, start, end) }", start=[start], end=[2**40])
-        run = watch(model, Dims="n=252:256", Strict=1).check({"x": random(253)})
-        assert run.partition["flexible"]["calls"] == 1
-
-
-def test_a_range_that_does_not_merge_is_served_by_variants(watch):
-    run = watch(encoder(8, 1), Dims="n=1:100", Strict=1).check({"ids": np.arange(7)})
-    (warning,) = watch.warnings()
-    assert "no one program serves n=1:100" in warning and "Add 'h0'" in warning
-    assert (run.partition["flexible"]["state"], run.partition["host_calls"]) == ("refused", 0)
-
-
-@pytest.mark.parametrize("exporter", EXPORTERS)
-@pytest.mark.parametrize("name", ["llama", "gpt2_kv"])
-def test_a_decoder_runs_every_step_but_the_first_on_one_flexible_program(watch, name, exporter):
-    model = case(f"zoo/{name}-tiny-{exporter}-dynamic") / "model.onnx"
-    run = watch(model, Dims="batch=1;sequence=1;past=1:255;total=2:256", Strict=1)
-    assert decode(run.session, 64) == decode(cpu_session(model), 64)
-    assert (run.partition["compiles"], run.partition["flexible"]["calls"]) == (2, 63)
     assert not watch.warnings()

@@ -83,6 +83,9 @@ static const example examples[] = {
     {"resolved-shape", Y "reshape x=x shape=<2|0>,3"},
     {"resolved-shape", Y "reshape x=x shape=<2|-1>,3"},
     {"tile-counts", Y "tile x=x reps=1,<1|>"},
+    {"computed-tile", "n:int32[2]; " Y "tile x=x reps=<1,1|n>; m:int32[2] abs x=n; return y m"},
+    {"sliced-bools", "n:int32[2]; y:<fp32|bool>[2,3] slice_by_index x=<fp32|bool>[2,3]:1 begin=0,0 end=n stride=1,1 "
+                     "begin_mask=bool[2]:0 end_mask=bool[2]:0 squeeze_mask=bool[2]:0"},
     {"pad-amounts", X "y:fp32[2,<4|2>] pad x=x pad=0,<1|-1> mode='constant constant_val=fp32[]:0"},
     {"pad-modes", X "y:fp32[2,6] pad x=x pad=0,3 mode='<replicate|reflect> constant_val=fp32[]:0"},
     {"pad-modes",

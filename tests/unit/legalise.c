@@ -91,14 +91,14 @@ static void narrow_integers_wrap(om_graph *g)
 
 static void conv_transpose_is_cropped_not_padded(om_graph *g)
 {
-    om_window window = {.strides = OM_INTS(2, 2), .pad = OM_INTS(1, 0, 0, 2)};
+    om_window window = {.strides = OM_INTS(2, 2), .pad = OM_SIZES(1, 0, 0, 2)};
     om_value y = om_conv(g, OM_CONV_TRANSPOSE, FLOATS(g, 1, 2, 3, 3), WEIGHT(g, 2, 3, 3, 3), WEIGHT(g, 3), &window, 1);
     legalises(g, y, "conv_transpose slice_by_index");
 }
 
 static void computed_weights_are_neither_dilated_nor_transposed(om_graph *g)
 {
-    om_window window = {OM_INTS(2, 3), OM_INTS(2, 1), OM_INTS(1, 0, 0, 2)};
+    om_window window = {OM_INTS(2, 3), OM_INTS(2, 1), OM_SIZES(1, 0, 0, 2)};
     om_value x = FLOATS(g, 1, 4, 3, 3);
     legalises(g, om_conv(g, OM_CONV_TRANSPOSE, x, FLOATS(g, 4, 3, 3, 2), NULL, &window, 2), NULL);
     om_value conv = g->outputs.at[0].value->in[0];

@@ -204,15 +204,6 @@ static void threads_share_padded_programs(void **state)
     assert_int_equal(reported(*state, "compiles"), 3);
 }
 
-static void threads_share_a_flexible_program(void **state)
-{
-    set(*state, "Dims", "n=1:100");
-    set(*state, "Strict", "1");
-    set(*state, "Warmup", "background");
-    run_threads(*state);
-    assert_int_equal(reported(*state, "compiles"), 1);
-}
-
 static void a_runner_may_end_before_its_background_work(void **state)
 {
     fixture *f = *state;
@@ -304,7 +295,6 @@ int main(void)
         RUNNER_TEST(threads_wait_for_each_others_compiles_under_strict),
         RUNNER_TEST(threads_go_on_while_the_worker_compiles_and_reports),
         RUNNER_TEST(threads_share_padded_programs),
-        RUNNER_TEST(threads_share_a_flexible_program),
         RUNNER_TEST(a_runner_may_end_before_its_background_work),
         cmocka_unit_test(results_may_differ_by_rounding_only),
 #ifdef WRAPS_ALLOCATION

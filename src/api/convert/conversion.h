@@ -3,13 +3,14 @@
 #define OM_API_CONVERT_CONVERSION_H
 
 #include "api/job.h"
-#include "compile/merge.h"
+#include "compile/flexible.h"
 
 /* The job owns all of it. */
 typedef struct om_conversion {
-    om_family family; /* its target is the file's */
-    om_graph *graph;  /* the model's, the template's or the default function's */
-    om_merge *merge;  /* for a flexible program */
+    om_family family;             /* its target is the file's */
+    om_graph *graph;              /* the model's, or the default function's */
+    om_members members;           /* unless a dimension has a range */
+    om_flexible_program flexible; /* if it has a graph */
     OM_LIST(om_named_graph) functions;
     om_error obstacle; /* why there are functions */
 } om_conversion;
@@ -18,7 +19,8 @@ typedef struct om_conversion {
 om_status om_conversion_compile(om_job *job, const om_family *family, om_conversion *out, om_error *error);
 om_status om_conversion_write(const om_conversion *conversion, om_write_options options, const char *path,
                               om_error *error);
-/* Says which sizes it takes and how that was checked, in the text and as the member "shapes". */
+bool om_conversion_avoids_neural_engine(const om_conversion *conversion);
+/* Says which sizes it takes and which compute units suit it, in the text and as the member "shapes". */
 void om_conversion_report(om_job *job, const om_conversion *conversion);
 
 #endif

@@ -11,6 +11,7 @@
 #include "api/format.h"
 #include "api/image.h"
 #include "api/model.h"
+#include "api/run/dimensions.h"
 #include "base/map.h"
 #include "base/stage.h"
 #include "compile/overflow.h"
@@ -25,6 +26,7 @@ typedef struct conversion {
     om_signature signature;
     om_samples samples;
     om_tensor *inputs; /* as om_lower takes them */
+    om_tensor *given;  /* the same, before the model has sized those that stayed open */
     om_coverage coverage;
     om_names open_inputs, failures;
     om_conversion conversion;
@@ -150,6 +152,14 @@ static om_status settle_inputs(conversion *c, om_error *error)
         else if (sized[i].type.dtype)
             input->type = sized[i].type;
     }
+    c->given = om_arena_copy(&job->arena, c->inputs, (size_t)slots.count * sizeof *c->inputs);
+    if (!c->given)
+        return om_no_memory(error);
+    for (int i = 0; i < slots.count; i++)
+        if (!c->inputs[i].type.dtype && slots.at[i].type.dtype) {
+            OM_TRY(om_settle_inputs(job, c->onnx, slots, c->inputs, error));
+            break;
+        }
     om_claim_options claim = {.standalone = true, .built_in = built_in};
     OM_TRY(om_find_coverage(&job->arena, c->onnx, &c->options, claim, &c->coverage, error));
     /* A model that is whole without a value that lowering could use selects between branches instead. */
@@ -296,30 +306,26 @@ static om_status choose_write_options(conversion *c, om_write_options *out, om_e
     return carry_metadata(&c->job->arena, c->onnx, &out->metadata, error);
 }
 
-/* A dimension that varies is set in every input that has it. */
-static om_status check_given_shapes(const conversion *c, const om_family *family, om_error *error)
+/* Beside --dim, --shape chooses the default. */
+static om_status check_default_shape(const om_family *family, om_error *error)
 {
-    const om_assignments *shapes = &c->job->config->shapes;
-    for (int i = 0; i < shapes->count; i++) {
-        int input = om_slot_index(c->signature.inputs, shapes->at[i].name);
-        for (int axis = 0; axis < c->inputs[input].type.rank; axis++) {
-            int dim = om_family_dim_at(family, input, axis);
-            if (dim >= 0 && c->inputs[input].type.dim[axis] != om_smallest(&family->dims[dim]))
-                return om_error_set(error, OM_BAD_OPTION,
-                                    "--dim lets '%s' vary, so --shape must give it its smallest size in input '%s'",
-                                    family->dims[dim].name, shapes->at[i].name);
-        }
-    }
+    for (int k = 0; k < family->n_dims; k++)
+        if (!om_is_open(&family->dims[k]) && !om_dim_has(&family->dims[k], family->usual.at[k]))
+            return om_error_set(error, OM_BAD_OPTION,
+                                "--dim lets '%s' vary, so --shape must give it one of those sizes, not %lld",
+                                family->dims[k].name, (long long)family->usual.at[k]);
     return OM_OK;
 }
 
 static om_status compile(conversion *c, om_error *error)
 {
     om_job *job = c->job;
-    om_family family = om_family_of(c->onnx, &c->options.dims, c->inputs, c->recipe);
+    om_family family;
+    OM_TRY(om_family_of_job(job, c->onnx, c->signature.inputs, c->given, &family, error));
+    family.recipe = c->recipe;
     family.prepare = prepare_graph;
     family.context = c;
-    OM_TRY(check_given_shapes(c, &family, error));
+    OM_TRY(check_default_shape(&family, error));
     om_status status = om_conversion_compile(job, &family, &c->conversion, error);
     if (status == OM_UNSUPPORTED && c->conversion.obstacle.status != OM_OK)
         note_failure(c, -1, error);
@@ -389,7 +395,8 @@ static om_status report(conversion *c, const char *written, om_error *error)
     om_emit_open(&job->json, NULL, '{');
     report_choices(c);
     om_conversion_report(job, &c->conversion);
-    om_print_swift_interface(&job->text, c->output.text, function, &signature);
+    om_print_swift_interface(&job->text, c->output.text, function, om_conversion_avoids_neural_engine(&c->conversion),
+                             &signature);
     om_emit_signature(&job->json, &signature);
     om_emit_close(&job->json, '}');
     return om_job_check_report(job, error);

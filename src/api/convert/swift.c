@@ -58,16 +58,20 @@ static void print_class_name(om_text *out, const char *path)
 }
 
 /* The caller's variables have the features' names and a suffix, so that none is a keyword or is declared twice. */
-static void print_call(om_text *out, const char *path, const char *function, const om_signature *signature)
+static void print_call(om_text *out, const char *path, const char *function, bool cpu_and_gpu,
+                       const om_signature *signature)
 {
     om_text_puts(out, "\nIn Swift\n");
+    if (function || cpu_and_gpu)
+        om_text_puts(out, "  let configuration = MLModelConfiguration()\n");
     if (function)
-        om_say(out, "  let configuration = MLModelConfiguration()\n  configuration.functionName = \"", function,
-               "\"\n");
+        om_say(out, "  configuration.functionName = \"", function, "\"\n");
+    if (cpu_and_gpu)
+        om_text_puts(out, "  configuration.computeUnits = .cpuAndGPU\n");
     om_text_puts(out, "  let model = try ");
     print_class_name(out, path);
     om_text_printf(out, "(configuration: %s)\n  let output = try model.prediction(",
-                   function ? "configuration" : "MLModelConfiguration()");
+                   function || cpu_and_gpu ? "configuration" : "MLModelConfiguration()");
     for (int i = 0, listed = 0; i < signature->inputs.count; i++) {
         const om_slot *slot = &signature->inputs.at[i];
         if (!slot->feature)
@@ -85,7 +89,8 @@ static void print_call(om_text *out, const char *path, const char *function, con
     }
 }
 
-void om_print_swift_interface(om_text *out, const char *path, const char *function, const om_signature *signature)
+void om_print_swift_interface(om_text *out, const char *path, const char *function, bool cpu_and_gpu,
+                              const om_signature *signature)
 {
     om_text_puts(out, "\nInputs\n");
     for (int i = 0; i < signature->inputs.count; i++)
@@ -93,5 +98,5 @@ void om_print_swift_interface(om_text *out, const char *path, const char *functi
     om_text_puts(out, "Outputs\n");
     for (int i = 0; i < signature->outputs.count; i++)
         print_slot(out, &signature->outputs.at[i], "' is left out: it is empty)\n");
-    print_call(out, path, function, signature);
+    print_call(out, path, function, cpu_and_gpu, signature);
 }

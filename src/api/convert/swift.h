@@ -6,6 +6,7 @@
 
 /* Appends the features, what each was in ONNX where that differs, and a call of the class that Xcode generates.
  * `function` is the one that the signature describes, in a package that has several; else NULL. */
-void om_print_swift_interface(om_text *out, const char *path, const char *function, const om_signature *signature);
+void om_print_swift_interface(om_text *out, const char *path, const char *function, bool cpu_and_gpu,
+                              const om_signature *signature);
 
 #endif

@@ -1,8 +1,10 @@
 /* om_explain: a survey as text, as JSON, and as a page that draws the JSON. */
 #include <string.h>
 
+#include "api/convert/conversion.h"
 #include "api/explain/survey.h"
 #include "api/format.h"
+#include "api/run/dimensions.h"
 
 enum { SHOWN_VALUES = 4 };
 
@@ -182,6 +184,32 @@ static void fill_page(om_job *job)
     om_text_puts(&job->html, place + strlen(marker));
 }
 
+/* By compiling it as `convert` does. */
+static om_status report_conversion(om_job *job, const om_survey *survey, om_error *error)
+{
+    if (!om_gives_several_sizes(job->config) || survey->open_inputs.count || !om_is_whole(&survey->coverage))
+        return OM_OK;
+    om_family family;
+    om_conversion *conversion = OM_NEW(&job->arena, om_conversion, 1);
+    if (!conversion)
+        return om_no_memory(error);
+    OM_TRY(om_family_of_job(job, survey->model, survey->slots, survey->given, &family, error));
+    family.recipe = survey->recipe;
+    family.recipe.target.standalone = true;
+    om_status status = om_conversion_compile(job, &family, conversion, error);
+    om_text_puts(&job->text, "\nWhat convert makes of these sizes\n");
+    if (status == OM_OK)
+        om_conversion_report(job, conversion);
+    if (status != OM_UNSUPPORTED)
+        return status;
+    om_say(&job->text, "It refuses: ", error->message, "\n");
+    om_emit_open(&job->json, "shapes", '{');
+    om_emit_string(&job->json, "kind", "refused");
+    om_emit_string(&job->json, "cause", error->message);
+    om_emit_close(&job->json, '}');
+    return OM_OK;
+}
+
 static om_status explain(om_job *job, om_error *error)
 {
     if (job->config->auto_precision)
@@ -198,6 +226,7 @@ static om_status explain(om_job *job, om_error *error)
     om_report_fallbacks(job, survey.model, &survey.coverage);
     om_text_puts(&job->text, survey.open_inputs.count ? "\nTo compile ahead, or to convert\n" : "");
     om_report_lines(job, "open_inputs", &survey.open_inputs);
+    OM_TRY(report_conversion(job, &survey, error));
     report_predictions(job, &survey);
     report_plan(job, &survey);
     OM_TRY(emit_nodes(job, &survey, error));

@@ -1,5 +1,6 @@
 #include "api/explain/survey.h"
 
+#include "api/run/dimensions.h"
 #include "api/run/sample.h"
 #include "passes/passes.h"
 
@@ -88,6 +89,13 @@ static void take_declared_types(surveyor *s)
     }
 }
 
+static om_status keep_given_inputs(surveyor *s, om_slots slots, const om_tensor *inputs, om_error *error)
+{
+    bool *needed;
+    s->survey->slots = slots;
+    return om_lowering_inputs(s->job, s->survey->model, inputs, &s->survey->given, &needed, error);
+}
+
 static om_status take_input_types(surveyor *s, om_error *error)
 {
     om_job *job = s->job;
@@ -98,6 +106,8 @@ static om_status take_input_types(surveyor *s, om_error *error)
     OM_TRY(om_read_samples(job, &signature, false, &samples, error));
     om_tensor *inputs = samples.at[0].inputs;
     OM_TRY(om_size_inputs(job, signature.inputs, (om_sizing){0}, inputs, error));
+    OM_TRY(keep_given_inputs(s, signature.inputs, inputs, error));
+    OM_TRY(om_settle_inputs(job, model, signature.inputs, inputs, error));
     for (int i = 0; i < signature.inputs.count; i++) {
         const om_slot *slot = &signature.inputs.at[i];
         s->data[model->graph.inputs[i]] = inputs[i].data;

@@ -36,7 +36,9 @@ typedef struct om_survey {
     om_recipe recipe;
     om_coverage coverage;
     om_part *parts;
-    om_type *types; /* by value, as in an om_slot */
+    om_type *types;   /* by value, as in an om_slot */
+    om_slots slots;   /* the model's inputs, */
+    om_tensor *given; /* and what the options say of them, as om_family_create takes it */
     om_names open_inputs;
     om_hindrance hindrances[OM_HINDRANCE_COUNT];
     OM_LIST(om_placed_op) plan; /* empty unless Core ML was asked */

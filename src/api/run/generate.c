@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "api/run/dimensions.h"
+
 static bool only_rearranges(const om_onnx_node *node)
 {
     static const char *const types[] = {"Cast",    "Expand", "Flatten",   "Identity", "Reshape",
@@ -102,6 +104,10 @@ static void fill(om_tensor *tensor, recipe how, bool whole, uint64_t *state)
 om_status om_generate_inputs(om_job *job, const om_onnx_model *model, om_slots inputs, om_sizing sizing,
                              om_tensor *tensors, om_error *error)
 {
+    if (model) {
+        OM_TRY(om_size_inputs(job, inputs, (om_sizing){sizing.largest}, tensors, error));
+        OM_TRY(om_settle_inputs(job, model, inputs, tensors, error));
+    }
     sizing.guess = true;
     OM_TRY(om_size_inputs(job, inputs, sizing, tensors, error));
     const int64_t *tables = find_tables(&job->arena, model, inputs.count);

@@ -116,12 +116,18 @@ om_status om_require_inputs(om_slots inputs, const om_sample *sample, om_error *
     return OM_OK;
 }
 
-static om_status apply_shape(om_slots inputs, const om_assignment *given, om_tensor *tensors, om_error *error)
+static om_status apply_shape(om_slots inputs, const om_assignment *given, bool largest, om_tensor *tensors,
+                             om_error *error)
 {
     int index;
-    om_ints shape;
+    om_ints shape, upper;
     OM_TRY(om_find_input(inputs, given->name, "--shape", &index, error));
-    om_parse_shape(given->value, &shape);
+    om_parse_shape(given->value, &shape, &upper);
+    for (int axis = 0; axis < shape.count; axis++) {
+        const om_type *own = &tensors[index].type;
+        int64_t size = own->dtype && axis < own->rank ? own->dim[axis] : largest ? upper.at[axis] : 0;
+        shape.at[axis] = OM_MIN(OM_MAX(size, shape.at[axis]), upper.at[axis]);
+    }
     const om_slot *slot = &inputs.at[index];
     om_type type = om_type_make(slot->type.dtype, shape);
     const om_type *earlier = tensors[index].type.dtype ? &tensors[index].type : NULL;
@@ -175,7 +181,8 @@ static om_type size_input(const om_job *job, om_slots inputs, const om_slot *slo
     om_type type = slot->type.rank < 0 && fallback ? *fallback : slot->type;
     bool open = type.rank < 0;
     for (int axis = 0; axis < type.rank; axis++) {
-        const om_dim_sizes *given = om_dims_find(&job->config->options.dims, dim_name(slot, axis));
+        const om_dim_sizes *given =
+            om_dims_find_axis(&job->config->options.dims, slot->name, axis, dim_name(slot, axis));
         int64_t *size = &type.dim[axis];
         if (*size < 0)
             *size = shared_size(inputs, tensors, dim_name(slot, axis));
@@ -193,7 +200,7 @@ static om_type size_input(const om_job *job, om_slots inputs, const om_slot *slo
 om_status om_size_inputs(om_job *job, om_slots inputs, om_sizing sizing, om_tensor *tensors, om_error *error)
 {
     for (int i = 0; i < job->config->shapes.count; i++)
-        OM_TRY(apply_shape(inputs, &job->config->shapes.at[i], tensors, error));
+        OM_TRY(apply_shape(inputs, &job->config->shapes.at[i], sizing.largest, tensors, error));
     for (int i = 0; i < inputs.count; i++) {
         if (!tensors[i].type.dtype)
             tensors[i].type = size_input(job, inputs, &inputs.at[i], sizing, tensors);
@@ -206,18 +213,13 @@ om_status om_size_inputs(om_job *job, om_slots inputs, om_sizing sizing, om_tens
     return OM_OK;
 }
 
-static bool is_plain_word(const char *name)
-{
-    return !name[strcspn(name, " '\"()[]*?;&|<>$\\")];
-}
-
 /* Appends the --dim options that would close the input. False if one of its open dimensions has no name. */
 static bool suggest_dims(const om_job *job, const om_slot *input, om_text *out)
 {
     bool named = input->type.rank >= 0;
     for (int axis = 0; axis < input->type.rank; axis++) {
-        const char *name = dim_name(input, axis), *quote = is_plain_word(name) ? "" : "'";
-        if (input->type.dim[axis] >= 0 || om_dims_find(&job->config->options.dims, name))
+        const char *name = dim_name(input, axis), *quote = om_is_plain_word(name) ? "" : "'";
+        if (input->type.dim[axis] >= 0 || om_dims_find_axis(&job->config->options.dims, input->name, axis, name))
             continue;
         named &= *name != '\0';
         om_text_printf(out, " --dim %s%s=N%s", quote, name, quote);

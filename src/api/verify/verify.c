@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "api/format.h"
+#include "api/run/dimensions.h"
 #include "api/verify/diagnose.h"
 #include "api/verify/tolerance.h"
 #include "base/compare.h"
@@ -157,7 +158,7 @@ static om_status gather_samples(om_verification *verification, om_samples *sampl
     om_job *job = verification->job;
     om_slots inputs = verification->signature.inputs;
     OM_TRY(om_read_samples(job, &verification->signature, !job->config->ort_library, samples, error));
-    if (!job->config->data && !job->config->input_files.count && om_dims_combinations(&job->config->options.dims) > 1) {
+    if (!job->config->data && !job->config->input_files.count && om_gives_several_sizes(job->config)) {
         om_sample second = {0};
         OM_TRY(om_job_tensors(job, inputs.count, &second.inputs, error));
         if (!OM_APPEND(&job->arena, samples, second))

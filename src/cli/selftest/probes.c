@@ -147,6 +147,11 @@ const om_probe om_probes[] = {
     {"flexible_pixel_shuffle", "DepthToSpace(" SQUARE ",blocksize=2,mode=CRD)", PROGRAMS, "Dims=n=2:64", {2, 38, 64}},
     {"flexible_space_to_depth", "SpaceToDepth(" SQUARE ",blocksize=2)", PROGRAMS, "Dims=n=8,16,32", {8, 16, 32}},
     {"flexible_pixel_unshuffle", "Reshape(Transpose(Reshape(" SQUARE ",Concat([1,64]," HALF ",[2]," HALF ",[2],axis=0)),perm=[0,1,3,5,2,4]),Concat([1,256]," HALF "," HALF ",axis=0))", PROGRAMS, "Dims=n=8,16,32", {8, 16, 32}},
+    {"flexible_table", "Add(x[n,64],Slice(?[64,64],[0],Slice(Shape(x[n,64]),[0],[1]),[0]))", PROGRAMS, "Dims=n=1:64", {1, 38, 64}, 0, true},
+    {"flexible_triangle", "Trilu(" SQUARE ")", PROGRAMS, "Dims=n=1:64", {1, 38, 64}, 0, true},
+    {"flexible_fill", "Concat(x[n,n],ConstantOfShape(Mul(Shape(x[n,n]),[1,2])),axis=1)", PROGRAMS, "Dims=n=1:64", {1, 38, 64}, 0, true},
+    {"flexible_lstm", "LSTM(x[n,2,8],?[1,32,8],?[1,32,8],hidden_size=8)", PROGRAMS, "Dims=n=1:64", {1, 38, 64}, 0, true},
+    {"flexible_loop", "GRU(x[n,2,8],?[1,24,8],?[1,24,8],hidden_size=8)", PROGRAMS, "Dims=n=1:64", {1, 38, 64}, 0, true},
 };
 /* clang-format on */
 const int om_probe_count = OM_COUNT(om_probes);

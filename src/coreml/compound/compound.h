@@ -91,7 +91,7 @@ typedef enum {
 
 /* The window has strides and dilations for each spatial axis, and two amounts of padding for each. */
 typedef struct om_padded_window {
-    om_window window;
+    om_ints strides, dilations, pad;
     om_padding_mode padding;
 } om_padded_window;
 

@@ -3,8 +3,10 @@
 
 #include "coreml/compound/compound.h"
 
+#define WINDOW(sweep) (&(om_window){(sweep).strides, (sweep).dilations, om_fixed_sizes((sweep).pad)})
+
 /* How far the dilated kernel reaches on each spatial axis. After an error there are no axes. */
-static om_ints extents_of(om_graph *g, om_value x, om_ints kernel, const om_window *window)
+static om_ints extents_of(om_graph *g, om_value x, om_ints kernel, const om_padded_window *window)
 {
     om_ints extents = {0};
     for (int i = 0; i < window->strides.count; i++)
@@ -24,32 +26,32 @@ static void share_padding(om_padded_window *sweep, int axis, int64_t total)
 {
     total = OM_MAX(total, 0);
     int64_t before = sweep->padding == OM_PADDING_SAME ? total / 2 : total - total / 2;
-    sweep->window.pad.at[2 * axis] = before;
-    sweep->window.pad.at[2 * axis + 1] = total - before;
+    sweep->pad.at[2 * axis] = before;
+    sweep->pad.at[2 * axis + 1] = total - before;
 }
 
-static om_window forward_window(om_value x, om_ints extents, om_padded_window sweep)
+static om_padded_window forward_window(om_value x, om_ints extents, om_padded_window sweep)
 {
     for (int i = 0; i < extents.count && sweep.padding != OM_PADDING_GIVEN; i++)
-        share_padding(&sweep, i, extents.at[i] - 1 - (om_dim(x, i + 2) - 1) % sweep.window.strides.at[i]);
-    return sweep.window;
+        share_padding(&sweep, i, extents.at[i] - 1 - (om_dim(x, i + 2) - 1) % sweep.strides.at[i]);
+    return sweep;
 }
 
 om_value om_ml_conv(om_graph *g, om_value x, om_value weight, om_value bias, om_padded_window sweep, int64_t groups)
 {
-    om_window window = forward_window(x, extents_of(g, x, kernel_of(weight), &sweep.window), sweep);
-    return om_conv(g, OM_CONV, x, weight, bias, &window, groups);
+    om_padded_window window = forward_window(x, extents_of(g, x, kernel_of(weight), &sweep), sweep);
+    return om_conv(g, OM_CONV, x, weight, bias, WINDOW(window), groups);
 }
 
 om_value om_ml_deconv(om_graph *g, om_value x, om_value weight, om_value bias, om_padded_window sweep, int64_t groups,
                       om_ints sizes)
 {
-    om_ints extents = extents_of(g, x, kernel_of(weight), &sweep.window);
+    om_ints extents = extents_of(g, x, kernel_of(weight), &sweep);
     bool same = sweep.padding != OM_PADDING_GIVEN;
     om_ints extension = om_ints_fill(2 * om_rank(x), 0);
     for (int i = 0; i < extents.count; i++) {
-        int64_t *pad = &sweep.window.pad.at[2 * i];
-        int64_t stride = sweep.window.strides.at[i];
+        int64_t *pad = &sweep.pad.at[2 * i];
+        int64_t stride = sweep.strides.at[i];
         int64_t full = (om_dim(x, i + 2) - 1) * stride + extents.at[i];
         int64_t size = same ? om_dim(x, i + 2) * stride : full - pad[0] - pad[1];
         size = i < sizes.count && sizes.at[i] > 0 ? sizes.at[i] : size;
@@ -59,14 +61,14 @@ om_value om_ml_deconv(om_graph *g, om_value x, om_value weight, om_value bias, o
         extension.at[2 * (i + 2) + 1] = OM_MAX(size + pad[0] - full, 0);
     }
     if (om_ints_equal(extension, om_ints_fill(extension.count, 0)))
-        return om_conv(g, OM_CONV_TRANSPOSE, x, weight, bias, &sweep.window, groups);
-    om_value y = om_conv(g, OM_CONV_TRANSPOSE, x, weight, NULL, &sweep.window, groups);
+        return om_conv(g, OM_CONV_TRANSPOSE, x, weight, bias, WINDOW(sweep), groups);
+    om_value y = om_conv(g, OM_CONV_TRANSPOSE, x, weight, NULL, WINDOW(sweep), groups);
     y = om_pad(g, y, extension, OM_PAD_CONSTANT, 0);
     return bias ? om_add(g, y, om_lay_along(g, bias, y, 1)) : y;
 }
 
 /* The padding that a last window needs beyond the op's own. */
-static om_ints overhang(om_value x, om_ints extents, const om_window *window, om_last_window last)
+static om_ints overhang(om_value x, om_ints extents, const om_padded_window *window, om_last_window last)
 {
     om_ints extra = om_ints_fill(window->pad.count, 0);
     for (int i = 0; i < extents.count && last != OM_LAST_DROPPED; i++) {
@@ -83,8 +85,8 @@ static om_ints overhang(om_value x, om_ints extents, const om_window *window, om
 om_value om_ml_pool(om_graph *g, int kind, om_value x, om_ints kernel, om_padded_window sweep, om_last_window last,
                     bool exclude_padding)
 {
-    om_ints extents = extents_of(g, x, kernel, &sweep.window);
-    om_window window = forward_window(x, extents, sweep);
+    om_ints extents = extents_of(g, x, kernel, &sweep);
+    om_padded_window window = forward_window(x, extents, sweep);
     om_ints none = om_ints_fill(window.pad.count, 0);
     om_ints extra = overhang(x, extents, &window, last);
     if (kind == OM_AVG_POOL && !exclude_padding && !om_ints_equal(extra, none)) {
@@ -96,8 +98,8 @@ om_value om_ml_pool(om_graph *g, int kind, om_value x, om_ints kernel, om_padded
     for (int i = 0; i < extra.count; i++)
         window.pad.at[i] += extra.at[i];
     if (kind != OM_ML_L2_POOL)
-        return om_pooling(g, (om_kind)kind, x, kernel, &window, exclude_padding);
-    om_value mean = om_pooling(g, OM_AVG_POOL, om_mul(g, x, x), kernel, &window, false);
+        return om_pooling(g, (om_kind)kind, x, kernel, WINDOW(window), exclude_padding);
+    om_value mean = om_pooling(g, OM_AVG_POOL, om_mul(g, x, x), kernel, WINDOW(window), false);
     return om_unary(g, OM_SQRT, om_binary_scalar(g, OM_MUL, mean, (double)om_ints_product(kernel)));
 }
 

@@ -98,7 +98,7 @@ om_value om_ml_local_response_norm(om_graph *g, om_value x, int axis, int64_t si
                                    double bias)
 {
     om_value squares = om_unsqueeze(g, om_fold_to_3d(g, om_mul(g, x, x), axis, axis + 1), 1);
-    om_window window = {.pad = OM_INTS(size / 2, (size - 1) / 2, 0, 0)};
+    om_window window = {.pad = OM_SIZES(size / 2, (size - 1) / 2, 0, 0)};
     om_value mean = om_reshape(g, om_pooling(g, OM_AVG_POOL, squares, OM_INTS(size, 1), &window, false), om_shape(x));
     return om_div(g, x, om_binary_scalar(g, OM_POW, om_ml_affine(g, mean, alpha, bias), beta));
 }

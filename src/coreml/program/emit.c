@@ -6,6 +6,7 @@
 #include "coreml/names.h"
 #include "coreml/program/emitter.h"
 #include "ir/build.h"
+#include "ir/expression.h"
 
 enum {
     SMALLEST_BLOB = 10,   /* in elements, as in coremltools */
@@ -19,59 +20,92 @@ static void *need(om_emitter *e, void *allocated)
     return om_failed(e->g) ? NULL : allocated;
 }
 
+om_mil_var *om_emit_var(om_emitter *e, const char *name, const om_mil_type *type)
+{
+    name = name ? name : need(e, om_arena_printf(&e->program->arena, "%s%d", e->prefix, e->names++));
+    return need(e, om_mil_add_var(e->program, e->function, name, type));
+}
+
+/* Constants go into the function's own block, so that every later op can see them. */
+static om_mil_op *append(om_emitter *e, const char *type, const om_mil_arg *args, int n_args,
+                         om_mil_var *const *results, int count)
+{
+    om_arena *arena = &e->program->arena;
+    om_mil_op *op = need(e, OM_NEW(arena, om_mil_op, 1));
+    if (!op)
+        return NULL;
+    *op = (om_mil_op){.type = type, .n_args = n_args, .n_outputs = count};
+    bool is_constant = om_mil_is(op, "const");
+    op->name = is_constant ? results[0]->name : need(e, om_name_for(arena, e->g->origin, e->names - 1));
+    op->args = need(e, om_arena_copy(arena, args, (size_t)n_args * sizeof *args));
+    op->outputs = need(e, om_arena_copy(arena, results, (size_t)count * sizeof *results));
+    for (int i = 0; i < count; i++)
+        results[i]->producer = op;
+    om_mil_block *block = e->block && !is_constant ? e->block : &e->function->body;
+    return need(e, OM_APPEND(arena, &block->ops, op) ? op : NULL);
+}
+
 /* Appends an op with one output, which gets a name of ours unless `name` gives one. */
 static om_mil_var *add_op(om_emitter *e, const char *type, const om_mil_arg *args, int n_args, const char *name,
                           const om_mil_type *result)
 {
-    om_arena *arena = &e->program->arena;
-    int serial = e->function->body.ops.count;
-    name = name ? name : need(e, om_arena_printf(arena, "%s%d", e->prefix, serial));
-    om_mil_var *var = need(e, om_mil_add_var(e->program, e->function, name, result));
-    om_mil_op *op = need(e, OM_NEW(arena, om_mil_op, 1));
-    if (!var || !op)
-        return NULL;
-    *op = (om_mil_op){.type = type, .n_args = n_args, .n_outputs = 1};
-    op->name = om_mil_is(op, "const") ? name : need(e, om_name_for(arena, e->g->origin, serial));
-    op->args = need(e, om_arena_copy(arena, args, (size_t)n_args * sizeof *args));
-    op->outputs = need(e, om_arena_copy(arena, &var, sizeof var));
-    var->producer = op;
-    return need(e, OM_APPEND(arena, &e->function->body.ops, op) ? var : NULL);
+    e->names += name != NULL;
+    om_mil_var *var = om_emit_var(e, name, result);
+    return append(e, type, args, n_args, &var, 1) ? var : NULL;
 }
 
-static om_mil_type mil_type(const om_type *type)
+om_mil_op *om_finish_with_results(om_emitter *e, om_mil_var *const *results, int count)
 {
-    return om_mil_tensor_type(om_mil_dtype_of(type->dtype), om_type_shape(type));
+    om_mil_op *op = append(e, e->op.type, e->op.args, e->op.n_args, results, count);
+    e->op.n_args = 0;
+    return op;
+}
+
+om_mil_type om_emitted_type(om_dtype dtype, om_sizes shape)
+{
+    om_ints dims = {0};
+    for (int axis = 0; axis < shape.count; axis++)
+        om_push(&dims, om_varies(shape.at[axis]) ? OM_MIL_UNKNOWN : om_pin(shape.at[axis]));
+    return om_mil_tensor_type(om_mil_dtype_of(dtype), dims);
+}
+
+static om_mil_type type_of(om_value value)
+{
+    return om_emitted_type(om_dtype_of(value), om_sizes_of(value));
 }
 
 om_mil_var *om_finish_op(om_emitter *e, const char *name, const om_mil_type *type)
 {
-    om_mil_var *var = add_op(e, e->type, e->args, e->n_args, name, type);
-    e->n_args = 0;
+    om_mil_var *var = add_op(e, e->op.type, e->op.args, e->op.n_args, name, type);
+    e->op.n_args = 0;
     return var;
 }
 
-const om_form *om_form_of(const om_emitter *e, om_value value)
+om_mil_var *om_finish_step(om_emitter *e, om_dtype dtype, om_sizes shape)
 {
-    const om_flexible *flexible = e->options->flexible;
-    return flexible && value->id < flexible->template.id_count ? flexible->template.forms[value->id] : NULL;
+    om_mil_type type = om_emitted_type(dtype, shape);
+    return om_finish_op(e, NULL, &type);
 }
 
-/* The const op with this content, if there is one yet. */
-static om_mil_var *find_const(const om_emitter *e, om_digest content)
+om_mil_var *om_recall_var(const om_emitter *e, om_digest content)
 {
-    int id = om_map_get(&e->constants, &content, sizeof content);
+    int id = om_map_get(&e->by_content, &content, sizeof content);
     return id < 0 ? NULL : e->function->vars.at[id];
+}
+
+om_mil_var *om_remember_var(om_emitter *e, om_digest content, om_mil_var *var)
+{
+    om_arena *arena = &e->program->arena;
+    const om_digest *key = need(e, om_arena_copy(arena, &content, sizeof content));
+    return var && key ? need(e, om_map_put(arena, &e->by_content, key, sizeof *key, var->id) ? var : NULL) : NULL;
 }
 
 static om_mil_var *add_const(om_emitter *e, om_digest content, const om_mil_type *type, om_mil_data data)
 {
-    om_arena *arena = &e->program->arena;
     om_mil_var *var = add_op(e, "const", NULL, 0, NULL, type);
-    const om_digest *key = need(e, om_arena_copy(arena, &content, sizeof content));
-    if (!var || !key)
-        return NULL;
-    var->data = need(e, om_arena_copy(arena, &data, sizeof data));
-    return need(e, om_map_put(arena, &e->constants, key, sizeof *key, var->id) ? var : NULL);
+    if (var)
+        var->data = need(e, om_arena_copy(&e->program->arena, &data, sizeof data));
+    return om_remember_var(e, content, var);
 }
 
 static bool keeps_inline(const om_emitter *e, om_value value)
@@ -103,10 +137,10 @@ static bool belongs_in_blob(const om_emitter *e, om_value value)
 
 static om_mil_var *constant(om_emitter *e, om_value value, bool in_blob)
 {
-    om_mil_var *var = find_const(e, value->digest);
+    om_mil_var *var = om_recall_var(e, value->digest);
     if (var || om_failed(e->g))
         return var;
-    om_mil_type type = mil_type(&value->type);
+    om_mil_type type = type_of(value);
     return add_const(e, value->digest, &type, store(e, value, type.dtype, in_blob));
 }
 
@@ -117,7 +151,7 @@ om_mil_var *om_emit_constant(om_emitter *e, om_value value)
 
 om_mil_var *om_emit_literal(om_emitter *e, om_value value, int bits)
 {
-    om_mil_type type = mil_type(&value->type);
+    om_mil_type type = type_of(value);
     if (bits == 4)
         type.dtype = om_mil_dtype_named(om_dtype_of(value) == OM_I8 ? "int4" : "uint4");
     om_mil_data data = store(e, value, type.dtype, bits == 4 || belongs_in_blob(e, value));
@@ -130,7 +164,7 @@ om_mil_var *om_emit_literal(om_emitter *e, om_value value, int bits)
 static om_mil_var *string_constant(om_emitter *e, const char *text)
 {
     om_digest content = om_digest_add_string((om_digest){0}, text);
-    om_mil_var *var = find_const(e, content);
+    om_mil_var *var = om_recall_var(e, content);
     if (var)
         return var;
     om_mil_data data = {.storage = OM_MIL_STRINGS, .n_strings = 1};
@@ -164,7 +198,7 @@ static om_value as_floats(om_emitter *e, om_value leaf)
 /* It leaves alone the op that is being put together, whose operand this may be. */
 static om_mil_var *cast(om_emitter *e, om_mil_var *x, om_value to)
 {
-    om_mil_type type = om_emitted_type(e, to);
+    om_mil_type type = type_of(to);
     om_mil_var *bound[] = {x, string_constant(e, type.dtype->name)};
     om_mil_var **at = need(e, om_arena_copy(&e->program->arena, bound, sizeof bound));
     if (!at)
@@ -173,18 +207,37 @@ static om_mil_var *cast(om_emitter *e, om_mil_var *x, om_value to)
     return add_op(e, "cast", args, OM_COUNT(args), NULL, &type);
 }
 
+void om_set_var(om_emitter *e, om_value value, om_mil_var *var)
+{
+    while (e->vars.count <= value->id && need(e, OM_APPEND(&e->g->arena, &e->vars, (om_mil_var *)NULL) ? e : NULL))
+        continue;
+    if (!om_failed(e->g))
+        e->vars.at[value->id] = var;
+}
+
+void om_forget_block(om_emitter *e, const om_mil_block *block)
+{
+    for (int id = 0; id < e->vars.count; id++)
+        for (int i = 0; e->vars.at[id] && i < block->ops.count; i++)
+            e->vars.at[id] = e->vars.at[id]->producer == block->ops.at[i] ? NULL : e->vars.at[id];
+}
+
+static om_mil_var *var_of(const om_emitter *e, om_value value)
+{
+    return value->id < e->vars.count ? e->vars.at[value->id] : NULL;
+}
+
 om_mil_var *om_emit_value(om_emitter *e, om_value value)
 {
-    om_mil_var **var = &e->vars[value->id];
-    if (*var || om_failed(e->g))
-        return *var;
+    if (var_of(e, value) || om_failed(e->g))
+        return var_of(e, value);
     if (!value->known) {
         om_fail(e->g, OM_INTERNAL, "it reads an input that is no feature; please report this");
         return NULL;
     }
     om_value floats = as_floats(e, value);
-    *var = floats ? cast(e, constant(e, floats, true), value) : om_emit_constant(e, value);
-    return *var;
+    om_set_var(e, value, floats ? cast(e, constant(e, floats, true), value) : om_emit_constant(e, value));
+    return var_of(e, value);
 }
 
 /* Room for the argument's values, or NULL. */
@@ -192,15 +245,20 @@ static om_mil_var **add_arg(om_emitter *e, const char *name, int count)
 {
     om_mil_var **at = need(e, OM_NEW(&e->program->arena, om_mil_var *, count));
     if (at)
-        e->args[e->n_args++] = (om_mil_arg){.name = name, .count = count, .at = at};
+        e->op.args[e->op.n_args++] = (om_mil_arg){.name = name, .count = count, .at = at};
     return at;
+}
+
+void om_arg_vars(om_emitter *e, const char *name, om_mil_var *const *vars, int count)
+{
+    om_mil_var **at = add_arg(e, name, count);
+    for (int i = 0; at && i < count; i++)
+        at[i] = vars[i];
 }
 
 void om_arg(om_emitter *e, const char *name, om_mil_var *var)
 {
-    om_mil_var **at = add_arg(e, name, 1);
-    if (at)
-        *at = var;
+    om_arg_vars(e, name, &var, 1);
 }
 
 void om_arg_values(om_emitter *e, const char *name, const om_value *values, int count)
@@ -276,7 +334,7 @@ static const char *choose_prefix(om_emitter *e)
 static om_mil_var *apply_to_pixels(om_emitter *e, const char *type, om_mil_var *x, om_value y,
                                    const om_mil_type *result)
 {
-    e->type = type;
+    e->op.type = type;
     om_arg(e, "x", x);
     arg_parameter(e, "y", y);
     return om_finish_op(e, NULL, result);
@@ -295,13 +353,38 @@ static om_mil_var *preprocess(om_emitter *e, om_mil_var *x, const om_mil_type *p
 static void emit_input(om_emitter *e, const om_port *port)
 {
     const om_image_input *image = om_image_option(e->options, port->name);
-    om_mil_type type = om_emitted_type(e, port->value);
+    om_mil_type type = type_of(port->value);
     type.dtype = image ? om_mil_dtype_of(OM_F32) : type.dtype;
     om_mil_var *var = need(e, om_mil_add_var(e->program, e->function, om_feature_name(port), &type));
     need(e, OM_APPEND(&e->program->arena, &e->function->body.inputs, var) ? var : NULL);
     if (image)
         var = preprocess(e, var, &type, image);
-    e->vars[port->value->id] = type.dtype->dtype == om_dtype_of(port->value) ? var : cast(e, var, port->value);
+    om_set_var(e, port->value, type.dtype->dtype == om_dtype_of(port->value) ? var : cast(e, var, port->value));
+    om_note_axes(e, port->value);
+}
+
+static void emit_op(om_emitter *e, om_value op, const char *name)
+{
+    if (op->kind == OM_LSTM || op->kind == OM_RECURRENT) {
+        om_set_var(e, op, om_emit_recurrence(e, op));
+        return;
+    }
+    om_mil_type type = type_of(op);
+    om_emit_arguments(e, op);
+    om_set_var(e, op, om_finish_op(e, name, &type));
+    if (!e->block)
+        om_note_axes(e, op);
+}
+
+om_mil_var *om_emit_expression(om_emitter *e, om_value value)
+{
+    if (var_of(e, value) || om_is_leaf(value))
+        return om_emit_value(e, value);
+    for (int i = 0; i < value->n_in; i++)
+        if (!om_is_leaf(value->in[i]))
+            om_emit_expression(e, value->in[i]);
+    emit_op(e, value, NULL);
+    return var_of(e, value);
 }
 
 static void emit_body(om_emitter *e, const om_schedule *schedule, const char **names)
@@ -316,14 +399,10 @@ static void emit_body(om_emitter *e, const om_schedule *schedule, const char **n
 
     for (int i = 0; i < schedule->count && !om_failed(g); i++) {
         om_value op = schedule->at[i];
-        const om_form *form = om_form_of(e, op);
-        bool is_data = om_is_leaf(op) && !(form && form->source);
-        if (op->kind == OM_INPUT || is_data || (e->options->flexible && !form))
+        if (op->kind == OM_INPUT || om_is_leaf(op) || (var_of(e, op) && !names[op->id]))
             continue;
         g->origin = op->origin;
-        om_emit_form(e, op, form ? form : &(om_form){OM_FORM_PLAIN});
-        om_mil_type type = om_emitted_type(e, op);
-        e->vars[op->id] = om_finish_op(e, names[op->id], &type);
+        emit_op(e, op, names[op->id]);
     }
     g->origin = NULL;
 
@@ -354,18 +433,38 @@ static om_schedule schedule_features(om_graph *g)
     return schedule;
 }
 
+static void emit_function(om_emitter *e, const char *name)
+{
+    om_graph *g = e->g;
+    g->origin = NULL;
+    e->function = need(e, om_mil_add_function(e->program, name, e->options->target.ios));
+    e->prefix = choose_prefix(e);
+
+    e->n_expressions = om_expression_count(g);
+    e->axes = OM_GRAPH_NEW(g, om_emitted_axis, e->n_expressions);
+    const char **names = OM_GRAPH_NEW(g, const char *, om_op_count(g));
+    om_schedule schedule = schedule_features(g);
+    if (e->function && names)
+        emit_body(e, &schedule, names);
+    om_schedule_free(&schedule);
+}
+
 om_status om_mil_emit(om_mil_program *program, om_blobs *blobs, om_graph *g, const om_write_options *options,
                       const char *name, om_error *error)
 {
-    g->origin = NULL;
-    om_emitter e = {.g = g, .options = options, .program = program, .blobs = blobs};
-    e.function = need(&e, om_mil_add_function(program, name, options->target.ios));
-    e.prefix = choose_prefix(&e);
-    e.vars = OM_GRAPH_NEW(g, om_mil_var *, om_op_count(g));
-    const char **names = OM_GRAPH_NEW(g, const char *, om_op_count(g));
-    om_schedule schedule = schedule_features(g);
-    if (e.function && e.vars && names)
-        emit_body(&e, &schedule, names);
-    om_schedule_free(&schedule);
+    emit_function(&(om_emitter){.g = g, .options = options, .program = program, .blobs = blobs}, name);
     return om_graph_status(g, error);
+}
+
+bool om_coreml_computes_sizes(om_graph *g, const om_target *target, const om_origin **first)
+{
+    om_mil_program program = {0};
+    om_blobs blobs = {0};
+    om_emitter e = {.g = g, .options = &(om_write_options){.target = *target}, .program = &program, .blobs = &blobs};
+    if (om_symbol_count(g))
+        emit_function(&e, "main");
+    om_arena_free(&blobs.arena);
+    om_arena_free(&program.arena);
+    *first = e.first_to_compute;
+    return e.computes_sizes;
 }

@@ -50,32 +50,9 @@ static void emit_no_epsilon(om_emitter *e, om_value op)
     om_arg_real(e, "epsilon", om_dtype_of(op), 0);
 }
 
-static void emit_reshape(om_emitter *e, om_value op)
-{
-    om_arg_ints(e, "shape", om_shape(op));
-}
-
 static void emit_transpose(om_emitter *e, om_value op)
 {
     om_arg_ints(e, "perm", op->attr->perm);
-}
-
-void om_arg_bounds(om_emitter *e, const om_bounds *bounds)
-{
-    om_ints none = om_ints_fill(bounds->begin.count, false);
-    om_arg_ints(e, "begin", bounds->begin);
-    om_arg_ints(e, "end", bounds->end);
-    om_arg_ints(e, "stride", bounds->strides);
-    om_arg_bools(e, "begin_mask", none);
-    om_arg_bools(e, "end_mask", bounds->to_end);
-    om_arg_bools(e, "squeeze_mask", none);
-}
-
-static void emit_slice(om_emitter *e, om_value op)
-{
-    const om_form *form = om_form_of(e, op);
-    om_bounds bounds = form && form->kind == OM_FORM_SLICE ? form->slice : om_bounds_of(op);
-    om_arg_bounds(e, &bounds);
 }
 
 static void emit_axis(om_emitter *e, om_value op)
@@ -85,21 +62,25 @@ static void emit_axis(om_emitter *e, om_value op)
 
 static void emit_concat(om_emitter *e, om_value op)
 {
+    unsigned unknown = 0;
     om_arg_values(e, "values", op->in, op->n_in);
     emit_axis(e, op);
     om_arg_bool(e, "interleave", false);
-}
-
-static void emit_tile(om_emitter *e, om_value op)
-{
-    om_arg_ints(e, "reps", op->attr->reps);
+    for (int i = 0; i < op->n_in; i++)
+        unknown |= om_varying(om_sizes_of(op->in[i])) & (i ? 1U << op->attr->axis : ~0U);
+    om_restore_fixed_axes(e, op, unknown);
 }
 
 static void emit_pad(om_emitter *e, om_value op)
 {
-    om_arg_ints(e, "pad", op->attr->pad);
+    om_sizes pad = OM_ATTR_SIZES(op->attr, pad);
+    unsigned unknown = om_varying(om_sizes_of(op->in[0]));
+    for (int i = 0; i < pad.count; i++)
+        unknown |= (unsigned)om_varies(pad.at[i]) << i / 2;
+    om_arg_sizes(e, "pad", pad);
     om_arg_string(e, "mode", om_mil_pad_modes[op->attr->mode]);
     om_arg_real(e, "constant_val", om_dtype_of(op), op->attr->alpha);
+    om_restore_fixed_axes(e, op, unknown);
 }
 
 static void emit_validation(om_emitter *e)
@@ -183,20 +164,14 @@ static void emit_attention(om_emitter *e, om_value op)
         om_arg_values(e, names[i], &op->in[i], 1);
 }
 
+/* Legalisation has left no padding that varies but "same". */
 static void emit_window(om_emitter *e, om_value op)
 {
-    const om_form *form = om_form_of(e, op);
-    bool has_form = form && form->kind == OM_FORM_WINDOW;
-    om_ints none = om_ints_fill(op->attr->pad.count, 0);
-    om_ints pad = has_form ? form->window.pad : op->attr->pad;
-    const char *type = om_ints_equal(pad, none) ? "valid" : "custom";
-    if (has_form && form->window.same) {
-        type = "same";
-        pad = none;
-    }
+    om_sizes pad = OM_ATTR_SIZES(op->attr, pad);
+    om_sizes none = om_sizes_fill(pad.count, 0);
     om_arg_ints(e, "strides", op->attr->strides);
-    om_arg_string(e, "pad_type", type);
-    om_arg_ints(e, "pad", pad);
+    om_arg_string(e, "pad_type", om_varying(pad) ? "same" : om_all_same(pad, none) ? "valid" : "custom");
+    om_arg_sizes(e, "pad", om_varying(pad) ? none : pad);
 }
 
 static void emit_conv(om_emitter *e, om_value op)
@@ -204,6 +179,7 @@ static void emit_conv(om_emitter *e, om_value op)
     emit_window(e, op);
     om_arg_ints(e, "dilations", op->attr->dilations);
     om_arg_int(e, "groups", op->attr->groups);
+    om_restore_fixed_axes(e, op, om_varying(om_sizes_of(op->in[0])) & ~2U);
 }
 
 static void emit_pool(om_emitter *e, om_value op)
@@ -213,6 +189,7 @@ static void emit_pool(om_emitter *e, om_value op)
     om_arg_bool(e, "ceil_mode", false);
     if (op->kind == OM_AVG_POOL)
         om_arg_bool(e, "exclude_padding_from_average", op->attr->exclude_padding);
+    om_restore_fixed_axes(e, op, om_varying(om_sizes_of(op->in[0])));
 }
 
 static void emit_upsample(om_emitter *e, om_value op)
@@ -241,13 +218,13 @@ static void emit_affine_dequantize(om_emitter *e, om_value data, om_value scale,
     for (int i = 0; i < om_rank(scale); i++)
         axis = om_dim(scale, i) > 1 ? i : axis;
     om_ints shape = om_count(scale) == 1 ? (om_ints){0} : OM_INTS(om_count(scale));
-    e->type = "constexpr_affine_dequantize";
+    e->op.type = "constexpr_affine_dequantize";
     om_arg(e, "quantized_data", om_emit_literal(e, data, 8));
     om_arg(e, "zero_point", om_emit_literal(e, om_reshape(e->g, offset, shape), 8));
     om_arg(e, "scale", om_emit_literal(e, om_reshape(e->g, scale, shape), 0));
     om_arg(e, "axis", om_emit_literal(e, om_scalar(e->g, OM_I32, axis), 0));
-    for (int i = 0; i < e->n_args; i++)
-        e->args[i].attribute = true;
+    for (int i = 0; i < e->op.n_args; i++)
+        e->op.args[i].attribute = true;
 }
 
 static void emit_dequantize(om_emitter *e, om_value op)
@@ -284,11 +261,11 @@ static const struct {
     [OM_LOG] = {emit_no_epsilon},
     [OM_RSQRT] = {emit_no_epsilon},
     [OM_SIGMOID_HARD] = {emit_alpha_beta},
-    [OM_RESHAPE] = {emit_reshape},
+    [OM_RESHAPE] = {om_emit_reshape, .own_operands = true},
     [OM_TRANSPOSE] = {emit_transpose},
-    [OM_SLICE] = {emit_slice, "slice_by_index"},
+    [OM_SLICE] = {om_emit_slice, .own_operands = true},
     [OM_CONCAT] = {emit_concat, .own_operands = true},
-    [OM_TILE] = {emit_tile},
+    [OM_TILE] = {om_emit_tile, .own_operands = true},
     [OM_PAD] = {emit_pad},
     [OM_GATHER] = {emit_gather},
     [OM_GATHER_ALONG_AXIS] = {emit_gather},
@@ -316,11 +293,15 @@ static const struct {
     [OM_UPSAMPLE_NEAREST] = {emit_upsample, "upsample_nearest_neighbor"},
     [OM_UPSAMPLE_BILINEAR] = {emit_upsample},
     [OM_DEQUANTIZE] = {emit_dequantize, "constexpr_blockwise_shift_scale", true},
+    [OM_RESULT] = {om_emit_result, "identity", true},
+    [OM_SIZES_VALUE] = {om_emit_sizes_value},
+    [OM_IOTA] = {om_emit_iota},
+    [OM_MOVE_BLOCKS] = {om_emit_blocks},
 };
 
 void om_emit_arguments(om_emitter *e, om_value op)
 {
-    e->type = emitters[op->kind].type ? emitters[op->kind].type : om_op_defs[op->kind].name;
+    e->op.type = emitters[op->kind].type ? emitters[op->kind].type : om_op_defs[op->kind].name;
     if (!emitters[op->kind].own_operands)
         operands(e, op);
     if (emitters[op->kind].parameters)

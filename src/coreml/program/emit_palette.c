@@ -34,6 +34,6 @@ void om_emit_palette(om_emitter *e, om_value op)
     }
     om_arg(e, "lut", om_emit_literal(e, om_reshape(g, lut, OM_INTS(om_dim(lut, 1))), 0));
     om_arg(e, "shape", om_emit_literal(e, om_const_list(g, OM_U32, om_shape(op)), 0));
-    for (int i = 0; i < e->n_args; i++)
-        e->args[i].attribute = true;
+    for (int i = 0; i < e->op.n_args; i++)
+        e->op.args[i].attribute = true;
 }

@@ -97,6 +97,25 @@ static void put_input(om_text *out, const om_mil_arg *arg)
     om_end_message(out, entry);
 }
 
+static void put_op(om_text *out, const om_mil_op *op);
+
+static void put_contents(om_text *out, const om_mil_block *block)
+{
+    for (int i = 0; i < block->outputs.count; i++)
+        om_put_string(out, BLOCK_OUTPUTS, block->outputs.at[i]->name);
+    for (int i = 0; i < block->ops.count; i++)
+        put_op(out, block->ops.at[i]);
+}
+
+static void put_nested_block(om_text *out, const om_mil_block *block)
+{
+    size_t message = om_begin_message(out, OP_BLOCKS);
+    for (int i = 0; i < block->inputs.count; i++)
+        put_declaration(out, BLOCK_INPUTS, block->inputs.at[i]);
+    put_contents(out, block);
+    om_end_message(out, message);
+}
+
 static void put_op(om_text *out, const om_mil_op *op)
 {
     size_t message = om_begin_message(out, BLOCK_OPS);
@@ -106,6 +125,9 @@ static void put_op(om_text *out, const om_mil_op *op)
             put_input(out, &op->args[i]);
     for (int i = 0; i < op->n_outputs; i++)
         put_declaration(out, OP_OUTPUTS, op->outputs[i]);
+
+    for (int i = 0; i < op->n_blocks; i++)
+        put_nested_block(out, &op->blocks[i]);
 
     om_mil_data name = {.storage = OM_MIL_STRINGS, .n_strings = 1, .strings = &op->name};
     put_attribute(out, "name", &(om_mil_var){.type = {.dtype = om_mil_dtype_of(OM_NO_DTYPE)}, .data = &name});
@@ -129,10 +151,7 @@ static void put_function(om_text *out, const om_mil_function *function)
     size_t entry = om_begin_message(out, FUNCTION_BLOCKS);
     om_put_string(out, MAP_KEY, opset);
     size_t block = om_begin_message(out, MAP_VALUE);
-    for (int i = 0; i < body->outputs.count; i++)
-        om_put_string(out, BLOCK_OUTPUTS, body->outputs.at[i]->name);
-    for (int i = 0; i < body->ops.count; i++)
-        put_op(out, body->ops.at[i]);
+    put_contents(out, body);
     om_end_message(out, block);
     om_end_message(out, entry);
 }

@@ -120,7 +120,7 @@ static void check_gather_nd(const om_op_check *c)
 static void check_gather_rank(const om_op_check *c)
 {
     const om_mil_type *indices = type_of(c, "indices");
-    if (indices->rank == 0)
+    if (indices->rank == 0 && !om_mil_is(maker_of(c, "x").op, "shape"))
         om_violate(c->checker, "its index is a scalar");
     else if (type_of(c, "x")->rank == OM_COREML_MAX_RANK && om_mil_count(indices) == 1)
         om_violate(c->checker, "Core ML takes a single index into 5 axes for a result of rank 6");
@@ -166,6 +166,18 @@ static void check_tile(const om_op_check *c)
         om_violate(c->checker, "it needs a count of at least 1 for each axis");
 }
 
+static void check_computed_tile(const om_op_check *c)
+{
+    if (!om_mil_is_fixed(om_checked_arg(c, "reps")))
+        om_violate(c->checker, "a tile with computed counts has failed to load on some axes; verify it");
+}
+
+static void check_sliced_bools(const om_op_check *c)
+{
+    if (result_type(c)->dtype->dtype == OM_BOOL && om_mil_is_fixed(om_checked_arg(c, "x")))
+        om_violate(c->checker, "a slice of a bool constant has crashed the GPU's compiler");
+}
+
 static void check_pad_amounts(const om_op_check *c)
 {
     if (arg_strays(c, "pad", 0, INFINITY))
@@ -177,6 +189,8 @@ static void check_pad_modes(const om_op_check *c)
     bool reflects = om_checked_word(c, "mode", "reflect");
     if (!reflects && !om_checked_word(c, "mode", "replicate"))
         return;
+    if (!om_mil_is_fixed(om_checked_arg(c, "pad")))
+        om_violate(c->checker, "this mode needs constant amounts");
     int64_t count = om_mil_count(type_of(c, "pad"));
     double amount;
     for (int64_t i = 0; om_mil_element(om_checked_arg(c, "pad"), i, &amount); i++) {
@@ -347,6 +361,8 @@ const om_op_rule om_fault_rules[] = {
     {"squeeze-mask", OM_RULE_HOUSE, "slice_by_index", check_squeeze_mask},
     {"resolved-shape", OM_RULE_HOUSE, "reshape", check_reshape},
     {"tile-counts", OM_RULE_DEVICE, "tile", check_tile},
+    {"computed-tile", OM_RULE_CAUTION, "tile", check_computed_tile},
+    {"sliced-bools", OM_RULE_DEVICE, "slice_by_index", check_sliced_bools},
     {"pad-amounts", OM_RULE_DEVICE, "pad", check_pad_amounts},
     {"pad-modes", OM_RULE_DEVICE, "pad", check_pad_modes},
     {"explicit-padding", OM_RULE_HOUSE, CONVOLUTIONS " " POOLS, check_explicit_padding},

@@ -20,10 +20,19 @@ static void check_not_empty(const om_op_check *c)
             om_violate(c->checker, "its result has no elements");
 }
 
+/* One that is gathered from a shape, or made from scalars that have passed this test themselves. */
+static bool is_size(const om_op_check *c)
+{
+    const om_mil_var *x = om_checked_arg(c, "x");
+    if (om_mil_is(c->op, "gather"))
+        return om_mil_is(x->producer, "shape");
+    return x->type.rank == 0 && x->type.dtype->dtype == OM_I32 && c->op->outputs[0]->type.dtype->dtype == OM_I32;
+}
+
 static void check_not_scalar(const om_op_check *c)
 {
     const om_mil_var *result = c->op->outputs[0];
-    if (!result->data && result->type.rank == 0)
+    if (!result->data && result->type.rank == 0 && !is_size(c))
         om_violate(c->checker, "its result is a scalar, which Core ML may turn into [1] or refuse");
 }
 

@@ -13,6 +13,7 @@
 #define FIXED(name) {name, 0, OM_PARAM_CONSTANT}
 #define MAYBE_FIXED(name) {name, 0, OM_PARAM_CONSTANT | OM_PARAM_OPTIONAL}
 #define INT(name) {name, INT32, OM_PARAM_CONSTANT}
+#define SIZES(name) {name, INT32, 0} /* a flexible program may compute them */
 #define FLAG(name) {name, BOOLS, OM_PARAM_CONSTANT}
 #define WORD(name) {name, OM_STRINGS, OM_PARAM_CONSTANT}
 
@@ -76,15 +77,18 @@ const om_mil_signature om_mil_signatures[] = {
     {"logical_xor", BOOLS, {X_Y}, 0},
     {"select", VALUES, {{"cond", BOOLS, 0}, TENSOR("a"), TENSOR("b")}, 0},
 
-    {"reshape", VALUES, {X, INT("shape")}, 0},
+    {"reshape", VALUES, {X, SIZES("shape")}, 0},
     {"transpose", VALUES, {X, INT("perm")}, 0},
-    {"slice_by_index", VALUES, {X, INT("begin"), INT("end"), INT("stride"), FLAG("begin_mask"), FLAG("end_mask"),
+    {"slice_by_index", VALUES, {X, SIZES("begin"), SIZES("end"), INT("stride"), FLAG("begin_mask"), FLAG("end_mask"),
                                 FLAG("squeeze_mask")}, 0},
     {"concat", VALUES, {{"values", 0, OM_PARAM_VARIADIC}, INT("axis"), FLAG("interleave")}, 0},
-    {"tile", VALUES, {X, INT("reps")}, 0},
-    {"pad", REALS, {X, INT("pad"), WORD("mode"), FIXED("constant_val")}, 0},
+    {"tile", VALUES, {X, SIZES("reps")}, 0},
+    {"pad", REALS, {X, SIZES("pad"), WORD("mode"), FIXED("constant_val")}, 0},
 
     /* Only in flexible programs. */
+    {"shape", VALUES, {X}, 0},
+    {"range_1d", INT32, {SIZES("start"), SIZES("end"), INT("step")}, 0},
+    {"fill", VALUES, {SIZES("shape"), FIXED("value")}, 0},
     {"expand_dims", VALUES, {X, INT("axes")}, 0},
     {"squeeze", VALUES, {X, INT("axes")}, 0},
     {"flatten2d", VALUES, {X, INT("axis")}, 0},
@@ -124,6 +128,12 @@ const om_mil_signature om_mil_signatures[] = {
 
     {"constexpr_lut_to_dense", REALS, {{"indices", OM_ONLY(OM_U8), OM_PARAM_CONSTANT}, FIXED("lut"),
                                        {"shape", OM_ONLY(OM_U32), OM_PARAM_CONSTANT | OM_PARAM_OPTIONAL}}, 0},
+    {"lstm", OM_ONLY(OM_F32), {X, TENSOR("initial_h"), TENSOR("initial_c"), FIXED("weight_ih"), FIXED("weight_hh"), FIXED("bias"),
+                               WORD("direction"), FLAG("output_sequence"), WORD("recurrent_activation"),
+                               WORD("cell_activation"), WORD("activation")}, 0},
+    {"while_loop", NUMBERS, {{"loop_vars", NUMBERS, OM_PARAM_VARIADIC}}, 0},
+    {"identity", VALUES, {X}, 0},
+
     {"constexpr_affine_dequantize", BYTES, {FIXED("quantized_data"), FIXED("zero_point"),
                                             {"scale", REALS, OM_PARAM_CONSTANT}, INT("axis")}, 0},
     {"constexpr_blockwise_shift_scale", BYTES, {FIXED("data"), {"scale", REALS, OM_PARAM_CONSTANT},

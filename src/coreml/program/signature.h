@@ -20,7 +20,7 @@ typedef struct om_mil_param {
     unsigned flags;
 } om_mil_param;
 
-enum { OM_MAX_MIL_PARAMS = 8 };
+enum { OM_MAX_MIL_PARAMS = 12 };
 
 typedef struct om_mil_signature {
     const char *type;

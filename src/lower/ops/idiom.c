@@ -6,17 +6,22 @@ om_ints om_axes_from(om_value x, int first)
     return om_ints_part(om_ints_iota(om_rank(x)), first, om_rank(x));
 }
 
+om_sizes om_sizes_from(om_value x, int first)
+{
+    return om_sizes_part(om_sizes_of(x), first, om_rank(x));
+}
+
 om_ints om_dims_from(om_value x, int first)
 {
-    return om_ints_part(om_shape(x), first, om_rank(x));
+    return om_pin_all(om_sizes_from(x, first));
 }
 
 om_value om_repeat_each(om_graph *g, om_value x, int axis, int64_t times)
 {
-    om_ints shape = om_shape(x);
-    shape.at[axis] *= times;
+    om_sizes shape = om_sizes_of(x);
+    shape.at[axis] = om_size_mul(shape.at[axis], times);
     om_value rows = om_fold_to_3d(g, x, axis + 1, axis + 1);
-    return om_reshape(g, om_tile(g, rows, OM_INTS(1, times, 1)), shape);
+    return om_reshape(g, om_tile(g, rows, OM_SIZES(1, times, 1)), shape);
 }
 
 om_value om_pair(om_graph *g, om_value a, om_value b)
@@ -53,14 +58,26 @@ om_value om_as_wide_float(om_graph *g, om_value x)
     return om_cast(g, x, exact ? OM_F64 : OM_F32);
 }
 
-om_value om_positions(om_graph *g, om_dtype dtype, om_ints shape, int axis)
+om_value(om_positions)(om_graph *g, om_dtype dtype, om_sizes shape, int axis)
 {
     return om_along(g, om_iota(g, dtype, shape.at[axis]), axis, shape.count);
 }
 
-om_value om_progression(om_graph *g, int64_t count, double first, double step)
+om_value(om_progression)(om_graph *g, om_size count, double first, double step)
 {
     return om_plus(g, om_times(g, om_iota(g, OM_F32, count), step), first);
+}
+
+om_value om_clip_to_sizes(om_graph *g, om_value x, om_size low, om_size high)
+{
+    if (!om_varies(low) && !om_varies(high))
+        return om_clip(g, x, (double)om_pin(low), (double)om_pin(high));
+    return om_binary_size(g, OM_MINIMUM, om_binary_size(g, OM_MAXIMUM, x, low), high);
+}
+
+om_value om_plus_size(om_graph *g, om_value x, om_size term)
+{
+    return om_same(term, 0) ? x : om_binary_size(g, OM_ADD, x, term);
 }
 
 om_value om_zero_unless(om_graph *g, om_value condition, om_value x)

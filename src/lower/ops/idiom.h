@@ -11,6 +11,8 @@ static inline int64_t om_ceil_div(int64_t a, int64_t b)
 
 /* The axes from `first` to the last. */
 om_ints om_axes_from(om_value x, int first);
+om_sizes om_sizes_from(om_value x, int first);
+/* The same, pinned. */
 om_ints om_dims_from(om_value x, int first);
 /* Each element along `axis`, `times` times in a row. */
 om_value om_repeat_each(om_graph *g, om_value x, int axis, int64_t times);
@@ -26,9 +28,14 @@ om_value om_as_f32(om_graph *g, om_value x);
  * is a known integer. */
 om_value om_as_wide_float(om_graph *g, om_value x);
 /* Each element's position along `axis` of a tensor of that shape, with size 1 on the other axes. */
-om_value om_positions(om_graph *g, om_dtype dtype, om_ints shape, int axis);
+om_value om_positions(om_graph *g, om_dtype dtype, om_sizes shape, int axis);
+#define om_positions(g, dtype, shape, axis) om_positions(g, dtype, OM_AS_SIZES(shape), axis)
 /* The float32 vector first, first + step, ... */
-om_value om_progression(om_graph *g, int64_t count, double first, double step);
+om_value om_progression(om_graph *g, om_size count, double first, double step);
+#define om_progression(g, count, first, step) om_progression(g, OM_SIZE(count), first, step)
+/* x within [low, high]. */
+om_value om_clip_to_sizes(om_graph *g, om_value x, om_size low, om_size high);
+om_value om_plus_size(om_graph *g, om_value x, om_size term);
 om_value om_zero_unless(om_graph *g, om_value condition, om_value x);
 
 #define OM_SELU_ALPHA 1.67326319217681884765625

@@ -34,8 +34,8 @@ static void fold_bitwise(om_graph *g, const om_node *n)
         operation = BIT_SHIFT_RIGHT_SIGNED;
     om_ints shape = {0};
     if (om_dtype_of(x) != om_dtype_of(y) || !om_broadcast_shapes(om_shape(x), om_shape(y), &shape))
-        om_fail(g, OM_INVALID, "%s and %s must have one dtype, and broadcast", om_type_spell(&x->type).text,
-                om_type_spell(&y->type).text);
+        om_fail(g, OM_INVALID, "%s and %s must have one dtype, and broadcast", om_value_spell(x).text,
+                om_value_spell(y).text);
     x = om_broadcast(g, x, shape);
     const int64_t *left = om_force_ints(g, x);
     const int64_t *right = om_force_ints(g, om_broadcast(g, y, shape));

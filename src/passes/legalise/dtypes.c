@@ -76,6 +76,17 @@ static om_value narrow_input(om_graph *g, om_value op)
     return om_cast(g, om_build(g, OM_INPUT, NULL, 0, &attr), om_legal_dtype(op->type.dtype));
 }
 
+static om_value narrow_sizes(om_graph *g, om_value op)
+{
+    om_sizes elements = OM_ATTR_SIZES(op->attr, size);
+    for (int i = 0; i < elements.count; i++) {
+        om_size magnitude = om_size_max(elements.at[i], om_size_sub(0, elements.at[i]));
+        if (!om_assume_limit(magnitude, om_fixed(OM_MAX_EXACT_INTEGER), OM_COUNTS_EXACTLY))
+            return too_large(g, (double)om_pin(elements.at[i]));
+    }
+    return om_size_tensor(g, om_legal_dtype(om_dtype_of(op)), om_shape(op), elements);
+}
+
 static om_value narrow(om_pass *p, om_value op, om_value *in)
 {
     om_graph *g = p->g;
@@ -84,6 +95,8 @@ static om_value narrow(om_pass *p, om_value op, om_value *in)
         return om_fail(g, OM_UNSUPPORTED, "Core ML has no float64; cast the model to float32");
     if (op->kind == OM_INPUT)
         return narrow_input(g, op);
+    if (op->kind == OM_SIZES_VALUE)
+        return narrow_sizes(g, op);
     if (op->kind == OM_DEQUANTIZE || op->known)
         return op; /* a known tile is narrowed by its reader, like a leaf */
     if (op->kind == OM_PAD && om_is_integer(dtype) && fabs(op->attr->alpha) > OM_MAX_EXACT_INTEGER)

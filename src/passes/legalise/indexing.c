@@ -2,19 +2,18 @@
  * every index that is not constant, and an index beyond 2^24 loses its low bits. */
 #include "passes/legalise/legalise.h"
 
-#include <inttypes.h>
-
 #include "ir/range.h"
 
 /* select(i < 0, i + n, i) is negative only if i was out of range. */
-static bool is_wrapped(om_graph *g, om_value indices, int64_t size)
+static bool is_wrapped(om_graph *g, om_value indices, om_size size)
 {
     if (!om_is(indices, OM_SELECT) || !om_is(indices->in[0], OM_LESS) || !om_is(indices->in[1], OM_ADD))
         return false;
     om_value test = indices->in[0];
     om_value sum = indices->in[1];
     return test->in[0] == indices->in[2] && sum->in[0] == indices->in[2] && om_is_all(g, test->in[1], 0) &&
-           om_is_all(g, sum->in[1], (double)size);
+           (om_varies(size) ? sum->in[1] == om_size_value(g, om_dtype_of(sum), size)
+                            : om_is_all(g, sum->in[1], (double)om_pin(size)));
 }
 
 /* A table of bytes is stored as a compressed weight; as integers it would take four times the room. */
@@ -27,13 +26,12 @@ static bool is_byte_table(om_value x)
 
 static om_value legal_axis_indices(om_graph *g, om_value op, bool may_be_negative)
 {
-    int64_t size = om_dim(op->in[0], op->attr->axis);
-    if (size > OM_MAX_EXACT_INTEGER && !op->in[1]->known)
-        return om_fail(g, OM_UNSUPPORTED, "it indexes %" PRId64 " places, and Core ML counts exactly only to %d", size,
-                       OM_MAX_EXACT_INTEGER);
+    om_size size = om_size_of(op->in[0], op->attr->axis);
+    if (!op->in[1]->known && !om_assume_limit(size, om_fixed(OM_MAX_EXACT_INTEGER), OM_COUNTS_EXACTLY))
+        return om_fail(g, OM_UNSUPPORTED, "it indexes %s places, and " OM_COUNTS_EXACTLY, om_size_spell(size).text);
     om_value indices = op->in[1];
     if (may_be_negative && om_range_of(g, indices).low < 0 && !is_wrapped(g, indices, size))
-        indices = om_wrap_indices(g, indices, om_like(g, indices, (double)size));
+        indices = om_wrap_indices(g, indices, om_size_value(g, om_dtype_of(indices), size));
     if (op->kind != OM_GATHER || !is_byte_table(op->in[0]))
         return om_with_operand(g, op, 1, indices);
     om_value table = om_dequantize(g, op->in[0], om_scalar(g, OM_F32, 1), NULL, 8);
@@ -45,9 +43,10 @@ static om_value legal_gather_nd(om_graph *g, om_value op, const om_target *targe
     om_value x = op->in[0];
     om_value indices = op->in[1];
     int rank = OM_MAX(OM_MAX(om_rank(x), om_rank(indices)), om_rank(op));
-    if (indices->known && target->format == OM_ML_PROGRAM && om_rank(op) > 0 && rank <= OM_COREML_MAX_RANK) {
-        om_ints sizes = om_ints_part(om_shape(x), 0, (int)om_dim(indices, -1));
-        om_value wrapped = om_wrap_indices(g, indices, om_const_list(g, om_dtype_of(indices), sizes));
+    om_sizes sizes = om_sizes_part(om_sizes_of(x), 0, (int)om_dim(indices, -1));
+    if (indices->known && !om_varying(sizes) && target->format == OM_ML_PROGRAM && om_rank(op) > 0 &&
+        rank <= OM_COREML_MAX_RANK) {
+        om_value wrapped = om_wrap_indices(g, indices, om_size_list(g, om_dtype_of(indices), sizes));
         return om_with_operand(g, op, 1, om_is_leaf(wrapped) ? wrapped : om_materialise(g, wrapped));
     }
     om_value linear = om_gather_nd_linear(g, x, indices, 0);
@@ -56,7 +55,7 @@ static om_value legal_gather_nd(om_graph *g, om_value op, const om_target *targe
     if (gather->kind != OM_GATHER || gather->id <= x->id)
         return linear;
     /* A position made from several coordinates has been wrapped already. */
-    return om_reshape(g, legal_axis_indices(g, gather, om_dim(indices, -1) == 1), om_shape(op));
+    return om_reshape(g, legal_axis_indices(g, gather, om_dim(indices, -1) == 1), om_sizes_of(op));
 }
 
 om_value om_legalise_indexing(om_pass *p, om_value op)

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "ir/window.h"
 #include "passes/scaling.h"
 
 /* A value that Core ML takes where it demands a constant. */
@@ -31,8 +32,9 @@ static om_value legal_attention(om_graph *g, om_value op, const om_target *targe
     om_value key = op->in[1];
     om_value mask = operand(op, 3);
     /* Core ML's own op needs a mask of a fixed shape. */
-    bool native = target->format == OM_ML_PROGRAM && target->ios >= 18 && !(mask && target->flexible);
-    if (native && om_rank(op) >= 3 && om_rank(op) <= OM_COREML_MAX_RANK && om_count(query)) {
+    bool varies = mask && (mask->expressions || om_varies(om_size_of(key, -2)));
+    bool native = target->format == OM_ML_PROGRAM && target->ios >= 18 && !varies;
+    if (native && om_rank(op) >= 3 && om_rank(op) <= OM_COREML_MAX_RANK && !om_is_empty(query)) {
         if (!mask)
             return NULL;
         om_ints shape = om_shape(om_with_rank(g, mask, om_rank(op)));
@@ -44,14 +46,14 @@ static om_value legal_attention(om_graph *g, om_value op, const om_target *targe
     return om_matmul(g, om_softmax(g, mask ? om_add(g, scores, mask) : scores, -1), op->in[2]);
 }
 
-static om_value legal_linear(om_graph *g, om_value op, const om_target *target)
+static om_value legal_linear(om_graph *g, om_value op)
 {
     om_value x = op->in[0];
     om_value bias = operand(op, 2);
-    /* A flexible program could not part an image's axes again, once linear had merged them. */
-    if (op->in[1]->known && !(target->flexible && om_rank(x) > 3))
+    /* Parting an image's axes again, once linear had merged them, would need their sizes. */
+    if (op->in[1]->known && !(x->expressions && om_rank(x) > 3))
         return store_parameters(g, om_linear(g, x, op->in[1], bias));
-    om_value product = om_reshape(g, om_matmul_t(g, om_with_rank(g, x, 2), op->in[1], false, true), om_shape(op));
+    om_value product = om_reshape(g, om_matmul_t(g, om_with_rank(g, x, 2), op->in[1], false, true), om_sizes_of(op));
     return bias ? om_add(g, product, bias) : product;
 }
 
@@ -60,11 +62,10 @@ static om_value spread(om_graph *g, om_value x, int axis, int64_t step)
 {
     if (step == 1)
         return x;
-    om_ints shape = om_shape(x);
-    int64_t size = shape.at[axis];
-    shape.at[axis] *= step;
+    om_sizes shape = om_sizes_of(x);
+    om_size size = shape.at[axis] = om_size_mul(shape.at[axis], step);
     om_value padded = om_pad_axis(g, om_unsqueeze(g, om_fold_to_3d(g, x, axis, axis + 1), 2), 2, 0, step - 1, 0);
-    return om_narrow(g, om_reshape(g, padded, shape), axis, 0, (size - 1) * step + 1);
+    return om_narrow(g, om_reshape(g, padded, shape), axis, 0, om_size_sub(size, step - 1));
 }
 
 /* Core ML dilates only a constant weight. For another, what each window sees is gathered side by side: zeros between
@@ -77,11 +78,12 @@ static om_value stored_conv(om_graph *g, om_value x, om_value weight, om_value b
         if (size == 1 || step == 1)
             continue;
         x = om_pad_axis(g, x, 2 + i, window.pad.at[2 * i], window.pad.at[2 * i + 1], 0);
-        int64_t count = (om_dim(x, 2 + i) - (size - 1) * step - 1) / window.strides.at[i] + 1;
+        om_size room = om_size_sub(om_size_of(x, 2 + i), (size - 1) * step + 1);
+        om_size count = om_size_add(om_size_div(room, window.strides.at[i]), 1);
         om_value origins = om_binary_scalar(g, OM_MUL, om_iota(g, OM_I32, count), (double)window.strides.at[i]);
         om_value within = om_binary_scalar(g, OM_MUL, om_iota(g, OM_I32, size), (double)step);
         x = om_gather(g, x, om_reshape(g, om_add(g, om_unsqueeze(g, origins, 1), within), OM_INTS(-1)), 2 + i);
-        window.pad.at[2 * i] = window.pad.at[2 * i + 1] = 0;
+        window.pad.at[2 * i] = window.pad.at[2 * i + 1] = om_fixed(0);
         window.strides.at[i] = size;
     }
     om_value conv = om_conv(g, OM_CONV, x, weight, bias, &window, groups);
@@ -96,8 +98,8 @@ static om_value transposed_as_conv(om_graph *g, om_value x, om_value weight, om_
     for (int i = 0; i < window.strides.count; i++) {
         x = spread(g, x, 2 + i, window.strides.at[i]);
         weight = om_flip(g, weight, 2 + i);
-        om_push(&window.pad, (shape.at[2 + i] - 1) * window.dilations.at[i]);
-        om_push(&window.pad, (shape.at[2 + i] - 1) * window.dilations.at[i]);
+        om_sizes_push(&window.pad, (shape.at[2 + i] - 1) * window.dilations.at[i]);
+        om_sizes_push(&window.pad, (shape.at[2 + i] - 1) * window.dilations.at[i]);
     }
     window.strides = om_ints_fill(window.strides.count, 1);
     weight = om_reshape(g, weight, OM_INTS(groups, shape.at[0] / groups, shape.at[1], -1));
@@ -119,7 +121,8 @@ static om_value legal_conv_transpose(om_graph *g, om_value op, const om_target *
     om_value weight = op->in[1];
     om_window window = {.strides = a->strides, .dilations = a->dilations};
     /* Along the height alone, it repeats values. */
-    bool turn = om_rank(x) == 4 && om_dim(x, 3) == 1 && om_dim(weight, 3) == 1 && om_dim(x, 2) * om_dim(weight, 2) > 1;
+    bool turn =
+        om_rank(x) == 4 && om_is_unit(x, 3) && om_is_unit(weight, 3) && !(om_is_unit(x, 2) && om_is_unit(weight, 2));
     if (turn) {
         x = om_swap_axes(g, x, 2, 3);
         weight = om_swap_axes(g, weight, 2, 3);
@@ -129,61 +132,92 @@ static om_value legal_conv_transpose(om_graph *g, om_value op, const om_target *
     bool native = weight->known && (target->format != OM_NEURAL_NETWORK || om_ints_product(a->dilations) == 1);
     om_value full = native ? store_parameters(g, om_conv(g, op->kind, x, weight, operand(op, 2), &window, a->groups))
                            : transposed_as_conv(g, x, weight, operand(op, 2), window, a->groups);
-    om_ints begin = OM_INTS(0, 0);
+    om_sizes begin = OM_SIZES(0, 0);
     for (int i = 0; i < a->strides.count; i++)
-        om_push(&begin, a->pad.at[2 * i]);
-    return om_slice(g, turn ? om_swap_axes(g, full, 2, 3) : full, begin, om_shape(op), om_ints_fill(om_rank(op), 1));
+        om_sizes_push(&begin, OM_ATTR_SIZES(a, pad).at[2 * i]);
+    return om_slice(g, turn ? om_swap_axes(g, full, 2, 3) : full, begin, om_sizes_of(op), om_ints_fill(om_rank(op), 1));
+}
+
+/* Core ML can work out only "same" padding by itself. */
+static bool has_computed_padding(om_value op)
+{
+    return om_varying(OM_ATTR_SIZES(op->attr, pad)) && !om_is_padded_same(op);
 }
 
 static om_value legal_conv(om_graph *g, om_value op)
 {
-    const om_attrs *a = op->attr;
-    return stored_conv(g, op->in[0], op->in[1], operand(op, 2), (om_window){a->strides, a->dilations, a->pad},
-                       a->groups);
+    om_value x = op->in[0];
+    om_window window = {op->attr->strides, op->attr->dilations, OM_ATTR_SIZES(op->attr, pad)};
+    if (has_computed_padding(op)) {
+        x = om_pad(g, x, om_sizes_join(om_sizes_fill(4, 0), window.pad), OM_PAD_CONSTANT, 0);
+        window.pad = om_sizes_fill(window.pad.count, 0);
+    }
+    return stored_conv(g, x, op->in[1], operand(op, 2), window, op->attr->groups);
 }
 
 /* Core ML's answer for a window that lies wholly in padding is its own, so such padding is made explicit. */
 static om_value legal_pool(om_graph *g, om_value op)
 {
     const om_attrs *a = op->attr;
+    om_sizes pad = OM_ATTR_SIZES(a, pad);
     bool too_wide = false;
-    for (int i = 0; i < a->pad.count; i++)
-        too_wide |= a->pad.at[i] >= a->kernel_sizes.at[i / 2];
-    if (!too_wide)
+    for (int i = 0; i < pad.count; i++)
+        too_wide |= om_size_high(pad.at[i]) >= a->kernel_sizes.at[i / 2];
+    if (!too_wide && !has_computed_padding(op))
         return NULL;
-    om_ints pad = om_ints_join(om_ints_fill(4, 0), a->pad);
+    pad = om_sizes_join(om_sizes_fill(4, 0), pad);
     om_window window = {.strides = a->strides};
     om_value padded = om_pad(g, op->in[0], pad, OM_PAD_CONSTANT, op->kind == OM_MAX_POOL ? -INFINITY : 0);
     om_value pooled = om_pooling(g, op->kind, padded, a->kernel_sizes, &window, false);
     if (op->kind == OM_MAX_POOL || !a->exclude_padding)
         return pooled;
-    om_ints image = om_ints_join(OM_INTS(1, 1), om_ints_part(om_shape(op->in[0]), 2, om_rank(op)));
+    om_sizes image = om_sizes_join(OM_SIZES(1, 1), om_sizes_part(om_sizes_of(op->in[0]), 2, om_rank(op)));
     om_value inside = om_pad(g, om_fill(g, op->type.dtype, image, 1), pad, OM_PAD_CONSTANT, 0);
     om_value share = om_pooling(g, OM_AVG_POOL, inside, a->kernel_sizes, &window, false);
     return om_div(g, pooled, om_select(g, om_binary_scalar(g, OM_EQUAL, share, 0), om_like(g, share, 1), share));
 }
 
-/* Core ML reflects and replicates only along the last two axes, and by no more than an axis is long. */
+static om_value extend_by_slices(om_graph *g, om_value x, int axis, om_size before, om_size after, bool reflect)
+{
+    om_size size = om_size_of(x, axis);
+    om_sizes reps = om_sizes_fill(om_rank(x), 1);
+    om_value parts[3] = {NULL, x, NULL};
+    for (int side = 0; side < 2; side++) {
+        reps.at[axis] = side ? after : before;
+        om_size edge = side ? om_size_sub(size, 1) : om_fixed(0);
+        parts[2 * side] = reflect ? om_slice_axis(g, x, axis, side ? om_size_sub(edge, 1) : before, reps.at[axis], -1)
+                                  : om_tile(g, om_narrow(g, x, axis, edge, 1), reps);
+    }
+    return om_concat(g, parts, OM_COUNT(parts), axis);
+}
+
+static om_value extend_by_gather(om_graph *g, om_value x, int axis, om_size before, om_size after, bool reflect)
+{
+    om_size size = om_size_of(x, axis);
+    om_value at = om_binary_size(g, OM_SUB, om_iota(g, OM_I32, om_size_add(size, om_size_add(before, after))), before);
+    om_value last = om_size_value(g, OM_I32, om_size_sub(size, 1));
+    if (reflect)
+        at = om_sub(g, last, om_unary(g, OM_ABS, om_sub(g, om_unary(g, OM_ABS, at), last)));
+    return om_gather(g, x, om_binary_scalar(g, OM_MAXIMUM, reflect ? at : om_binary(g, OM_MINIMUM, at, last), 0), axis);
+}
+
+/* Core ML reflects and replicates only along the last two axes, by a constant amount, and by no more than an axis is
+ * long. An amount that varies may be 0, which would leave an empty part, so there the positions are gathered. */
 static om_value legal_pad(om_graph *g, om_value op)
 {
     om_value x = op->in[0];
-    om_ints pad = op->attr->pad;
+    om_sizes pad = OM_ATTR_SIZES(op->attr, pad);
     bool reflect = op->attr->mode == OM_PAD_REFLECT;
     for (int axis = 0; axis < om_rank(op) && op->attr->mode != OM_PAD_CONSTANT; axis++) {
-        int64_t before = pad.at[2 * axis];
-        int64_t after = pad.at[2 * axis + 1];
-        int64_t size = om_dim(x, axis);
-        if (axis >= om_rank(op) - 2 && OM_MAX(before, after) <= size)
+        om_size before = pad.at[2 * axis];
+        om_size after = pad.at[2 * axis + 1];
+        om_size size = om_size_of(x, axis);
+        bool fixed = !om_varies(before) && !om_varies(after);
+        if (fixed && axis >= om_rank(op) - 2 && om_surely_le(om_size_max(before, after), size))
             continue;
-        om_ints reps = om_ints_fill(om_rank(op), 1);
-        om_value parts[3] = {NULL, x, NULL};
-        for (int side = 0; side < 2; side++) {
-            reps.at[axis] = side ? after : before;
-            parts[2 * side] = reflect ? om_slice_axis(g, x, axis, side ? size - 2 : before, reps.at[axis], -1)
-                                      : om_tile(g, om_narrow(g, x, axis, side ? size - 1 : 0, 1), reps);
-        }
-        x = om_concat(g, parts, OM_COUNT(parts), axis);
-        pad.at[2 * axis] = pad.at[2 * axis + 1] = 0;
+        x = fixed ? extend_by_slices(g, x, axis, before, after, reflect)
+                  : extend_by_gather(g, x, axis, before, after, reflect);
+        pad.at[2 * axis] = pad.at[2 * axis + 1] = om_fixed(0);
     }
     return om_pad(g, x, pad, (om_pad_mode)op->attr->mode, op->attr->alpha);
 }
@@ -192,12 +226,12 @@ static om_value legal_pad(om_graph *g, om_value op)
 static om_value spread_blocks(om_graph *g, om_value parameter, om_value data)
 {
     for (int axis = 0; axis < om_rank(data); axis++) {
-        om_ints shape = om_shape(parameter);
-        if (shape.at[axis] == 1)
+        om_sizes shape = om_sizes_of(parameter);
+        if (om_same(shape.at[axis], 1))
             continue;
         om_value blocks = om_fold_to_3d(g, parameter, axis + 1, axis + 1);
-        blocks = om_tile(g, blocks, OM_INTS(1, om_dim(data, axis) / shape.at[axis], 1));
-        shape.at[axis] = om_dim(data, axis);
+        blocks = om_tile(g, blocks, OM_SIZES(1, om_size_div(om_size_of(data, axis), shape.at[axis]), 1));
+        shape.at[axis] = om_size_of(data, axis);
         parameter = om_reshape(g, blocks, shape);
     }
     return parameter;
@@ -277,7 +311,7 @@ om_value om_legalise_layer(om_pass *p, om_value op)
     case OM_ATTENTION:
         return legal_attention(g, op, p->context);
     case OM_LINEAR:
-        return legal_linear(g, op, p->context);
+        return legal_linear(g, op);
     case OM_CONV:
         return legal_conv(g, op);
     case OM_CONV_TRANSPOSE:

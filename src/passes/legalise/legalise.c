@@ -7,7 +7,8 @@ void om_legalise(om_graph *g, const om_target *target)
 {
     static const om_named_rule ops[] = {
         {"legalise_math", om_legalise_math}, {"legalise_layer", om_legalise_layer}, {0}};
-    static const om_named_rule indices[] = {{"legalise_indexing", om_legalise_indexing}, {0}};
+    static const om_named_rule indices[] = {
+        {"legalise_indexing", om_legalise_indexing}, {"legalise_sized", om_legalise_sized}, {0}};
     om_route_outputs(g, target);
     om_rewrite(g, ops, target);
     om_rewrite(g, indices, target);
@@ -20,6 +21,7 @@ void om_legalise(om_graph *g, const om_target *target)
     else
         om_broadcast_selects(g);
     om_legalise_ports(g, target);
+    om_assume_nothing_is_empty(g);
     om_name_features(g);
     om_graph_dump(g, "legalise");
 }

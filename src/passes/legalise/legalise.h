@@ -17,6 +17,8 @@
  * - A dequantize has constant operands. Except in an ios18 ML Program, its scale varies along one whole axis at most;
  *   in an earlier ML Program it has 8 bits.
  * - An OM_COPY is an output.
+ * - Where sizes vary, guards say that none is 0. Each symbol that an op needs is an axis of a feature. Only a constant
+ * pad has amounts that vary, and a window has them only if they are those of "same".
  *
  * And in a NeuralNetwork:
  * - No feature is float16. A float that is cast to an integer is whole. There is no silu.
@@ -26,20 +28,25 @@
 #ifndef OM_PASSES_LEGALISE_LEGALISE_H
 #define OM_PASSES_LEGALISE_LEGALISE_H
 
+#include "ir/guard.h"
 #include "passes/pass.h"
+
+#define OM_COUNTS_EXACTLY "Core ML counts exactly only to 16777216"
 
 /* In the order in which they run. */
 void om_route_outputs(om_graph *g, const om_target *target);
-om_rule om_legalise_math, om_legalise_layer, om_legalise_indexing; /* their context is the om_target */
+om_rule om_legalise_math, om_legalise_layer, om_legalise_indexing,
+    om_legalise_sized; /* their context is the om_target */
 void om_legalise_dtypes(om_graph *g);
 void om_legalise_ranks(om_graph *g);
 void om_legalise_network(om_graph *g);  /* for a NeuralNetwork */
 void om_broadcast_selects(om_graph *g); /* for an ML Program */
+void om_assume_nothing_is_empty(om_graph *g);
 void om_legalise_ports(om_graph *g, const om_target *target);
 void om_name_features(om_graph *g);
 
 /* The dtype in which Core ML computes values of `dtype`, and the shape in which it holds a feature. */
 om_dtype om_legal_dtype(om_dtype dtype);
-om_ints om_legal_shape(om_ints shape);
+om_sizes om_legal_shape(om_sizes shape);
 
 #endif

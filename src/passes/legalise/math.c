@@ -20,14 +20,12 @@ static om_value first_extreme(om_graph *g, om_value op)
 {
     om_value x = op->in[0];
     om_ints axis = OM_INTS(op->attr->axis);
-    int64_t size = om_dim(x, op->attr->axis);
+    om_size size = om_size_of(x, op->attr->axis);
     om_value extreme = om_reduce(g, op->kind == OM_REDUCE_ARGMAX ? OM_REDUCE_MAX : OM_REDUCE_MIN, x, axis, true);
-    om_ints column = om_ints_fill(om_rank(x), 1);
-    column.at[op->attr->axis] = size;
-    om_value positions = om_reshape(g, om_iota(g, OM_I32, size), column);
+    om_value positions = om_along(g, om_iota(g, OM_I32, size), op->attr->axis, om_rank(x));
     /* A miss counts as the last position, which is in range even if a NaN leaves no hit. */
     om_value missed = om_cast(g, om_binary(g, OM_NOT_EQUAL, x, extreme), OM_I32);
-    om_value candidates = om_binary(g, OM_MAXIMUM, om_binary_scalar(g, OM_MUL, missed, (double)size - 1), positions);
+    om_value candidates = om_binary(g, OM_MAXIMUM, om_binary_size(g, OM_MUL, missed, om_size_sub(size, 1)), positions);
     return om_reduce(g, OM_REDUCE_MIN, candidates, axis, op->attr->keep_dims);
 }
 
@@ -70,8 +68,8 @@ static om_value integer_power(om_graph *g, om_value op)
 static om_value integer_mean(om_graph *g, om_value op)
 {
     om_value sum = om_reduce(g, OM_REDUCE_SUM, om_cast(g, op->in[0], OM_I64), op->attr->axes, op->attr->keep_dims);
-    int64_t count = om_count(op->in[0]) / om_count(op);
-    return om_cast(g, om_div(g, sum, om_like(g, sum, (double)count)), op->type.dtype);
+    om_size count = om_size_div(om_total(op->in[0]), om_total(op));
+    return om_cast(g, om_div(g, sum, om_size_value(g, OM_I64, count)), op->type.dtype);
 }
 
 om_value om_legalise_math(om_pass *p, om_value op)

@@ -97,6 +97,20 @@ static om_value conv_by_computed_weights(om_graph *g, om_value op)
     return op->n_in > 2 ? om_add(g, y, om_per_channel(g, op->in[2], om_rank(op))) : y;
 }
 
+/* A layer holds its own copy of its weights, so one that many share, as the steps of a recurrence do, is an operand. */
+static bool is_widely_shared(const om_pass *p, om_value weight)
+{
+    enum { MOST_COPIES = 4, SMALL_WEIGHT = 1024 };
+    return om_is_leaf(weight) && om_count(weight) > SMALL_WEIGHT && om_use_count(p, weight) > MOST_COPIES;
+}
+
+static om_value as_matmul(om_graph *g, om_value op)
+{
+    om_value product =
+        om_reshape(g, om_matmul_t(g, om_with_rank(g, op->in[0], 2), op->in[1], false, true), om_shape(op));
+    return op->n_in > 2 ? om_add(g, product, op->in[2]) : product;
+}
+
 static om_value legal_op(om_pass *p, om_value op)
 {
     om_graph *g = p->g;
@@ -108,7 +122,9 @@ static om_value legal_op(om_pass *p, om_value op)
     case OM_SILU:
         return om_mul(g, op->in[0], om_unary(g, OM_SIGMOID, op->in[0]));
     case OM_MATMUL:
-        return as_linear(g, op);
+        return is_widely_shared(p, op->in[1]) ? NULL : as_linear(g, op);
+    case OM_LINEAR:
+        return is_widely_shared(p, op->in[1]) ? as_matmul(g, op) : NULL;
     case OM_GATHER:
         return scale_after_gather(g, op);
     case OM_PAD:

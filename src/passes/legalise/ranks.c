@@ -4,11 +4,11 @@
 
 #include "passes/view.h"
 
-om_ints om_legal_shape(om_ints shape)
+om_sizes om_legal_shape(om_sizes shape)
 {
     int merged = OM_MAX(shape.count - OM_COREML_MAX_RANK + 1, 1);
-    return om_ints_join(OM_INTS(om_ints_product(om_ints_part(shape, 0, merged))),
-                        om_ints_part(shape, merged, shape.count));
+    return om_sizes_join(OM_SIZES(om_sizes_product(om_sizes_part(shape, 0, merged))),
+                         om_sizes_part(shape, merged, shape.count));
 }
 
 static bool fits(om_value value)
@@ -17,42 +17,43 @@ static bool fits(om_value value)
 }
 
 /* x, which has the elements of `shape`, as [before, axes [begin, end), after]. */
-static om_value view_3d(om_graph *g, om_value x, om_ints shape, int begin, int end)
+static om_value view_3d(om_graph *g, om_value x, om_sizes shape, int begin, int end)
 {
     return om_fold_to_3d(g, om_reshape(g, x, shape), begin, end);
 }
 
 /* Tiles x, which has the elements of `shape`, an axis at a time. */
-static om_value tile_by_axis(om_graph *g, om_value x, om_ints shape, om_ints reps)
+static om_value tile_by_axis(om_graph *g, om_value x, om_sizes shape, om_sizes reps)
 {
     for (int i = 0; i < shape.count; i++) {
-        x = om_tile(g, view_3d(g, x, shape, i, i + 1), OM_INTS(1, reps.at[i], 1));
-        shape.at[i] *= reps.at[i];
+        x = om_tile(g, view_3d(g, x, shape, i, i + 1), OM_SIZES(1, reps.at[i], 1));
+        shape.at[i] = om_size_mul(shape.at[i], reps.at[i]);
     }
     return x;
 }
 
-static om_value broadcast_by_axis(om_graph *g, om_value x, om_ints shape, om_ints full)
+static om_value broadcast_by_axis(om_graph *g, om_value x, om_sizes shape, om_sizes full)
 {
-    shape = om_ints_join(om_ints_fill(full.count - shape.count, 1), shape);
+    shape = om_sizes_join(om_sizes_fill(full.count - shape.count, 1), shape);
     for (int i = 0; i < full.count; i++)
-        full.at[i] /= shape.at[i];
+        full.at[i] = om_same(shape.at[i], 1) ? full.at[i] : om_fixed(1);
     return tile_by_axis(g, x, shape, full);
 }
 
 /* Neighbouring axes merge where each operand is broadcast along both or along neither. */
 static om_value fit_elementwise(om_graph *g, om_value op, const om_value *in)
 {
-    om_ints shapes[OM_MAX_OPERANDS] = {{0}};
+    om_sizes shapes[OM_MAX_OPERANDS] = {{0}};
     unsigned previous = 0;
     for (int axis = -om_rank(op); axis < 0; axis++) {
         unsigned present = 0;
         for (int i = 0; i < op->n_in; i++)
-            present |= (unsigned)(om_dim(op->in[i], axis) > 1) << i;
+            present |= (unsigned)!om_is_unit(op->in[i], axis) << i;
         for (int i = 0; present && i < op->n_in; i++) {
             if (present != previous)
-                om_push(&shapes[i], 1);
-            shapes[i].at[shapes[i].count - 1] *= om_dim(op->in[i], axis);
+                om_sizes_push(&shapes[i], 1);
+            om_size *last = &shapes[i].at[shapes[i].count - 1];
+            *last = om_size_mul(*last, om_size_of(op->in[i], axis));
         }
         previous = present ? present : previous;
     }
@@ -61,26 +62,27 @@ static om_value fit_elementwise(om_graph *g, om_value op, const om_value *in)
         if (shapes[i].count && shapes[i].count <= OM_COREML_MAX_RANK)
             operands[i] = om_reshape(g, in[i], shapes[i]);
         else
-            operands[i] = om_reshape(g, broadcast_by_axis(g, in[i], om_shape(op->in[i]), om_shape(op)), OM_INTS(-1));
+            operands[i] =
+                om_reshape(g, broadcast_by_axis(g, in[i], om_sizes_of(op->in[i]), om_sizes_of(op)), OM_SIZES(-1));
     }
     return om_rebuild(g, op, operands);
 }
 
 static om_value fit_transpose(om_graph *g, om_value op, om_value x)
 {
-    om_ints shape;
+    om_sizes shape;
     om_ints perm;
     om_merge_transposed_axes(op, &shape, &perm);
     if (perm.count <= OM_COREML_MAX_RANK)
         return om_transpose(g, om_reshape(g, x, shape), perm);
     /* Each axis in turn moves to the end of those that are in place. `shape` keeps the others, with 1 for the moved. */
-    int64_t placed = 1;
+    om_size placed = om_fixed(1);
     for (int i = 0; i < perm.count; i++) {
         int axis = (int)perm.at[i];
-        om_ints view = OM_INTS(placed, om_ints_product(om_ints_part(shape, 0, axis)), shape.at[axis], -1);
+        om_sizes view = OM_SIZES(placed, om_sizes_product(om_sizes_part(shape, 0, axis)), shape.at[axis], -1);
         x = om_swap_axes(g, om_reshape(g, x, view), 1, 2);
-        placed *= shape.at[axis];
-        shape.at[axis] = 1;
+        placed = om_size_mul(placed, shape.at[axis]);
+        shape.at[axis] = om_fixed(1);
     }
     return x;
 }
@@ -88,15 +90,16 @@ static om_value fit_transpose(om_graph *g, om_value op, om_value x)
 static om_value fit_slice_or_pad(om_graph *g, om_value op, om_value x)
 {
     const om_attrs *a = op->attr;
-    om_ints shape = om_shape(op->in[0]);
+    om_sizes shape = om_sizes_of(op->in[0]);
+    om_sizes begin = OM_ATTR_SIZES(a, begin);
+    om_sizes pad = OM_ATTR_SIZES(a, pad);
     for (int i = 0; i < shape.count; i++) {
         x = view_3d(g, x, shape, i, i + 1);
         if (op->kind == OM_SLICE)
-            x = om_slice_axis(g, x, 1, a->begin.at[i], a->size.at[i], a->strides.at[i]);
+            x = om_slice_axis(g, x, 1, begin.at[i], om_size_of(op, i), a->strides.at[i]);
         else
-            x = om_pad(g, x, OM_INTS(0, 0, a->pad.at[2 * i], a->pad.at[2 * i + 1], 0, 0), (om_pad_mode)a->mode,
-                       a->alpha);
-        shape.at[i] = om_dim(op, i);
+            x = om_pad(g, x, OM_SIZES(0, 0, pad.at[2 * i], pad.at[2 * i + 1], 0, 0), (om_pad_mode)a->mode, a->alpha);
+        shape.at[i] = om_size_of(op, i);
     }
     return x;
 }
@@ -104,7 +107,7 @@ static om_value fit_slice_or_pad(om_graph *g, om_value op, om_value x)
 static om_value fit_reduction(om_graph *g, om_value op, om_value x)
 {
     const om_ints *axes = &op->attr->axes;
-    om_ints shape = om_shape(op->in[0]);
+    om_sizes shape = om_sizes_of(op->in[0]);
     if (fits(op->in[0]))
         return om_reduce(g, op->kind, x, *axes, true);
     for (int i = 0; i < axes->count;) {
@@ -114,7 +117,7 @@ static om_value fit_reduction(om_graph *g, om_value op, om_value x)
             end++;
         x = om_reduce(g, op->kind, view_3d(g, x, shape, begin, end), OM_INTS(1), true);
         for (int axis = begin; axis < end; axis++)
-            shape.at[axis] = 1;
+            shape.at[axis] = om_fixed(1);
     }
     return x;
 }
@@ -129,9 +132,9 @@ static om_value fit_axis_op(om_graph *g, om_value op, const om_value *in)
     bool keep_axes = op->kind == OM_GATHER && om_rank(op->in[0]) < OM_COREML_MAX_RANK;
     for (int i = 0; operands && i < op->n_in; i++) {
         if (vector_indices && i == 1)
-            operands[i] = om_reshape(g, in[i], OM_INTS(-1));
+            operands[i] = om_reshape(g, in[i], OM_SIZES(-1));
         else
-            operands[i] = keep_axes ? in[i] : view_3d(g, in[i], om_shape(op->in[i]), attr.axis, attr.axis + 1);
+            operands[i] = keep_axes ? in[i] : view_3d(g, in[i], om_sizes_of(op->in[i]), attr.axis, attr.axis + 1);
     }
     attr.axis = keep_axes ? attr.axis : 1;
     return om_build(g, op->kind, operands, op->n_in, &attr);
@@ -142,11 +145,11 @@ static om_value fit_matmul(om_graph *g, om_value op, const om_value *in)
 {
     om_value operands[2];
     for (int i = 0; i < 2; i++) {
-        om_ints matrix = OM_INTS(om_dim(op->in[i], -2), om_dim(op->in[i], -1));
-        om_ints full = om_ints_join(om_ints_part(om_shape(op), 0, om_rank(op) - 2), matrix);
-        bool single = om_count(in[i]) == om_ints_product(matrix);
-        operands[i] = single ? in[i] : broadcast_by_axis(g, in[i], om_shape(op->in[i]), full);
-        operands[i] = om_reshape(g, operands[i], om_ints_join(OM_INTS(-1), matrix));
+        om_sizes matrix = OM_SIZES(om_size_of(op->in[i], -2), om_size_of(op->in[i], -1));
+        om_sizes full = om_sizes_join(om_sizes_part(om_sizes_of(op), 0, om_rank(op) - 2), matrix);
+        bool single = om_same(om_total(in[i]), om_sizes_product(matrix));
+        operands[i] = single ? in[i] : broadcast_by_axis(g, in[i], om_sizes_of(op->in[i]), full);
+        operands[i] = om_reshape(g, operands[i], om_sizes_join(OM_SIZES(-1), matrix));
     }
     return om_rebuild(g, op, operands);
 }
@@ -155,13 +158,13 @@ static om_value fit_matmul(om_graph *g, om_value op, const om_value *in)
 static om_value fit_layer(om_graph *g, om_value op, const om_value *in)
 {
     om_attrs attr = *op->attr;
-    om_ints shape = om_shape(op->in[0]);
+    om_sizes shape = om_sizes_of(op->in[0]);
     int first_kept = op->kind == OM_LINEAR ? shape.count - 1 : attr.axis;
-    om_ints view = op->kind == OM_INSTANCE_NORM ? OM_INTS(shape.at[0], shape.at[1], -1)
-                                                : OM_INTS(om_ints_product(om_ints_part(shape, 0, first_kept)), -1);
+    om_sizes view = op->kind == OM_INSTANCE_NORM ? OM_SIZES(shape.at[0], shape.at[1], -1)
+                                                 : OM_SIZES(om_sizes_product(om_sizes_part(shape, 0, first_kept)), -1);
     om_value operands[OM_MAX_OPERANDS] = {om_reshape(g, in[0], view)};
     for (int i = 1; i < op->n_in; i++) {
-        operands[i] = op->kind == OM_LAYER_NORM ? om_reshape(g, in[i], OM_INTS(-1)) : in[i];
+        operands[i] = op->kind == OM_LAYER_NORM ? om_reshape(g, in[i], OM_SIZES(-1)) : in[i];
     }
     attr.axis = 1;
     return om_build(g, op->kind, operands, op->n_in, &attr);
@@ -180,24 +183,24 @@ static bool is_legal(om_value op)
     case OM_INSTANCE_NORM:
         return om_rank(op) <= 4;
     case OM_GATHER:
-        return fits(op) && (om_rank(op->in[0]) < OM_COREML_MAX_RANK || om_count(op->in[1]) > 1);
+        return fits(op) && (om_rank(op->in[0]) < OM_COREML_MAX_RANK || om_surely_le(2, om_total(op->in[1])));
     default:
         return fits(op);
     }
 }
 
-static om_value fit_input(om_graph *g, om_value op)
+static om_value fit_source(om_graph *g, om_value op)
 {
     om_attrs attr = *op->attr;
-    attr.shape = om_legal_shape(attr.shape);
-    return om_build(g, OM_INPUT, NULL, 0, &attr);
+    OM_SET_SIZES(g, &attr, shape, om_legal_shape(om_sizes_of(op)));
+    return om_build(g, op->kind, NULL, 0, &attr);
 }
 
 static om_value fit_op(om_graph *g, om_value op, const om_value *in)
 {
     switch (om_access_of(op)) {
     case OM_ACCESS_NONE:
-        return fit_input(g, op);
+        return fit_source(g, op);
     case OM_ACCESS_ELEMENTWISE:
         return fit_elementwise(g, op, in);
     case OM_ACCESS_RESHAPE:
@@ -205,7 +208,7 @@ static om_value fit_op(om_graph *g, om_value op, const om_value *in)
     case OM_ACCESS_TRANSPOSE:
         return fit_transpose(g, op, in[0]);
     case OM_ACCESS_TILE:
-        return tile_by_axis(g, in[0], om_shape(op->in[0]), op->attr->reps);
+        return tile_by_axis(g, in[0], om_sizes_of(op->in[0]), OM_ATTR_SIZES(op->attr, reps));
     case OM_ACCESS_EACH_AXIS:
         return fit_slice_or_pad(g, op, in[0]);
     case OM_ACCESS_REDUCTION:
@@ -227,12 +230,12 @@ static om_value fit_op(om_graph *g, om_value op, const om_value *in)
 static om_value fit(om_pass *p, om_value op, om_value *in)
 {
     for (int i = 0; i < op->n_in; i++)
-        if (om_count(in[i]) == 0)
+        if (om_is_empty(in[i]))
             return om_fail(p->g, OM_UNSUPPORTED, "an operand is empty, and Core ML has no empty tensors");
     if (is_legal(op))
         return om_rebuild(p->g, op, in);
     om_value result = fit_op(p->g, op, in);
-    return fits(op) ? om_reshape(p->g, result, om_shape(op)) : result;
+    return fits(op) ? om_reshape(p->g, result, om_sizes_of(op)) : result;
 }
 
 void om_legalise_ranks(om_graph *g)
@@ -241,6 +244,6 @@ void om_legalise_ranks(om_graph *g)
     for (int i = 0; i < g->outputs.count; i++) {
         om_port *port = &g->outputs.at[i];
         if (port->route == OM_ROUTE_PROGRAM)
-            port->value = om_reshape(g, port->value, om_legal_shape(om_type_shape(&port->type)));
+            port->value = om_reshape(g, port->value, om_legal_shape(om_port_sizes(port)));
     }
 }

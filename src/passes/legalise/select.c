@@ -7,7 +7,7 @@
 static om_value broadcast_operands(om_pass *p, om_value op, om_value *in)
 {
     for (int i = 0; op->kind == OM_SELECT && i < op->n_in; i++)
-        in[i] = om_broadcast(p->g, in[i], om_shape(op));
+        in[i] = om_broadcast(p->g, in[i], om_sizes_of(op));
     if (!op->n_in || memcmp(in, op->in, (size_t)op->n_in * sizeof(om_value)) == 0)
         return op;
     return om_build_verbatim(p->g, op->kind, in, op->n_in, op->attr);

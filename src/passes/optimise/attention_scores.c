@@ -6,7 +6,7 @@ static bool match(om_graph *g, om_value softmax, om_value scaled, om_value mask,
 {
     *out = (om_scores){.scaled = scaled, .mask = mask, .factor = 1};
     out->product = om_unscaled(g, scaled, &out->factor);
-    return om_is(out->product, OM_MATMUL) && om_same_shape(&scaled->type, &softmax->type);
+    return om_is(out->product, OM_MATMUL) && om_same_sizes(scaled, softmax);
 }
 
 bool om_match_scores(om_graph *g, om_value softmax, om_scores *out)

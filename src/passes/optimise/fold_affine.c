@@ -29,12 +29,13 @@ static om_value by_channel(om_graph *g, om_value constant, om_value layer, int b
 {
     constant = om_with_rank(g, constant, om_rank(layer));
     om_ints own = om_ints_part(om_shape(constant), begin, end);
-    if (om_ints_product(own) != om_count(constant))
+    om_sizes channels = om_sizes_part(om_sizes_of(layer), begin, end);
+    if (om_ints_product(own) != om_count(constant) || om_varying(channels))
         return NULL;
     om_range range = om_range_of(g, constant);
     if (!(fmax(-range.low, range.high) < 0x1p15))
         return NULL;
-    return om_broadcast(g, om_reshape(g, constant, own), om_ints_part(om_shape(layer), begin, end));
+    return om_broadcast(g, om_reshape(g, constant, own), channels);
 }
 
 static om_value scale_weight(om_graph *g, om_value layer, om_value scale)
@@ -58,7 +59,7 @@ om_value om_fold_affine(om_pass *p, om_value op)
     if ((!scales && op->kind != OM_ADD && op->kind != OM_SUB) || !op->in[1]->known)
         return NULL;
     om_value layer = op->in[0];
-    if (!channel_axes(layer, &begin, &end) || !om_has_one_use(p, layer) || !om_same_shape(&layer->type, &op->type))
+    if (!channel_axes(layer, &begin, &end) || !om_has_one_use(p, layer) || !om_same_sizes(layer, op))
         return NULL;
     om_value weight = layer->n_in > 1 ? layer->in[1] : NULL;
     om_value bias = layer->n_in > 2 ? layer->in[2] : NULL;

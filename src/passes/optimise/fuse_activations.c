@@ -88,7 +88,7 @@ static om_value as_gated(om_graph *g, om_value x, om_value gate)
     double factor = 1;
     x = om_unscaled(g, x, &factor);
     gate = om_unscaled(g, gate, &factor);
-    return om_same_shape(&x->type, &gate->type) ? as_gelu(g, x, gate, factor) : NULL;
+    return om_same_sizes(x, gate) ? as_gelu(g, x, gate, factor) : NULL;
 }
 
 om_value om_fuse_activations(om_pass *p, om_value op)

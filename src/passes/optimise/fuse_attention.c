@@ -10,8 +10,8 @@
 
 static bool has_batch_of(om_value operand, om_value op)
 {
-    return om_ints_equal(om_ints_part(om_shape(operand), 0, om_rank(operand) - 2),
-                         om_ints_part(om_shape(op), 0, om_rank(op) - 2));
+    return om_all_same(om_sizes_part(om_sizes_of(operand), 0, om_rank(operand) - 2),
+                       om_sizes_part(om_sizes_of(op), 0, om_rank(op) - 2));
 }
 
 static om_value turned_if(om_graph *g, om_value x, bool turn)
@@ -26,8 +26,7 @@ om_value om_fuse_attention(om_pass *p, om_value op)
         return NULL;
     om_value softmax = op->in[0];
     om_value row_factor = NULL;
-    if (om_is(softmax, OM_MUL) && om_dim(softmax->in[1], -1) == 1 &&
-        om_same_shape(&softmax->type, &softmax->in[0]->type)) {
+    if (om_is(softmax, OM_MUL) && om_is_unit(softmax->in[1], -1) && om_same_sizes(softmax, softmax->in[0])) {
         row_factor = softmax->in[1];
         softmax = softmax->in[0];
     }
@@ -41,6 +40,8 @@ om_value om_fuse_attention(om_pass *p, om_value op)
         return NULL;
 
     query = turned_if(g, query, scores.product->attr->transpose_x);
+    if (om_varies(om_size_of(query, -1)))
+        return NULL;
     key = turned_if(g, key, !scores.product->attr->transpose_y);
     query = om_scaled(g, query, scores.factor * sqrt((double)om_dim(query, -1)));
     om_value fused = om_attention(g, query, key, turned_if(g, op->in[1], op->attr->transpose_y), scores.mask);

@@ -35,7 +35,7 @@ static om_value as_layer_norm(om_graph *g, om_value op, om_value centred, om_val
     om_value variance = guarded->in[0];
     int axis = trailing_mean_axis(mean);
     if (axis < 0 || mean->in[0] != x || trailing_mean_axis(variance) != axis ||
-        om_square_root_of(g, variance->in[0]) != centred || !om_type_equal(&x->type, &op->type))
+        om_square_root_of(g, variance->in[0]) != centred || !om_same_sizes(x, op))
         return NULL;
     return om_layer_norm(g, x, NULL, NULL, axis, epsilon);
 }

@@ -32,9 +32,9 @@ static om_value skip_reshape(om_graph *g, om_value op)
 {
     om_value x = is_dense_layer(op) ? op->in[0] : NULL;
     if (!x || !om_is(x, OM_RESHAPE) || om_rank(x) != 2 || om_rank(x->in[0]) != 3 ||
-        om_dim(x->in[0], -1) != om_dim(x, -1))
+        !om_same(om_size_of(x->in[0], -1), om_size_of(x, -1)))
         return op;
-    return om_reshape(g, om_with_operand(g, op, 0, x->in[0]), om_shape(op));
+    return om_reshape(g, om_with_operand(g, op, 0, x->in[0]), om_sizes_of(op));
 }
 
 static om_value add_bias(om_pass *p, om_value op)
@@ -43,8 +43,8 @@ static om_value add_bias(om_pass *p, om_value op)
     om_value product = op->in[0];
     om_value bias = op->in[1];
     if (!om_is(product, OM_MATMUL) || !is_dense_layer(product) || !om_has_one_use(p, product) || !bias->known ||
-        om_count(bias) != om_dim(op, -1) || om_dim(bias, -1) != om_count(bias) ||
-        !om_same_shape(&product->type, &op->type))
+        !om_same(om_count(bias), om_size_of(op, -1)) || om_dim(bias, -1) != om_count(bias) ||
+        !om_same_sizes(product, op))
         return NULL;
     om_value weight = product->attr->transpose_y ? product->in[1] : om_swap_axes(g, product->in[1], 0, 1);
     return om_linear(g, product->in[0], weight, om_reshape(g, bias, OM_INTS(-1)));

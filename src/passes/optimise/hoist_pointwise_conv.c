@@ -8,8 +8,8 @@ om_value om_hoist_pointwise_conv(om_pass *p, om_value op)
         return NULL;
     om_value upsampled = op->in[0];
     if ((!om_is(upsampled, OM_UPSAMPLE_NEAREST) && !om_is(upsampled, OM_UPSAMPLE_BILINEAR)) ||
-        !om_has_one_use(p, upsampled) || om_dim(op->in[1], 2) * om_dim(op->in[1], 3) != 1 ||
-        om_ints_product(op->attr->strides) != 1 || !om_ints_equal(op->attr->pad, om_ints_fill(4, 0)))
+        !om_has_one_use(p, upsampled) || !om_is_unit(op->in[1], 2) || !om_is_unit(op->in[1], 3) ||
+        om_ints_product(op->attr->strides) != 1 || !om_all_same(OM_ATTR_SIZES(op->attr, pad), om_sizes_fill(4, 0)))
         return NULL;
     return om_with_operand(p->g, upsampled, 0, om_with_operand(p->g, op, 0, upsampled->in[0]));
 }

@@ -19,7 +19,7 @@ om_value om_replace_nan_guard(om_pass *p, om_value op)
     om_value test = op->in[0];
     om_value softmax = op->in[2];
     if (!om_is(test, OM_NOT_EQUAL) || test->in[0] != softmax || test->in[1] != softmax || !om_is_all(g, op->in[1], 0) ||
-        !om_same_shape(&op->type, &softmax->type) || !om_match_scores(g, softmax, &scores))
+        !om_same_sizes(op, softmax) || !om_match_scores(g, softmax, &scores))
         return NULL;
     om_range range = scores.mask ? om_range_of(g, scores.mask) : (om_range){0};
     if (isfinite(range.low) && isfinite(range.high))

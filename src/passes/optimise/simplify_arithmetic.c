@@ -5,6 +5,11 @@
 
 #include "passes/scaling.h"
 
+static bool is_smaller(om_value operand, om_value op)
+{
+    return !om_same(om_total(operand), om_total(op));
+}
+
 /* x * scale, with the scale nearer to something that can absorb it; NULL if it cannot move. */
 static om_value push_scale(om_pass *p, om_value x, double scale)
 {
@@ -14,7 +19,7 @@ static om_value push_scale(om_pass *p, om_value x, double scale)
         return om_scaled(g, x, scale);
     if (!(scale > 0x1p-4 && scale < 0x1p4) || om_dtype_of(x) == OM_F16)
         return NULL;
-    if (om_is(x, OM_MUL) && om_count(x->in[1]) < om_count(x) && om_has_one_use(p, x->in[1]))
+    if (om_is(x, OM_MUL) && is_smaller(x->in[1], x) && om_has_one_use(p, x->in[1]))
         return om_with_operand(g, x, 1, om_scaled(g, x->in[1], scale));
     if (om_is(x, OM_RSQRT) && om_is(x->in[0], OM_LINEAR) && om_has_one_use(p, x->in[0]))
         return om_unary(g, OM_RSQRT, om_scaled(g, x->in[0], 1 / (scale * scale)));
@@ -30,7 +35,7 @@ om_value om_simplify_arithmetic(om_pass *p, om_value op)
         return scalar == 2 ? square : om_mul(g, square, op->in[0]);
     }
     if (op->kind == OM_REAL_DIV && om_is(op->in[1], OM_SQRT) && om_is_all(g, op->in[0], 1))
-        return om_broadcast(g, om_unary(g, OM_RSQRT, op->in[1]->in[0]), om_shape(op));
+        return om_broadcast(g, om_unary(g, OM_RSQRT, op->in[1]->in[0]), om_sizes_of(op));
     if (om_is_float(op->type.dtype) && om_is_scalar_op(g, op, OM_MUL, &scalar) && om_has_one_use(p, op->in[0]))
         return push_scale(p, op->in[0], scalar);
     return NULL;

@@ -5,20 +5,21 @@
 
 static bool is_alike(om_value a, om_value b)
 {
-    return a->kind == b->kind && om_same_shape(&a->type, &b->type) && om_same_shape(&a->in[0]->type, &b->in[0]->type) &&
+    return a->kind == b->kind && om_same_sizes(a, b) && om_same_sizes(a->in[0], b->in[0]) &&
            (a->kind == OM_RESHAPE || om_ints_equal(a->attr->perm, b->attr->perm));
 }
 
 /* For a constant that lies along one axis, such as a bias, if the reshape leaves that axis whole. */
 static om_value before_reshape(om_graph *g, om_value constant, om_value reshape)
 {
-    om_ints from = om_shape(reshape->in[0]);
-    om_ints to = om_shape(reshape);
+    om_sizes from = om_sizes_of(reshape->in[0]);
+    om_sizes to = om_sizes_of(reshape);
     int axis = om_ints_find(om_shape(om_with_rank(g, constant, to.count)), om_count(constant));
-    int64_t step = om_ints_product(om_ints_part(to, axis + 1, to.count));
+    om_size step = om_sizes_product(om_sizes_part(to, axis + 1, to.count));
     for (int i = 0; axis >= 0 && i < from.count; i++)
-        if (from.at[i] == om_count(constant) && om_ints_product(om_ints_part(from, i + 1, from.count)) == step)
-            return om_reshape(g, constant, om_ints_join(OM_INTS(from.at[i]), om_ints_fill(from.count - 1 - i, 1)));
+        if (om_same(from.at[i], om_count(constant)) &&
+            om_same(om_sizes_product(om_sizes_part(from, i + 1, from.count)), step))
+            return om_reshape(g, constant, om_sizes_join(OM_SIZES(from.at[i]), om_sizes_fill(from.count - 1 - i, 1)));
     return NULL;
 }
 
@@ -46,7 +47,7 @@ om_value om_sink_layouts(om_pass *p, om_value op)
         return NULL;
     om_value layout = op->in[0];
     if ((!om_is(layout, OM_RESHAPE) && !om_is(layout, OM_TRANSPOSE)) || !om_has_one_use(p, layout) ||
-        !om_same_shape(&layout->type, &op->type))
+        !om_same_sizes(layout, op))
         return NULL;
     om_value in[OM_MAX_OPERANDS];
     for (int i = 0; i < op->n_in; i++) {

@@ -21,7 +21,7 @@ static bool magnifies_error(om_value op)
 /* Positions times frequencies, in a rotary embedding, is a product over one element. */
 static bool is_outer_product(om_value op)
 {
-    return op->kind == OM_MATMUL && om_dim(op->in[0], op->attr->transpose_x ? -2 : -1) == 1;
+    return op->kind == OM_MATMUL && om_is_unit(op->in[0], op->attr->transpose_x ? -2 : -1);
 }
 
 static bool is_light(om_value op)
@@ -132,7 +132,7 @@ static void decide(om_graph *g, om_value op, om_precision_note *notes)
     bool tamed = in.has_activation && in.wildest_computed != OM_ACTIVATION && in.wildest != OM_HUGE;
     note->nature = OM_MAX(own, tamed || in_half(op, OM_HALF_BOUNDED) ? OM_ACTIVATION : in.wildest);
     note->keep = own != OM_ACTIVATION || in.wildest != OM_ACTIVATION || magnifies_error(op) ||
-                 (note->sensitive && is_light(op)) || in_half(op, OM_HALF_NORM);
+                 (note->sensitive && is_light(op)) || in_half(op, OM_HALF_NORM | OM_HALF_NEVER);
 }
 
 static bool is_named(const om_map *names, const om_origin *origin)
@@ -154,7 +154,7 @@ const om_precision_note *om_choose_precision(om_graph *g, const char *const *kee
         om_value op = schedule.at[i];
         if (op->known)
             notes[op->id].nature = op->type.dtype == OM_F32 ? nature_of_constant(g, op) : OM_ACTIVATION;
-        else if (op->kind != OM_INPUT)
+        else if (op->n_in)
             decide(g, op, notes);
         notes[op->id].keep |= is_named(&names, op->origin);
     }

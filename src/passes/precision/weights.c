@@ -51,7 +51,7 @@ static bool is_layer(om_value op)
     if (om_is_elementwise(op) || om_has_flag(op, OM_MOVES))
         return false;
     return (om_op_defs[op->kind].half & (OM_HALF_LAYER | OM_HALF_NORM)) ||
-           om_count(op->in[0]) > LONGEST_PLAIN_SUM * om_count(op);
+           !om_surely_le(om_total(op->in[0]), om_size_mul(LONGEST_PLAIN_SUM, om_total(op)));
 }
 
 static int64_t source_size(om_value op, const facts *all)
@@ -85,7 +85,7 @@ static bool joins(om_value op, int index, const facts *all)
     if (op->n_in != 2 || !om_is_elementwise(op))
         return false;
     om_value own = op->in[index], other = op->in[1 - index];
-    bool scales_rows = op->kind != OM_ADD && op->kind != OM_SUB && om_dim(other, -1) < om_dim(own, -1);
+    bool scales_rows = op->kind != OM_ADD && op->kind != OM_SUB && om_is_unit(other, -1) && !om_is_unit(own, -1);
     return !scales_rows && all[other->id].source_size > all[own->id].source_size;
 }
 

@@ -24,7 +24,7 @@ struct om_device_program {
     om_entry entry;
     om_path bundle;
     om_compute_units asked;
-    bool flexible, half_precision;
+    bool half_precision;
     atomic_bool failed;
 
     pthread_mutex_t lock; /* for all below */
@@ -103,8 +103,6 @@ static om_status fetch_bundle(om_device_program *program, const om_package *pack
 static om_status load_once(om_device_program *program, om_error *error)
 {
     om_runtime *runtime = program->unit->runtime;
-    if (program->flexible)
-        program->options.reshapes = om_choose_reshape_hint(program->options.compute_units, program->half_precision);
     om_crash_marker marker;
     om_crash_marker_begin(runtime->cache, verdict_key(program), &marker);
     om_status status = om_device_load(runtime->device, program->bundle.text, &program->options, &program->model, error);
@@ -244,7 +242,6 @@ om_status om_device_program_open(om_unit *unit, const om_package *package, om_co
                                                                om_device_system(unit->runtime->device)->build),
                                    .entry.lock = -1,
                                    .asked = compute_units,
-                                   .flexible = package->flexible != NULL,
                                    .half_precision = om_computes_in_half(unit, package->graph, compute_units),
                                    .rest = FIRST_REST,
                                    .lock = PTHREAD_MUTEX_INITIALIZER,

@@ -2,24 +2,12 @@
 
 enum { LARGEST_INLINE = 4 << 20 };
 
-static om_digest flexible_digest(const om_flexible *flexible)
-{
-    om_digest digest = om_template_digest(&flexible->template);
-    for (int i = 0; i < flexible->template.graph->inputs.count; i++) {
-        const om_shape_set *set = &flexible->inputs[i];
-        digest = om_digest_add_ints(om_digest_add_ints(om_digest_add_ints(digest, set->usual), set->lower), set->upper);
-        for (int k = 0; k < set->count; k++)
-            digest = om_digest_add_ints(digest, set->shapes[k]);
-    }
-    return digest;
-}
-
-om_package om_package_of(const om_unit *unit, om_graph *g, const om_flexible *flexible, const char *label)
+om_package om_package_of(const om_unit *unit, om_graph *g, const char *label)
 {
     const om_target *target = &unit->recipe.target;
     int32_t facts[] = {(int32_t)target->format, target->ios, unit->single};
-    om_digest key = om_digest_add(flexible ? flexible_digest(flexible) : om_graph_digest(g), facts, sizeof facts);
-    return (om_package){unit, g, flexible, label, om_digest_add_string(key, ONEMIL_VERSION)};
+    om_digest key = om_digest_add(om_graph_digest(g), facts, sizeof facts);
+    return (om_package){unit, g, label, om_digest_add_string(key, ONEMIL_VERSION)};
 }
 
 /* Whether an op takes a part of its largest operand, or repeats it. A gather that shuffles its data, or looks up every
@@ -63,7 +51,6 @@ static om_status write_package(void *context, const char *folder, om_error *erro
 {
     const om_package *package = context;
     om_write_options options = {.target = package->unit->recipe.target,
-                                .flexible = package->flexible,
                                 .keep_inline = package->unit->single ? NULL : may_follow_shapes};
     om_path file;
     OM_TRY(file_in(package, folder, &file, error));

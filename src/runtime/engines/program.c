@@ -40,14 +40,13 @@ static om_status legalise(om_program *program, om_graph *g, const om_recipe *rec
     return om_boundary_init(&program->boundary, g, error);
 }
 
-static om_status load(om_program *program, om_graph *g, const om_flexible *flexible, const char *label, om_notes *notes,
-                      om_error *error)
+static om_status load(om_program *program, om_graph *g, const char *label, om_notes *notes, om_error *error)
 {
     om_unit *unit = program->unit;
     if (!program->boundary.n_output_features)
         return OM_OK;
     om_compute_units units = om_choose_compute_units(unit, g, notes);
-    om_package package = om_package_of(unit, g, flexible, label);
+    om_package package = om_package_of(unit, g, label);
     if (!unit->runtime->device)
         return om_simulator_open(unit, &package, notes, &program->own.simulated, error);
     program->own.half_precision = om_computes_in_half(unit, g, units);
@@ -77,37 +76,9 @@ om_status om_program_create(om_unit *unit, om_graph *g, const char *label, om_no
     OM_TRY(create(unit, out, error));
     om_status status = legalise(*out, g, &unit->recipe, error);
     if (status == OM_OK)
-        status = load(*out, g, NULL, label, notes, error);
+        status = load(*out, g, label, notes, error);
     if (status == OM_OK)
         status = prepare_to_run(*out, error);
-    return keep_if_sound(status, out);
-}
-
-om_status om_program_create_flexible(om_unit *unit, const om_flexible *flexible, const char *label, om_notes *notes,
-                                     om_program **out, om_error *error)
-{
-    om_graph *g = flexible->template.graph;
-    OM_TRY(create(unit, out, error));
-    om_status status = om_boundary_init(&(*out)->boundary, g, error);
-    if (status == OM_OK)
-        status = load(*out, g, flexible, label, notes, error);
-    return keep_if_sound(status, out);
-}
-
-om_status om_program_bind(const om_program *flexible, const om_merge *merge, om_graph *g, om_check_policy first_check,
-                          om_program **out, om_error *error)
-{
-    OM_TRY(create(flexible->unit, out, error));
-    om_status status = legalise(*out, g, &merge->family.recipe, error);
-    if (status == OM_OK && (*out)->boundary.n_hidden_outputs)
-        status = om_error_set(error, OM_UNSUPPORTED, "it does not return the floats that its integers are bounded by");
-    if (status == OM_OK)
-        status = om_template_fits(&merge->flexible.template, g, error);
-    if (status == OM_OK) {
-        (*out)->loaded = flexible->loaded;
-        (*out)->next_check = first_check;
-        status = prepare_to_run(*out, error);
-    }
     return keep_if_sound(status, out);
 }
 

@@ -2,7 +2,6 @@
 #ifndef OM_RUNTIME_ENGINES_PROGRAM_H
 #define OM_RUNTIME_ENGINES_PROGRAM_H
 
-#include "compile/merge.h"
 #include "runtime/engines/result_check.h"
 #include "runtime/unit.h"
 
@@ -11,12 +10,6 @@ typedef struct om_program om_program;
 /* Legalises the optimised graph `g`, which may be destroyed afterwards. Borrows `notes`. */
 om_status om_program_create(om_unit *unit, om_graph *g, const char *label, om_notes *notes, om_program **out,
                             om_error *error);
-/* A flexible program runs only through the programs that are bound to it, and must outlive them. */
-om_status om_program_create_flexible(om_unit *unit, const om_flexible *flexible, const char *label, om_notes *notes,
-                                     om_program **out, om_error *error);
-/* Runs `flexible` at the shapes of the optimised graph `g`; an error unless it computes that. Nothing is compiled. */
-om_status om_program_bind(const om_program *flexible, const om_merge *merge, om_graph *g, om_check_policy first_check,
-                          om_program **out, om_error *error);
 /* Takes NULL. */
 void om_program_destroy(om_program *program);
 

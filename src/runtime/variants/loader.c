@@ -19,14 +19,7 @@ static void finish(om_variant *variant, om_program *program, om_status status)
 {
     variant->program = program;
     variant->calls_since_load = 0;
-    if (program) {
-        variant->state = OM_VARIANT_LOADED;
-    } else if (variant->binding == OM_BOUND) {
-        variant->state = OM_VARIANT_COLD;
-        variant->binding = status == OM_OK ? OM_NEEDS_OWN_PROGRAM : OM_UNBOUND;
-    } else {
-        variant->state = status == OM_OK ? OM_VARIANT_REFUSED : OM_VARIANT_COLD;
-    }
+    variant->state = program ? OM_VARIANT_LOADED : status == OM_OK ? OM_VARIANT_REFUSED : OM_VARIANT_COLD;
 }
 
 /* The caller does not hold the lock. */
@@ -37,7 +30,7 @@ static om_status build(om_loader *loader, om_variant *variant, om_error *error)
     om_status status = variant->builder.build(variant->builder.context, variant, &program, error);
     pthread_mutex_lock(&unit->lock);
     finish(variant, program, status);
-    loader->compiles += program && variant->binding != OM_BOUND;
+    loader->compiles += program != NULL;
     om_policy_evict(loader->policy);
     pthread_cond_broadcast(&loader->finished);
     pthread_mutex_unlock(&unit->lock);

@@ -1,25 +1,10 @@
 #include "runtime/variants/policy.h"
 
-enum {
-    MOST_BOUND_ON_DEVICE = 128, /* there a bound shape holds only its boundary; on the simulator, an executable */
-    LEAST_THRESHOLD = 2,
-    MOST_THRESHOLD = 1024,
-    CALLS_THAT_REPAY = 32
-};
+enum { LEAST_THRESHOLD = 2, MOST_THRESHOLD = 1024, CALLS_THAT_REPAY = 32 };
 
 om_variant_policy om_policy_of(const om_unit *unit, om_variant_table *table)
 {
     return (om_variant_policy){.unit = unit, .table = table, .eviction_threshold = LEAST_THRESHOLD};
-}
-
-static bool has_own_program(const om_variant *variant)
-{
-    return om_variant_has_program(variant) && variant->binding != OM_BOUND;
-}
-
-static bool has_shared_program(const om_variant *variant)
-{
-    return om_variant_has_program(variant) && variant->binding == OM_BOUND;
 }
 
 /* Whether Dims names one of its dimensions, and lists the size of each that it names. */
@@ -47,7 +32,7 @@ static bool is_declared(const om_variant *variant)
 
 bool om_policy_admits(om_variant_policy *policy, om_variant *variant)
 {
-    om_variant_matches loaded = om_variant_table_select(policy->table, has_own_program);
+    om_variant_matches loaded = om_variant_table_select(policy->table, om_variant_has_program);
     if (!variant->misses)
         variant->first_miss = policy->table->clock;
     if (loaded.count < OM_MOST_LOADED)
@@ -88,9 +73,7 @@ static bool evict_down_to(om_variant_table *table, int limit, bool (*test)(const
 
 void om_policy_evict(om_variant_policy *policy)
 {
-    int most_bound = policy->unit->runtime->device ? MOST_BOUND_ON_DEVICE : OM_MOST_LOADED;
-    bool within = evict_down_to(policy->table, OM_MOST_LOADED, has_own_program, unload);
-    within &= evict_down_to(policy->table, most_bound, has_shared_program, unload);
+    bool within = evict_down_to(policy->table, OM_MOST_LOADED, om_variant_has_program, unload);
     within &= evict_down_to(policy->table, OM_MOST_LOADED, om_variant_has_host, om_variant_drop_host);
     policy->may_exceed_limits = !within;
 }
@@ -98,11 +81,8 @@ void om_policy_evict(om_variant_policy *policy)
 void om_policy_release(om_variant_policy *policy, om_variant *variant)
 {
     const om_unit *unit = policy->unit;
-    if (variant->state == OM_VARIANT_LOADED && om_program_has_failed(variant->program)) {
+    if (variant->state == OM_VARIANT_LOADED && om_program_has_failed(variant->program))
         variant->state = OM_VARIANT_REFUSED;
-        if (variant->binding == OM_BOUND)
-            variant->bound_to->state = OM_VARIANT_REFUSED;
-    }
     if (--variant->users == 0 && variant->state == OM_VARIANT_REFUSED && variant->program && !unit->options->strict)
         unload(variant);
     /* With one shape, a host that has checked or stood in for the program would only hold a second copy of the

@@ -3,7 +3,7 @@
  * A shape is compiled at its second call, while fewer than eight programs are loaded. After that it must evict the
  * least recently used one, by being called `eviction_threshold` times while that one is not called at all. The
  * threshold doubles whenever the evicted program had not repaid its compile, so no pattern of calls keeps the compiler
- * busy for nothing. A variant that is bound to a shared program is not among the eight.
+ * busy for nothing.
  *
  * All is under the unit's lock. */
 #ifndef OM_RUNTIME_VARIANTS_POLICY_H

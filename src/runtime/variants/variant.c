@@ -252,8 +252,6 @@ void om_variant_describe(const om_variant *variant, const char *key, om_text *ou
     om_emit_string(out, "state", states[variant->state]);
     om_emit_count(out, "calls", variant->calls);
     om_emit_count(out, "host_calls", variant->host_calls);
-    if (variant->binding == OM_BOUND)
-        om_emit_bool(out, "flexible", true);
     if (on_engine && notes->compute_units) {
         om_emit_string(out, "compute_units", notes->compute_units);
         om_emit_bool(out, "cached", notes->cached);

@@ -8,13 +8,6 @@
 
 typedef enum { OM_VARIANT_COLD, OM_VARIANT_LOADING, OM_VARIANT_LOADED, OM_VARIANT_REFUSED } om_variant_state;
 
-/* Whether a program that other variants share serves it. */
-typedef enum {
-    OM_UNBOUND,
-    OM_BOUND,            /* or it was, when it was last loaded */
-    OM_NEEDS_OWN_PROGRAM /* binding has been tried and refused */
-} om_variant_binding;
-
 typedef struct om_variant om_variant;
 
 /* Makes a variant's program, without the unit's lock. If there can be none, it notes why and leaves `*out` NULL. It
@@ -40,8 +33,6 @@ struct om_variant {
     om_program *program; /* stays while the variant has users */
     om_notes notes;
     int users;
-    om_variant_binding binding;
-    om_variant *bound_to;      /* with OM_BOUND, the variant that owns the program */
     bool needs_host;           /* the program has passed a call on to the host */
     int64_t calls, host_calls; /* finished ones */
     int64_t calls_since_load;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
-#include "runtime/variants/flexible.h"
+#include "runtime/variants/loader.h"
 
 /* All under the unit's lock. */
 struct om_variant_set {
@@ -12,7 +12,6 @@ struct om_variant_set {
     om_variant_table table;
     om_variant_policy policy;
     om_loader loader;
-    om_flexible_variant flexible;
     int64_t calls, host_calls;
     _Atomic om_engine last_engine; /* which needs no lock */
 };
@@ -39,7 +38,6 @@ void om_variants_destroy(om_variant_set *set)
     if (!set)
         return;
     om_variant_table_free(&set->table);
-    om_flexible_free(&set->flexible);
     om_loader_free(&set->loader);
     free(set);
 }
@@ -67,23 +65,6 @@ static om_status load_own(om_variant_set *set, om_variant *variant, om_load_mode
     return om_loader_load(&set->loader, variant, om_own_program_builder(), mode, error);
 }
 
-om_status om_variants_prepare_flexible(om_variant_set *set, const om_tensor *inputs, bool in_background, bool *serves,
-                                       om_error *error)
-{
-    pthread_mutex_lock(&set->unit->lock);
-    om_status status = om_flexible_load(&set->flexible, &set->loader, inputs,
-                                        in_background ? OM_LOAD_IN_BACKGROUND : OM_LOAD_HERE_OR_WAIT, serves, error);
-    pthread_mutex_unlock(&set->unit->lock);
-    return status;
-}
-
-static om_status load_now(om_variant_set *set, om_variant *variant, om_error *error)
-{
-    bool pending;
-    OM_TRY(om_flexible_bind(&set->flexible, &set->loader, variant, OM_LOAD_HERE_OR_WAIT, &pending, error));
-    return load_own(set, variant, OM_LOAD_HERE_OR_WAIT, error);
-}
-
 om_status om_variants_prepare(om_variant_set *set, const om_tensor *inputs, bool in_background, om_error *error)
 {
     om_unit *unit = set->unit;
@@ -92,10 +73,7 @@ om_status om_variants_prepare(om_variant_set *set, const om_tensor *inputs, bool
     om_status status = OM_OK;
     if (unit->runtime->engine != OM_ENGINE_HOST) {
         pthread_mutex_lock(&unit->lock);
-        if (!in_background)
-            status = load_now(set, variant, error);
-        else
-            status = load_own(set, variant, OM_LOAD_IN_BACKGROUND, error);
+        status = load_own(set, variant, in_background ? OM_LOAD_IN_BACKGROUND : OM_LOAD_HERE_OR_WAIT, error);
         pthread_mutex_unlock(&unit->lock);
     } else if (!in_background) {
         status = om_variant_build_host(variant, error);
@@ -112,12 +90,9 @@ static om_status choose_program(om_variant_set *set, om_variant *variant, om_pro
         return OM_OK;
     bool in_background = unit->runtime->device || unit->options->background_warmup;
     om_load_mode mode = in_background ? OM_LOAD_IN_BACKGROUND : OM_LOAD_HERE;
-    bool pending = false;
     if (unit->options->strict)
-        OM_TRY(load_now(set, variant, error));
-    else
-        OM_TRY(om_flexible_bind(&set->flexible, &set->loader, variant, mode, &pending, error));
-    if (variant->state == OM_VARIANT_COLD && !pending && om_policy_admits(&set->policy, variant))
+        OM_TRY(load_own(set, variant, OM_LOAD_HERE_OR_WAIT, error));
+    if (variant->state == OM_VARIANT_COLD && om_policy_admits(&set->policy, variant))
         OM_TRY(load_own(set, variant, mode, error));
     /* Under Strict a failed program stays, to repeat its error. */
     if (variant->state == OM_VARIANT_LOADED || unit->options->strict)
@@ -132,8 +107,6 @@ static void count_call(om_variant_set *set, om_variant *variant, bool had_progra
     set->host_calls += on_host;
     variant->host_calls += on_host;
     variant->calls_since_load += !on_host;
-    if (variant->binding == OM_BOUND && !on_host)
-        variant->bound_to->calls++;
     variant->needs_host |= had_program && on_host;
     set->last_engine = on_host ? OM_ENGINE_HOST : set->unit->runtime->engine;
 }
@@ -173,8 +146,6 @@ void om_variants_describe(const om_variant_set *set, om_text *out)
     om_emit_count(out, "calls", set->calls);
     om_emit_count(out, "host_calls", set->host_calls);
     om_emit_count(out, "compiles", set->loader.compiles);
-    if (set->flexible.variant)
-        om_variant_describe(set->flexible.variant, "flexible", out);
     om_emit_open(out, "variants", '[');
     for (int i = 0; i < set->table.slots.count; i++) {
         const om_variant *variant = set->table.slots.at[i].variant;

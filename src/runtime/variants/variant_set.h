@@ -19,10 +19,6 @@ void om_variants_release(om_variant_set *set, om_variant *variant);
 
 /* Compiles and loads whatever the policy says. Only inputs that are known need data. */
 om_status om_variants_prepare(om_variant_set *set, const om_tensor *inputs, bool in_background, om_error *error);
-/* Compiles and loads the flexible program that Dims asks for, if these inputs are among its shapes. `*serves` is false
- * if there is none, so that variants must be compiled one by one. */
-om_status om_variants_prepare_flexible(om_variant_set *set, const om_tensor *inputs, bool in_background, bool *serves,
-                                       om_error *error);
 om_status om_variants_run(om_variant_set *set, const om_tensor *inputs, om_outputs outputs, om_error *error);
 
 om_engine om_variants_last_engine(om_variant_set *set);

@@ -21,25 +21,25 @@ static om_value unbatched(om_layer_raiser *r, om_value y)
 /* `valid` is the field of the explicit padding, and the next is that of the other kind. */
 static om_padded_window sweep_2d(om_params p, uint32_t strides, uint32_t valid)
 {
-    om_window window = {om_pair_param(p, strides, 1), OM_INTS(1, 1),
-                        om_borders_param(om_nested_params(p, valid), VALID_BORDERS)};
-    if (!om_has_param(p, valid + 1))
-        return (om_padded_window){window, OM_PADDING_GIVEN};
-    bool more_before = om_int_param(om_nested_params(p, valid + 1), PARAM_MODE) != 0;
-    return (om_padded_window){window, more_before ? OM_PADDING_SAME_LOWER : OM_PADDING_SAME};
+    om_padded_window sweep = {om_pair_param(p, strides, 1), OM_INTS(1, 1),
+                              om_borders_param(om_nested_params(p, valid), VALID_BORDERS), OM_PADDING_GIVEN};
+    if (om_has_param(p, valid + 1))
+        sweep.padding =
+            om_int_param(om_nested_params(p, valid + 1), PARAM_MODE) ? OM_PADDING_SAME_LOWER : OM_PADDING_SAME;
+    return sweep;
 }
 
 static om_padded_window sweep_3d(om_params p, uint32_t strides, uint32_t padding, uint32_t amounts)
 {
     int64_t kind = om_int_param(p, padding);
     om_ints pad = kind == PADDING3_CUSTOM ? om_param_run(p, amounts, 6) : om_ints_fill(6, 0);
-    om_window window = {om_param_run(p, strides, 3), om_ints_fill(3, 1), pad};
-    return (om_padded_window){window, kind == PADDING3_SAME ? OM_PADDING_SAME : OM_PADDING_GIVEN};
+    return (om_padded_window){om_param_run(p, strides, 3), om_ints_fill(3, 1), pad,
+                              kind == PADDING3_SAME ? OM_PADDING_SAME : OM_PADDING_GIVEN};
 }
 
 static om_value convolved(om_layer_raiser *r, om_padded_window sweep, uint32_t transposed, uint32_t output_shape)
 {
-    om_value x = batched(r, sweep.window.strides.count);
+    om_value x = batched(r, sweep.strides.count);
     om_value weight = r->n_in > 1 ? r->in[1] : r->weights[0];
     int64_t groups = OM_MAX(om_int_param(r->params, CONV_GROUPS), 1);
     if (!om_int_param(r->params, transposed))
@@ -51,14 +51,14 @@ static om_value convolved(om_layer_raiser *r, om_padded_window sweep, uint32_t t
 static om_value raise_conv(om_layer_raiser *r)
 {
     om_padded_window sweep = sweep_2d(r->params, CONV_STRIDES, CONV_VALID);
-    sweep.window.dilations = om_pair_param(r->params, CONV_DILATIONS, 1);
+    sweep.dilations = om_pair_param(r->params, CONV_DILATIONS, 1);
     return convolved(r, sweep, CONV_TRANSPOSED, CONV_OUTPUT_SHAPE);
 }
 
 static om_value raise_conv_3d(om_layer_raiser *r)
 {
     om_padded_window sweep = sweep_3d(r->params, CONV3_STRIDES, CONV3_PADDING, CONV3_PAD);
-    sweep.window.dilations = om_param_run(r->params, CONV3_DILATIONS, 3);
+    sweep.dilations = om_param_run(r->params, CONV3_DILATIONS, 3);
     return convolved(r, sweep, CONV3_TRANSPOSED, CONV3_OUTPUT_SHAPE);
 }
 
@@ -76,7 +76,7 @@ static om_value pooled_globally(om_layer_raiser *r, int spatial)
 {
     om_ints whole = om_ints_part(om_shape(r->x), om_rank(r->x) - spatial, om_rank(r->x));
     om_ints ones = om_ints_fill(spatial, 1);
-    om_padded_window sweep = {{ones, ones, om_ints_fill(2 * spatial, 0)}, OM_PADDING_GIVEN};
+    om_padded_window sweep = {ones, ones, om_ints_fill(2 * spatial, 0), OM_PADDING_GIVEN};
     return pooled(r, whole, sweep, OM_LAST_DROPPED, false);
 }
 
@@ -89,7 +89,7 @@ static om_value raise_pool(om_layer_raiser *r)
     om_last_window last = OM_LAST_DROPPED;
     if (om_has_param(p, POOL_COMPLETE)) {
         om_ints amounts = om_pair_param(om_nested_params(p, POOL_COMPLETE), COMPLETE_AMOUNTS, 0);
-        sweep.window.pad = OM_INTS(amounts.at[0], amounts.at[0], amounts.at[1], amounts.at[1]);
+        sweep.pad = OM_INTS(amounts.at[0], amounts.at[0], amounts.at[1], amounts.at[1]);
         last = amounts.at[0] || amounts.at[1] ? OM_LAST_KEPT_IF_ON_IMAGE : OM_LAST_KEPT;
     }
     return pooled(r, om_pair_param(p, POOL_KERNEL, 3), sweep, last, om_int_param(p, POOL_EXCLUDE_PADDING) != 0);

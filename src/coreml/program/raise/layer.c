@@ -80,9 +80,9 @@ static om_padded_window read_sweep(om_raiser *r, om_value x)
     om_padded_window sweep = {.padding = type == SAME         ? OM_PADDING_SAME
                                          : type == SAME_LOWER ? OM_PADDING_SAME_LOWER
                                                               : OM_PADDING_GIVEN};
-    sweep.window.strides = om_param_each(r, "strides", n, 1);
-    sweep.window.dilations = om_param_each(r, "dilations", n, 1);
-    sweep.window.pad = type == CUSTOM ? om_param_each(r, "pad", 2 * n, 0) : om_ints_fill(2 * n, 0);
+    sweep.strides = om_param_each(r, "strides", n, 1);
+    sweep.dilations = om_param_each(r, "dilations", n, 1);
+    sweep.pad = type == CUSTOM ? om_param_each(r, "pad", 2 * n, 0) : om_ints_fill(2 * n, 0);
     return sweep;
 }
 

@@ -1,7 +1,8 @@
-/* Recurrent layers, unrolled. */
+/* Recurrent layers. An LSTM with the usual activations is one op, and the others are unrolled. */
 #include <math.h>
 
 #include "coreml/program/raise/raiser.h"
+#include "ir/recurrence.h"
 
 enum { MAX_SEQUENCE = 1 << 16 };
 
@@ -99,6 +100,25 @@ static cell read_cell(om_raiser *r, bool back)
     return k;
 }
 
+static om_value in_onnx_order(const cell *k, om_value gates)
+{
+    om_value parts[] = {gate_part(k, gates, 0, 0), gate_part(k, gates, 0, 2), gate_part(k, gates, 0, 1),
+                        gate_part(k, gates, 0, 3)};
+    return om_concat(k->g, parts, OM_COUNT(parts), 0);
+}
+
+static om_value run_as_one_op(cell *k, om_value x)
+{
+    om_graph *g = k->g;
+    om_value fed = om_linear(g, x, in_onnx_order(k, k->weight_ih), k->bias ? in_onnx_order(k, k->bias) : NULL);
+    om_recurrence layer = {OM_LSTM_CELL, om_dim(k->h, 1), in_onnx_order(k, k->weight_hh)};
+    om_value op = om_recur(g, &layer, fed, (om_recurrent_state){k->h, k->c});
+    om_value states = om_recurrent_result(g, op, OM_LSTM_CELL, 0);
+    k->h = om_squeeze(g, om_narrow(g, states, 0, om_dim(x, 0) - 1, 1), 0);
+    k->c = om_recurrent_result(g, op, OM_LSTM_CELL, 1);
+    return states;
+}
+
 /* The state after each step, in the order of the steps. */
 static om_value run(om_raiser *r, cell *k, om_value x)
 {
@@ -107,6 +127,11 @@ static om_value run(om_raiser *r, cell *k, om_value x)
     om_graph *g = r->g;
     int count = (int)om_dim(x, 0);
     om_value fed = om_linear(g, x, k->weight_ih, k->bias);
+    bool usual = k->of_gates == SIGMOID && k->of_cell == TANH && k->of_output == TANH && !k->peephole && isinf(k->clip);
+    if (r->row->variant == CELL_LSTM && usual && om_dtype_of(x) == OM_F32)
+        return run_as_one_op(k, x);
+    if (count > MAX_SEQUENCE)
+        return om_fail(g, OM_UNSUPPORTED, "onemil runs this '%s' for at most %d steps", r->op->type, MAX_SEQUENCE);
     om_value *states = OM_GRAPH_NEW(g, om_value, count);
     if (!states)
         return x;
@@ -126,8 +151,8 @@ static om_value raise_recurrent(om_raiser *r)
     direction way = (direction)om_param_choice(r, "direction", directions, FORWARD);
     if (om_param_flag(r, "reset_after", false) || om_optional(r, "input_bias"))
         return om_fail(g, OM_UNSUPPORTED, "onemil does not run 'gru' with reset_after or input_bias");
-    if (!om_need_rank(r, x, 3, 3) || om_dim(x, 0) > MAX_SEQUENCE)
-        return om_fail(g, OM_UNSUPPORTED, "onemil runs '%s' for at most %d steps", r->op->type, MAX_SEQUENCE);
+    if (!om_need_rank(r, x, 3, 3))
+        return x;
 
     cell k = read_cell(r, false);
     om_value states = run(r, &k, way == REVERSE ? om_flip(g, x, 0) : x);

@@ -33,8 +33,18 @@ static void run_unasked(om_graph *g, om_scope *scope, const om_onnx_graph *branc
 {
     om_value outer = scope->taken;
     scope->taken = outer ? om_binary(g, OM_LOGICAL_AND, outer, taken) : taken;
+    g->speculative = true;
     run_body(g, scope, branch, results);
+    g->speculative = outer != NULL;
     scope->taken = outer;
+}
+
+static bool have_one_shape(om_value a, om_value b)
+{
+    bool same = om_rank(a) == om_rank(b);
+    for (int i = 0; same && i < om_rank(a); i++)
+        same = om_assume_eq(om_size_of(a, i), om_size_of(b, i));
+    return same;
 }
 
 static void select_branch(om_graph *g, const om_node *n, const om_flow *flow, om_value condition)
@@ -48,11 +58,11 @@ static void select_branch(om_graph *g, const om_node *n, const om_flow *flow, om
     for (int k = 0; k < count && !om_failed(g); k++) {
         om_value a = as_tensor(g, results[k], "a branch's result");
         om_value b = as_tensor(g, results[count + k], "a branch's result");
-        if (!om_same_shape(&a->type, &b->type))
+        if (!have_one_shape(a, b))
             om_fail(g, OM_UNSUPPORTED,
                     "the branches declare one shape for output %d, but give %s and %s, so the condition must be known "
                     "when compiling; declare the true shapes",
-                    k, om_type_spell(&a->type).text, om_type_spell(&b->type).text);
+                    k, om_value_spell(a).text, om_value_spell(b).text);
         om_set_output(g, n, k, om_select(g, condition, a, b));
     }
 }
@@ -63,7 +73,7 @@ static void lower_if(om_graph *g, const om_node *n)
     om_flow flow = checked_flow(g, n);
     if (flow.kind == OM_FLOW_NONE)
         return;
-    if (!condition->known && om_may_select(&n->scope->facts, &flow)) {
+    if (!condition->known && !condition->from_sizes && om_may_select(&n->scope->facts, &flow)) {
         select_branch(g, n, &flow, condition);
         return;
     }
@@ -162,9 +172,9 @@ static const char *refuse_loop(const om_node *n)
 
 static bool goes_on(om_graph *g, om_item condition)
 {
-    om_value x = as_tensor(g, condition, "the condition");
+    om_value x = om_freeze(g, as_tensor(g, condition, "the condition"));
     if (om_count(x) != 1)
-        om_fail(g, OM_INVALID, "the condition is %s, but must be one bool", om_type_spell(&x->type).text);
+        om_fail(g, OM_INVALID, "the condition is %s, but must be one bool", om_value_spell(x).text);
     if (!x->known)
         om_fail(g, OM_UNSUPPORTED,
                 "the number of rounds depends on data, so the loop cannot be unrolled; export with a fixed trip count");
@@ -220,7 +230,7 @@ static int64_t common_length(om_graph *g, const om_value *tensors, int begin, in
     for (int k = begin; k < end; k++)
         if (om_rank(tensors[k]) == 0 || om_dim(tensors[k], 0) != om_dim(tensors[begin], 0))
             om_fail(g, OM_INVALID, "inputs %s and %s must have a leading axis of one length",
-                    om_type_spell(&tensors[begin]->type).text, om_type_spell(&tensors[k]->type).text);
+                    om_value_spell(tensors[begin]).text, om_value_spell(tensors[k]).text);
     return om_dim(tensors[begin], 0);
 }
 

@@ -17,10 +17,10 @@ static om_ints kernel_of(om_graph *g, const om_node *n, om_value x, om_value wei
     om_ints kernel = om_dims_from(weight, 2), declared = om_attr_ints(g, n, "kernel_shape", kernel);
     if (om_rank(x) < 3 || om_rank(x) != om_rank(weight))
         om_fail(g, OM_INVALID, "the image is %s and the weight %s, but they must have the same rank, of 3 or more",
-                om_type_spell(&x->type).text, om_type_spell(&weight->type).text);
+                om_value_spell(x).text, om_value_spell(weight).text);
     else if (!om_ints_equal(kernel, declared))
         om_fail(g, OM_INVALID, "'kernel_shape' is %s, but the weight is %s", om_ints_spell(declared).text,
-                om_type_spell(&weight->type).text);
+                om_value_spell(weight).text);
     else if (kernel.count > MAX_SPATIAL_AXES)
         om_fail(g, OM_UNSUPPORTED, "%s", too_many_axes);
     return kernel;
@@ -28,7 +28,7 @@ static om_ints kernel_of(om_graph *g, const om_node *n, om_value x, om_value wei
 
 om_value om_conv_layer(om_graph *g, const om_node *n, om_value x, om_value weight, om_value bias)
 {
-    om_sliding s = om_slide_over(g, n, kernel_of(g, n, x, weight), om_dims_from(x, 2));
+    om_sliding s = om_slide_over(g, n, kernel_of(g, n, x, weight), om_sizes_from(x, 2));
     return om_conv(g, OM_CONV, x, weight, bias, &s.window, om_attr_size(g, n, "group", 1));
 }
 
@@ -40,15 +40,16 @@ static void lower_conv(om_graph *g, const om_node *n)
 
 /* A transposed convolution whose result has the spatial `sizes`: what it lacks at the far ends is zero. */
 static om_value spread(om_graph *g, om_value x, om_value weight, om_value bias, om_sliding s, int64_t groups,
-                       om_ints sizes)
+                       om_sizes sizes)
 {
-    om_ints zeros = om_ints_fill(4, 0);
+    om_sizes zeros = om_sizes_fill(4, 0);
     bool extended = false;
     for (int i = 0; i < sizes.count; i++) {
-        int64_t surplus = om_window_cover(&s, i, om_dim(x, 2 + i)) - om_pad_before(&s, i) - sizes.at[i];
-        om_set_pads(&s, i, om_pad_before(&s, i), OM_MAX(surplus, 0));
-        zeros = om_ints_join(zeros, OM_INTS(0, OM_MAX(-surplus, 0)));
-        extended = extended || surplus < 0;
+        om_size cover = om_window_cover(&s, i, om_size_of(x, 2 + i));
+        om_size surplus = om_size_sub(cover, om_size_add(om_pad_before(&s, i), sizes.at[i]));
+        om_set_pads(&s, i, om_pad_before(&s, i), om_size_max(surplus, 0));
+        zeros = om_sizes_join(zeros, OM_SIZES(0, om_size_sub(om_pad_after(&s, i), surplus)));
+        extended = extended || !om_surely_le(0, surplus);
     }
     if (!extended)
         return om_conv(g, OM_CONV_TRANSPOSE, x, weight, bias, &s.window, groups);
@@ -64,10 +65,10 @@ static om_value spread(om_graph *g, om_value x, om_value weight, om_value bias, 
 static void lower_conv_transpose(om_graph *g, const om_node *n)
 {
     om_value x = om_input(g, n, 0), weight = om_input(g, n, 1);
-    om_ints image = om_dims_from(x, 2);
+    om_sizes image = om_sizes_from(x, 2), sizes = {0};
     om_sliding s = om_read_sliding(g, n, kernel_of(g, n, x, weight), image.count);
-    om_ints extra = om_attr_sizes(g, n, "output_padding", image.count, 0);
-    om_ints wanted = om_attr_ints(g, n, "output_shape", (om_ints){0}), sizes = {0};
+    om_ints extra = om_attr_counts(g, n, "output_padding", image.count, 0);
+    om_ints wanted = om_attr_ints(g, n, "output_shape", (om_ints){0});
     if (wanted.count == om_rank(x))
         wanted = om_ints_part(wanted, 2, wanted.count);
     if (!OM_REQUIRE(g, wanted.count == 0 || wanted.count == image.count,
@@ -75,17 +76,17 @@ static void lower_conv_transpose(om_graph *g, const om_node *n)
         return;
 
     for (int i = 0; i < image.count; i++) {
-        int64_t full = om_window_cover(&s, i, image.at[i]) + extra.at[i];
-        int64_t size = wanted.count ? om_checked_size(g, "output_shape", wanted.at[i]) : 0;
+        om_size full = om_size_add(om_window_cover(&s, i, image.at[i]), extra.at[i]);
+        om_size size = om_fixed(wanted.count ? om_checked_size(g, "output_shape", wanted.at[i]) : 0);
         if (wanted.count)
-            om_share_pads(&s, i, OM_MAX(full - size, 0));
+            om_share_pads(&s, i, om_size_max(om_size_sub(full, size), 0));
         else if (s.auto_pad == OM_SAME_UPPER || s.auto_pad == OM_SAME_LOWER)
-            om_share_pads(&s, i, OM_MAX(full - image.at[i] * s.window.strides.at[i], 0));
+            om_share_pads(&s, i, om_size_max(om_size_sub(full, om_size_mul(image.at[i], s.window.strides.at[i])), 0));
         if (!wanted.count)
-            size = full - om_pad_before(&s, i) - om_pad_after(&s, i);
-        if (!OM_REQUIRE(g, size > 0, "the pads leave nothing of spatial axis %d", i))
+            size = om_size_sub(full, om_padded_size(&s, i, om_fixed(0)));
+        if (!OM_REQUIRE(g, om_require_le(1, size), "the pads leave nothing of spatial axis %d", i))
             return;
-        om_push(&sizes, size);
+        om_sizes_push(&sizes, size);
     }
     int64_t groups = om_attr_size(g, n, "group", 1);
     om_value bias = om_shaped_input(g, n, 2, OM_INTS(om_dim(weight, 1) * groups));
@@ -103,17 +104,17 @@ static void lower_col2im(om_graph *g, const om_node *n)
     }
     om_sliding s = om_read_sliding(g, n, block, image.count);
     for (int i = 0; i < image.count; i++)
-        om_push(&blocks, om_window_count(&s, i, om_checked_size(g, "image_shape", image.at[i])));
+        om_push(&blocks, om_pin(om_window_count(&s, i, om_fixed(om_checked_size(g, "image_shape", image.at[i])))));
     int64_t area = om_ints_product(s.kernel), channels = om_dim(x, 1) / area;
     if (!OM_REQUIRE(g, om_dim(x, 1) % area == 0 && om_dim(x, 2) == om_ints_product(blocks),
-                    "the input is %s, which is not %s blocks of shape %s", om_type_spell(&x->type).text,
+                    "the input is %s, which is not %s blocks of shape %s", om_value_spell(x).text,
                     om_ints_spell(blocks).text, om_ints_spell(block).text))
         return;
     om_ints grid = om_ints_join(block, blocks), padded = om_ints_part(om_shape(x), 0, 1);
     om_push(&padded, channels);
     om_value places = om_scalar(g, OM_I64, 0);
     for (int i = 0; i < image.count; i++) {
-        om_push(&padded, om_pad_before(&s, i) + image.at[i] + om_pad_after(&s, i));
+        om_push(&padded, om_pin(om_padded_size(&s, i, om_fixed(image.at[i]))));
         om_value within = om_times(g, om_positions(g, OM_I64, grid, i), (double)s.window.dilations.at[i]);
         om_value origin = om_times(g, om_positions(g, OM_I64, grid, image.count + i), (double)s.window.strides.at[i]);
         om_value place = om_add(g, within, origin);

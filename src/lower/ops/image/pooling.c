@@ -7,33 +7,56 @@
 typedef struct pool {
     om_sliding given;   /* with the node's padding */
     om_sliding reached; /* with the further padding that ceil_mode's last window reaches into */
-    om_ints out;        /* the spatial sizes of the result */
+    om_sizes out;       /* the spatial sizes of the result */
     bool native;        /* Core ML's pools can do it */
 } pool;
 
+/* Division truncates, so a kernel that overhangs by less than a stride has one window, as in ONNX Runtime. With
+ * `round_up` a last window may reach past the padding, but none starts in it. */
+static om_size count_windows(const om_sliding *s, int axis, om_size size, bool round_up)
+{
+    int64_t stride = s->window.strides.at[axis];
+    om_size room = om_size_sub(om_padded_size(s, axis, size), om_extent(s, axis));
+    if (!om_assume_le(1 - stride, room))
+        return om_size_add(om_size_ceil_div(room, stride), 1);
+    om_size last_start = om_size_sub(om_size_add(om_pad_before(s, axis), size), 1);
+    room = round_up ? om_size_min(om_size_add(room, stride - 1), last_start) : om_size_max(room, 0);
+    return om_size_add(om_size_div(room, stride), 1);
+}
+
+/* Where the padding that the last window needs varies with the size, the most that it may need serves all sizes. */
+static om_size padding_reached(const om_sliding *s, int axis, om_size size, om_size count)
+{
+    om_size before = om_pad_before(s, axis);
+    om_size needed = om_size_sub(om_window_cover(s, axis, count), om_size_add(before, size));
+    needed = om_size_max(needed, om_pad_after(s, axis));
+    om_sliding widest = *s;
+    om_set_pads(&widest, axis, before, om_fixed(OM_MIN(om_size_high(needed), om_extent(s, axis) - 1)));
+    return om_varies(needed) && om_same(om_window_count(&widest, axis, size), count) ? om_pad_after(&widest, axis)
+                                                                                     : needed;
+}
+
 static pool read_pool(om_graph *g, const om_node *n, om_value x)
 {
-    om_ints image = om_dims_from(x, 2);
+    om_sizes image = om_sizes_from(x, 2);
     if (om_rank(x) < 3)
-        om_fail(g, OM_INVALID, "the image is %s, but its rank must be at least 3", om_type_spell(&x->type).text);
+        om_fail(g, OM_INVALID, "the image is %s, but its rank must be at least 3", om_value_spell(x).text);
     om_sliding s = om_slide_over(g, n, om_attr_ints(g, n, "kernel_shape", (om_ints){0}), image);
     pool p = {.given = s, .reached = s, .native = image.count <= 3};
-    bool round_up = om_attr_flag(g, n, "ceil_mode");
+    bool round_up = om_attr_flag(g, n, "ceil_mode"), same = s.auto_pad == OM_SAME_UPPER || s.auto_pad == OM_SAME_LOWER;
     for (int i = 0; i < image.count; i++) {
-        int64_t before = om_pad_before(&s, i), after = om_pad_after(&s, i), stride = s.window.strides.at[i];
-        /* Division truncates, so a kernel that overhangs by less than a stride has one window, as in ONNX Runtime. */
-        int64_t room = before + image.at[i] + after - om_extent(&s, i);
-        int64_t count = (round_up && room > 0 ? om_ceil_div(room, stride) : room / stride) + 1;
-        if (round_up && (count - 1) * stride >= before + image.at[i])
-            count--; /* no window starts in the padding at the end */
-        if (count < 0)
+        om_size size = image.at[i], before = om_pad_before(&s, i);
+        bool fitted = same && om_varies(size); /* the padding was made for just so many windows */
+        om_size count = fitted ? om_size_ceil_div(size, s.window.strides.at[i]) : count_windows(&s, i, size, round_up);
+        if (!om_require_le(0, count))
             om_fail(g, OM_INVALID, "the kernel %s does not fit the padded image %s", om_ints_spell(s.kernel).text,
-                    om_type_spell(&x->type).text);
-        if (OM_MAX(before, after) >= om_extent(&s, i))
+                    om_value_spell(x).text);
+        if (!om_require_le(om_size_max(before, om_pad_after(&s, i)), om_extent(&s, i) - 1))
             om_fail(g, OM_INVALID, "the pads must be smaller than the kernel %s", om_ints_spell(s.kernel).text);
-        om_set_pads(&p.reached, i, before, OM_MAX(after, om_window_cover(&s, i, count) - before - image.at[i]));
-        om_push(&p.out, count);
-        p.native = p.native && s.window.dilations.at[i] == 1 && count > 0;
+        if (!fitted)
+            om_set_pads(&p.reached, i, before, padding_reached(&s, i, size, count));
+        om_sizes_push(&p.out, count);
+        p.native = p.native && s.window.dilations.at[i] == 1 && om_assume_le(1, count);
     }
     return p;
 }
@@ -47,7 +70,7 @@ static om_value pad_for_windows(om_graph *g, const pool *p, om_value x, int axis
 static om_value tap(om_graph *g, const pool *p, om_value padded, int axis, int64_t k)
 {
     const om_window *w = &p->given.window;
-    int64_t first = p->out.at[axis] ? k * w->dilations.at[axis] : 0;
+    int64_t first = k * w->dilations.at[axis];
     return om_slice_axis(g, padded, 2 + axis, first, p->out.at[axis], w->strides.at[axis]);
 }
 
@@ -69,22 +92,23 @@ static om_value native_pool(om_graph *g, const pool *p, om_value x, om_kind kind
 }
 
 /* The position of each element within its channel, as [1, 1, spatial...]. */
-static om_value positions(om_graph *g, om_ints image, bool column_major)
+static om_value positions(om_graph *g, om_sizes image, bool column_major)
 {
-    om_ints order = {0}, shape = {0};
+    om_ints order = {0};
+    om_sizes shape = {0};
     for (int i = 0; i < image.count; i++) {
         om_push(&order, column_major ? image.count - 1 - i : i);
-        om_push(&shape, image.at[order.at[i]]);
+        om_sizes_push(&shape, image.at[order.at[i]]);
     }
-    om_value counted = om_reshape(g, om_iota(g, OM_I64, om_ints_product(image)), shape);
+    om_value counted = om_reshape(g, om_iota(g, OM_I64, om_sizes_product(image)), shape);
     return om_with_rank(g, om_transpose(g, counted, order), image.count + 2);
 }
 
 /* Going from the last axis to the first, and letting only a greater element win, finds each window's first maximum. */
 static om_value indices_of_maxima(om_graph *g, const pool *p, om_value x, bool column_major)
 {
-    om_ints image = om_dims_from(x, 2),
-            channels = om_ints_join(om_ints_part(om_shape(x), 0, 2), om_ints_fill(image.count, 1));
+    om_sizes image = om_sizes_from(x, 2),
+             channels = om_sizes_join(om_sizes_part(om_sizes_of(x), 0, 2), om_sizes_fill(image.count, 1));
     om_value where = positions(g, image, column_major);
     for (int i = image.count - 1; i >= 0 && om_may_unroll(g, p->given.kernel.at[i], "kernel elements"); i--) {
         om_value values = pad_for_windows(g, p, x, i, -INFINITY), places = pad_for_windows(g, p, where, i, 0);
@@ -96,8 +120,8 @@ static om_value indices_of_maxima(om_graph *g, const pool *p, om_value x, bool c
             x = om_binary(g, OM_MAXIMUM, x, rival);
         }
     }
-    om_value channel = om_reshape(g, om_iota(g, OM_I64, om_ints_product(channels)), channels);
-    return om_add(g, where, om_times(g, channel, (double)om_ints_product(image)));
+    om_value channel = om_reshape(g, om_iota(g, OM_I64, om_sizes_product(channels)), channels);
+    return om_add(g, where, om_binary_size(g, OM_MUL, channel, om_sizes_product(image)));
 }
 
 enum { CHANNELS_FIRST = 1, CHANNELS_LAST = -1 };
@@ -128,16 +152,17 @@ om_value om_average_pool_layer(om_graph *g, const om_node *n, om_value x)
     bool count_pads = om_attr_flag(g, n, "count_include_pad");
     if (om_failed(g))
         return x;
-    if (p.native && (!count_pads || om_ints_equal(p.given.window.pad, p.reached.window.pad)))
+    if (p.native && (!count_pads || om_all_same(p.given.window.pad, p.reached.window.pad)))
         return native_pool(g, &p, x, OM_AVG_POOL, !count_pads);
 
     /* The divisors are the same sums over ones. What only ceil_mode reaches is never counted. */
-    om_value ones = om_fill(g, om_dtype_of(x), om_ints_join(OM_INTS(1, 1), om_dims_from(x, 2)), 1);
+    om_value ones = om_fill(g, om_dtype_of(x), om_sizes_join(OM_SIZES(1, 1), om_sizes_from(x, 2)), 1);
     pool counting = p;
     if (count_pads) {
-        ones = om_pad(g, ones, om_ints_join(om_ints_fill(4, 0), p.given.window.pad), OM_PAD_CONSTANT, 1);
+        ones = om_pad(g, ones, om_sizes_join(om_sizes_fill(4, 0), p.given.window.pad), OM_PAD_CONSTANT, 1);
         for (int i = 0; i < p.out.count; i++)
-            om_set_pads(&counting.reached, i, 0, om_pad_after(&p.reached, i) - om_pad_after(&p.given, i));
+            om_set_pads(&counting.reached, i, om_fixed(0),
+                        om_size_sub(om_pad_after(&p.reached, i), om_pad_after(&p.given, i)));
     }
     om_value counts = om_binary_scalar(g, OM_MAXIMUM, window_sums(g, &counting, ones), 1);
     return om_div(g, window_sums(g, &p, x), counts);
@@ -176,14 +201,14 @@ static void lower_lp_pool(om_graph *g, const om_node *n)
 static void lower_max_unpool(om_graph *g, const om_node *n)
 {
     om_value x = om_ranked_input(g, n, 0, 3, OM_MAX_RANK), indices = om_input(g, n, 1);
-    om_ints image = om_dims_from(x, 2), shape = om_ints_part(om_shape(x), 0, 2);
+    om_sizes image = om_sizes_from(x, 2), shape = om_sizes_part(om_sizes_of(x), 0, 2);
     om_sliding s = om_read_sliding(g, n, om_attr_ints(g, n, "kernel_shape", (om_ints){0}), image.count);
     for (int i = 0; i < image.count; i++)
-        om_push(&shape, om_window_cover(&s, i, image.at[i]) - om_pad_before(&s, i) - om_pad_after(&s, i));
+        om_sizes_push(&shape, om_size_sub(om_window_cover(&s, i, image.at[i]), om_padded_size(&s, i, om_fixed(0))));
     if (om_has_input(n, 2))
-        shape = om_input_ints(g, n, 2);
-    om_ints flat = OM_INTS(om_count(x));
-    om_value zeros = om_reshape(g, om_fill(g, om_dtype_of(x), shape, 0), OM_INTS(-1));
+        shape = om_input_sizes(g, n, 2);
+    om_sizes flat = OM_SIZES(om_total(x));
+    om_value zeros = om_reshape(g, om_fill(g, om_dtype_of(x), shape, 0), OM_SIZES(-1));
     om_value places = om_reshape(g, indices, flat);
     om_value y = om_scatter(g, zeros, places, om_reshape(g, x, flat), 0, OM_SCATTER_UPDATE);
     om_set_output(g, n, 0, om_reshape(g, y, shape));

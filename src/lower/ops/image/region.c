@@ -55,7 +55,7 @@ static om_taps even_taps(om_graph *g, span region, int axis, int64_t count, int6
     om_taps t = om_taps_at(g, within_image(g, x, size), OM_TAP_LINEAR);
     for (int k = 0; k < t.count; k++)
         t.valid[k] = in_reach;
-    return om_confine_taps(g, t, size, OM_OUTSIDE_BORDER, false);
+    return om_confine_taps(g, t, om_fixed(size), OM_OUTSIDE_BORDER, false);
 }
 
 /* Mode max takes the greatest weighted corner, not the greatest sample, as ONNX's reference and ONNX Runtime do. */
@@ -67,7 +67,7 @@ static om_value align_evenly(om_graph *g, const om_node *n, om_value x, om_value
     om_sampler s = om_sampler_of(g, x, average ? OM_ADD : OM_MAXIMUM);
     for (int i = 0; i < 2; i++) {
         int64_t count = bin_count(g, n, i) * samples;
-        s.axes[i] = even_taps(g, aligned_span(g, n, regions, i), i, count, s.sizes.at[i]);
+        s.axes[i] = even_taps(g, aligned_span(g, n, regions, i), i, count, om_pin(s.sizes.at[i]));
     }
     om_value points = om_move_axis(g, om_blend(g, &s, 0, om_along(g, images, 0, 3)), -1, 1);
     om_window bin = {.strides = OM_INTS(samples, samples)};
@@ -183,7 +183,7 @@ static void lower_roi_align(om_graph *g, const om_node *n)
     om_value regions = om_ranked_input(g, n, 1, 2, 2);
     if (OM_REQUIRE(g, om_ints_equal(om_shape(regions), OM_INTS(om_count(images), 4)),
                    "the regions are %s, but must be four coordinates for each of the %" PRId64 " batch indices",
-                   om_type_spell(&regions->type).text, om_count(images)))
+                   om_value_spell(regions).text, om_count(images)))
         om_set_output(g, n, 0, (is_adaptive(n) ? align_adaptively : align_evenly)(g, n, x, regions, images));
 }
 
@@ -254,7 +254,7 @@ static void lower_max_roi_pool(om_graph *g, const om_node *n)
     om_value x = om_ranked_input(g, n, 0, 4, 4), listed = om_ranked_input(g, n, 1, 2, 2);
     om_ints bins = om_attr_ints(g, n, "pooled_shape", (om_ints){0});
     if (!OM_REQUIRE(g, om_dim(listed, 1) == 5, "the regions are %s, but each must be an image and four coordinates",
-                    om_type_spell(&listed->type).text) ||
+                    om_value_spell(listed).text) ||
         !OM_REQUIRE(g, bins.count == 2, "'pooled_shape' must be a height and a width"))
         return;
     om_value regions = om_narrow(g, listed, 1, 1, 4), images = om_cast(g, om_narrow(g, listed, 1, 0, 1), OM_I32);

@@ -5,12 +5,10 @@
 #include <inttypes.h>
 
 /* From [-1, 1] to pixels. */
-static om_value unnormalised(om_graph *g, om_value x, int64_t size, bool align_corners)
+static om_value unnormalised(om_graph *g, om_value x, om_size size, bool align_corners)
 {
-    om_value shifted = om_plus(g, x, 1);
-    if (align_corners)
-        return om_times(g, shifted, (double)(size - 1) / 2);
-    return om_plus(g, om_times(g, shifted, (double)size / 2), -0.5);
+    om_value half_span = om_times(g, om_size_value(g, OM_F32, om_size_sub(size, align_corners)), 0.5);
+    return om_plus(g, om_mul(g, om_plus(g, x, 1), half_span), align_corners ? 0 : -0.5);
 }
 
 static void lower_grid_sample(om_graph *g, const om_node *n)
@@ -23,9 +21,9 @@ static void lower_grid_sample(om_graph *g, const om_node *n)
     bool align_corners = om_attr_flag(g, n, "align_corners");
     om_value x = om_ranked_input(g, n, 0, 3, OM_MAX_RANK), grid = om_ranked_input(g, n, 1, om_rank(x), om_rank(x));
     int rank = om_rank(x) - 2;
-    if (!OM_REQUIRE(g, om_dim(grid, 0) == om_dim(x, 0) && om_dim(grid, -1) == rank,
-                    "a grid of %s does not give each image of %s points with %d coordinates",
-                    om_type_spell(&grid->type).text, om_type_spell(&x->type).text, rank))
+    if (!OM_REQUIRE(g, om_require_eq(om_size_of(grid, 0), om_size_of(x, 0)) && om_dim(grid, -1) == rank,
+                    "a grid of %s does not give each image of %s points with %d coordinates", om_value_spell(grid).text,
+                    om_value_spell(x).text, rank))
         return;
 
     om_sampler s = om_sampler_of(g, x, OM_ADD);
@@ -35,8 +33,8 @@ static void lower_grid_sample(om_graph *g, const om_node *n)
         om_taps t = om_taps_at(g, unnormalised(g, coordinate, s.sizes.at[i], align_corners), mode);
         s.axes[i] = om_confine_taps(g, t, s.sizes.at[i], outside, align_corners);
     }
-    om_value y = om_blend(g, &s, 0, om_along(g, om_iota(g, OM_I32, om_dim(x, 0)), 0, 2));
-    om_ints shape = om_ints_join(om_ints_part(om_shape(x), 0, 2), om_ints_part(om_shape(grid), 1, rank + 1));
+    om_value y = om_blend(g, &s, 0, om_along(g, om_iota(g, OM_I32, om_size_of(x, 0)), 0, 2));
+    om_sizes shape = om_sizes_join(om_sizes_part(om_sizes_of(x), 0, 2), om_sizes_part(om_sizes_of(grid), 1, rank + 1));
     om_set_output(g, n, 0, om_reshape(g, om_swap_axes(g, y, 1, 2), shape));
 }
 
@@ -45,23 +43,26 @@ static void lower_grid_sample(om_graph *g, const om_node *n)
 static void lower_affine_grid(om_graph *g, const om_node *n)
 {
     om_value theta = om_ranked_input(g, n, 0, 3, 3);
-    om_ints size = om_input_ints(g, n, 1);
+    om_sizes size = om_input_sizes(g, n, 1);
     int rank = size.count - 2;
-    if (!OM_REQUIRE(g, (rank == 2 || rank == 3) && om_ints_equal(om_shape(theta), OM_INTS(size.at[0], rank, rank + 1)),
-                    "theta is %s, which does not transform images of shape %s", om_type_spell(&theta->type).text,
-                    om_ints_spell(size).text))
+    if (!OM_REQUIRE(
+            g, (rank == 2 || rank == 3) && om_require_all_eq(om_sizes_of(theta), OM_SIZES(size.at[0], rank, rank + 1)),
+            "theta is %s, which does not transform images of shape %s", om_value_spell(theta).text,
+            om_sizes_spell(size).text))
         return;
-    om_ints column = om_ints_fill(rank + 2, 1);
+    om_sizes column = om_sizes_fill(rank + 2, 1);
     column.at[0] = size.at[0];
-    column.at[rank + 1] = rank;
+    column.at[rank + 1] = om_fixed(rank);
     om_value wide = om_as_f32(g, theta), grid = om_reshape(g, om_narrow(g, wide, 2, rank, 1), column);
     for (int i = 0; i < rank; i++) {
-        int64_t count = size.at[2 + i];
-        if (!OM_REQUIRE(g, count >= 0, "the size %s has a negative dimension", om_ints_spell(size).text))
+        om_size count = size.at[2 + i];
+        if (!OM_REQUIRE(g, om_require_le(0, count), "the size %s has a negative dimension", om_sizes_spell(size).text))
             return;
-        om_value places = om_attr_flag(g, n, "align_corners")
-                              ? om_progression(g, count, count > 1 ? -1 : 1, 2 / (double)OM_MAX(count - 1, 1))
-                              : om_progression(g, count, 1 / (double)count - 1, 2 / (double)count);
+        bool aligned = om_attr_flag(g, n, "align_corners");
+        om_size lone = aligned ? om_size_at_most(count, 1) : om_fixed(0);
+        om_value twice = om_plus_size(g, om_progression(g, count, !aligned, 2), om_size_mul(2, lone));
+        om_value places =
+            om_plus(g, om_binary_size(g, OM_REAL_DIV, twice, om_size_max(om_size_sub(count, aligned), 1)), -1);
         om_value slope = om_reshape(g, om_narrow(g, wide, 2, rank - 1 - i, 1), column);
         grid = om_add(g, grid, om_mul(g, slope, om_along(g, places, 1 + i, rank + 2)));
     }
@@ -73,7 +74,7 @@ static om_value undeformed(om_graph *g, const om_sliding *w, om_ints out, int ax
 {
     om_value element = om_progression(g, w->kernel.at[axis], 0, (double)w->window.dilations.at[axis]);
     om_value origin =
-        om_progression(g, out.at[axis], (double)-om_pad_before(w, axis), (double)w->window.strides.at[axis]);
+        om_progression(g, out.at[axis], (double)-om_pin(om_pad_before(w, axis)), (double)w->window.strides.at[axis]);
     element = om_reshape(g, om_broadcast(g, om_along(g, element, axis, out.count), w->kernel), OM_INTS(-1, 1));
     return om_add(g, element, om_reshape(g, om_broadcast(g, om_along(g, origin, axis, out.count), out), OM_INTS(-1)));
 }
@@ -84,9 +85,9 @@ static void lower_deform_conv(om_graph *g, const om_node *n)
 {
     om_value x = om_ranked_input(g, n, 0, 3, OM_MAX_RANK), weight = om_ranked_input(g, n, 1, om_rank(x), om_rank(x));
     om_ints image = om_dims_from(x, 2), out = {0};
-    om_sliding w = om_slide_over(g, n, om_dims_from(weight, 2), image);
+    om_sliding w = om_slide_over(g, n, om_dims_from(weight, 2), om_fixed_sizes(image));
     for (int i = 0; i < image.count; i++)
-        om_push(&out, om_window_count(&w, i, image.at[i]));
+        om_push(&out, om_pin(om_window_count(&w, i, om_fixed(image.at[i]))));
     int64_t batch = om_dim(x, 0), channels = om_dim(x, 1), sets = om_attr_size(g, n, "offset_group", 1);
     int64_t area = om_ints_product(w.kernel), outputs = om_ints_product(out);
     if (!OM_REQUIRE(g, channels % sets == 0 && area <= OM_MAX_ELEMENTS / sets,
@@ -103,7 +104,7 @@ static void lower_deform_conv(om_graph *g, const om_node *n)
     for (int i = 0; i < image.count; i++) {
         om_value offset = om_squeeze(g, om_narrow(g, offsets, 2, i, 1), 2);
         om_taps t = om_taps_at(g, om_add(g, offset, undeformed(g, &w, out, i)), OM_TAP_LINEAR);
-        s.axes[i] = om_confine_taps(g, t, image.at[i], OM_OUTSIDE_ZEROS, false);
+        s.axes[i] = om_confine_taps(g, t, om_fixed(image.at[i]), OM_OUTSIDE_ZEROS, false);
     }
     om_value seen = om_move_axis(g, om_blend(g, &s, 0, om_along(g, om_iota(g, OM_I32, batch * sets), 0, 3)), -1, 1);
     if (mask)

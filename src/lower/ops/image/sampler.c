@@ -38,20 +38,20 @@ om_taps om_taps_at(om_graph *g, om_value x, om_interpolation mode)
 }
 
 /* Mirrors about the centres of the outermost pixels, or about their outer edges. */
-static om_value reflected(om_graph *g, om_value position, int64_t size, bool about_centres)
+static om_value reflected(om_graph *g, om_value position, om_size size, bool about_centres)
 {
-    double period = (double)OM_MAX(about_centres ? 2 * (size - 1) : 2 * size, 1);
-    om_value phase = om_floor_mod(g, position, om_like(g, position, period));
-    om_value back = om_sub(g, om_like(g, phase, about_centres ? period : period - 1), phase);
+    om_size period = om_size_max(om_size_mul(2, om_size_sub(size, about_centres)), 1);
+    om_value phase = om_floor_mod(g, position, om_size_value(g, om_dtype_of(position), period));
+    om_value back = om_sub(g, om_size_value(g, om_dtype_of(phase), om_size_sub(period, !about_centres)), phase);
     return om_binary(g, OM_MINIMUM, phase, back);
 }
 
-om_taps om_confine_taps(om_graph *g, om_taps t, int64_t size, om_outside mode, bool align_corners)
+om_taps om_confine_taps(om_graph *g, om_taps t, om_size size, om_outside mode, bool align_corners)
 {
     for (int k = 0; k < t.count; k++) {
         om_value position =
             mode == OM_OUTSIDE_REFLECTION ? reflected(g, t.position[k], size, align_corners) : t.position[k];
-        om_value inside = om_clip(g, position, 0, (double)OM_MAX(size - 1, 0));
+        om_value inside = om_clip_to_sizes(g, position, om_fixed(0), om_size_max(om_size_sub(size, 1), 0));
         if (mode == OM_OUTSIDE_ZEROS)
             t.valid[k] = om_binary(g, OM_EQUAL, inside, position);
         t.position[k] = om_cast(g, inside, OM_I32);
@@ -61,10 +61,11 @@ om_taps om_confine_taps(om_graph *g, om_taps t, int64_t size, om_outside mode, b
 
 om_sampler om_sampler_of(om_graph *g, om_value images, om_kind combine)
 {
-    om_sampler s = {.sizes = om_dims_from(images, 2), .combine = combine};
+    om_sampler s = {.sizes = om_sizes_from(images, 2), .combine = combine};
     om_value channels_last = om_swap_axes(g, om_fold_to_3d(g, images, 1, 2), 1, 2);
-    s.pixels =
-        om_reshape(g, channels_last, OM_INTS(om_dim(channels_last, 0) * om_dim(channels_last, 1), om_dim(images, 1)));
+    s.pixels = om_reshape(
+        g, channels_last,
+        OM_SIZES(om_size_mul(om_size_of(channels_last, 0), om_size_of(channels_last, 1)), om_size_of(images, 1)));
     return s;
 }
 
@@ -73,7 +74,7 @@ om_value om_blend(om_graph *g, const om_sampler *s, int axis, om_value row)
     if (axis == s->sizes.count || om_failed(g))
         return om_gather(g, s->pixels, row, 0);
     const om_taps *t = &s->axes[axis];
-    om_value first = om_times(g, row, (double)s->sizes.at[axis]), total = NULL;
+    om_value first = om_binary_size(g, OM_MUL, row, s->sizes.at[axis]), total = NULL;
     for (int k = 0; k < t->count; k++) {
         om_value value = om_blend(g, s, axis + 1, om_add(g, first, t->position[k]));
         om_value term = om_mul(g, value, om_unsqueeze(g, om_cast(g, t->weight[k], om_dtype_of(value)), -1));

@@ -18,11 +18,11 @@ typedef struct om_taps {
 
 om_taps om_taps_at(om_graph *g, om_value x, om_interpolation mode);
 /* Brings the positions into an axis of `size` elements, and makes them indices. */
-om_taps om_confine_taps(om_graph *g, om_taps t, int64_t size, om_outside mode, bool align_corners);
+om_taps om_confine_taps(om_graph *g, om_taps t, om_size size, om_outside mode, bool align_corners);
 
 typedef struct om_sampler {
     om_value pixels; /* a row of channels for each pixel of each image */
-    om_ints sizes;
+    om_sizes sizes;
     om_taps axes[OM_MAX_RANK]; /* for the caller to fill */
     om_kind combine;
 } om_sampler;

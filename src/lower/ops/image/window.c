@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "ir/window.h"
+
 static om_ints checked_sizes(om_graph *g, const char *name, om_ints sizes, int count, int64_t lowest)
 {
     bool valid = sizes.count == count;
@@ -15,62 +17,60 @@ static om_ints checked_sizes(om_graph *g, const char *name, om_ints sizes, int c
     return om_ints_fill(count, lowest);
 }
 
-om_ints om_attr_sizes(om_graph *g, const om_node *n, const char *name, int count, int64_t lowest)
+om_ints om_attr_counts(om_graph *g, const om_node *n, const char *name, int count, int64_t lowest)
 {
     om_ints sizes = om_attr_ints(g, n, name, (om_ints){0});
     return sizes.count ? checked_sizes(g, name, sizes, count, lowest) : om_ints_fill(count, lowest);
 }
 
-void om_set_pads(om_sliding *s, int axis, int64_t before, int64_t after)
+void om_set_pads(om_sliding *s, int axis, om_size before, om_size after)
 {
     s->window.pad.at[2 * (size_t)axis] = before;
     s->window.pad.at[2 * (size_t)axis + 1] = after;
 }
 
-void om_share_pads(om_sliding *s, int axis, int64_t total)
+void om_share_pads(om_sliding *s, int axis, om_size total)
 {
-    int64_t before = s->auto_pad == OM_SAME_UPPER ? total / 2 : total - total / 2;
-    om_set_pads(s, axis, before, total - before);
+    om_size before = s->auto_pad == OM_SAME_UPPER ? om_size_div(total, 2) : om_size_ceil_div(total, 2);
+    om_set_pads(s, axis, before, om_size_sub(total, before));
 }
 
 om_sliding om_read_sliding(om_graph *g, const om_node *n, om_ints kernel, int rank)
 {
     static const char *const auto_pads[] = {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", NULL};
     om_sliding s = {.kernel = checked_sizes(g, "kernel_shape", kernel, rank, 1)};
-    s.window.strides = om_attr_sizes(g, n, "strides", rank, 1);
-    s.window.dilations = om_attr_sizes(g, n, "dilations", rank, 1);
-    s.window.pad = om_ints_fill(2 * rank, 0);
+    s.window.strides = om_attr_counts(g, n, "strides", rank, 1);
+    s.window.dilations = om_attr_counts(g, n, "dilations", rank, 1);
+    s.window.pad = om_sizes_fill(2 * rank, 0);
     if (*om_attr_string(g, n, "auto_pad", ""))
         s.auto_pad = (om_auto_pad)om_attr_choice(g, n, "auto_pad", auto_pads);
-    om_ints pads = om_attr_sizes(g, n, "pads", 2 * rank, 0);
+    om_ints pads = om_attr_counts(g, n, "pads", 2 * rank, 0);
     for (int i = 0; i < rank; i++) {
         if (s.auto_pad == OM_PADS_GIVEN)
-            om_set_pads(&s, i, pads.at[i], pads.at[rank + i]);
+            om_set_pads(&s, i, om_fixed(pads.at[i]), om_fixed(pads.at[rank + i]));
         if (!OM_REQUIRE(g, om_extent(&s, i) <= OM_MAX_ELEMENTS, "the dilated kernel is larger than any tensor"))
             s.window.dilations.at[i] = 1;
     }
     return s;
 }
 
-om_sliding om_slide_over(om_graph *g, const om_node *n, om_ints kernel, om_ints image)
+om_sliding om_slide_over(om_graph *g, const om_node *n, om_ints kernel, om_sizes image)
 {
     om_sliding s = om_read_sliding(g, n, kernel, image.count);
     if (s.auto_pad != OM_SAME_UPPER && s.auto_pad != OM_SAME_LOWER)
         return s;
-    for (int i = 0; i < image.count; i++) {
-        int64_t cover = om_window_cover(&s, i, om_ceil_div(image.at[i], s.window.strides.at[i]));
-        om_share_pads(&s, i, OM_MAX(cover - image.at[i], 0));
-    }
+    for (int i = 0; i < image.count; i++)
+        om_share_pads(&s, i, om_same_padding(image.at[i], om_extent(&s, i), s.window.strides.at[i]));
     return s;
 }
 
-int64_t om_window_count(const om_sliding *s, int axis, int64_t size)
+om_size om_window_count(const om_sliding *s, int axis, om_size size)
 {
-    int64_t room = size + om_pad_before(s, axis) + om_pad_after(s, axis) - om_extent(s, axis);
-    return room < 0 ? 0 : room / s->window.strides.at[axis] + 1;
+    om_size room = om_size_sub(om_padded_size(s, axis, size), om_extent(s, axis));
+    return om_size_max(om_size_add(om_size_div(room, s->window.strides.at[axis]), 1), 0);
 }
 
-int64_t om_window_cover(const om_sliding *s, int axis, int64_t count)
+om_size om_window_cover(const om_sliding *s, int axis, om_size count)
 {
-    return (count - 1) * s->window.strides.at[axis] + om_extent(s, axis);
+    return om_size_add(om_size_mul(om_size_sub(count, 1), s->window.strides.at[axis]), om_extent(s, axis));
 }

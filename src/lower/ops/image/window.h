@@ -16,7 +16,7 @@ typedef struct om_sliding {
 /* Reads strides, dilations, pads and auto_pad for an image of `rank` spatial axes. */
 om_sliding om_read_sliding(om_graph *g, const om_node *n, om_ints kernel, int rank);
 /* The same, with the padding that auto_pad gives an image of these sizes. */
-om_sliding om_slide_over(om_graph *g, const om_node *n, om_ints kernel, om_ints image);
+om_sliding om_slide_over(om_graph *g, const om_node *n, om_ints kernel, om_sizes image);
 
 /* How many elements the dilated kernel spans. */
 static inline int64_t om_extent(const om_sliding *s, int axis)
@@ -24,24 +24,29 @@ static inline int64_t om_extent(const om_sliding *s, int axis)
     return (s->kernel.at[axis] - 1) * s->window.dilations.at[axis] + 1;
 }
 
-static inline int64_t om_pad_before(const om_sliding *s, int axis)
+static inline om_size om_pad_before(const om_sliding *s, int axis)
 {
     return s->window.pad.at[2 * (size_t)axis];
 }
 
-static inline int64_t om_pad_after(const om_sliding *s, int axis)
+static inline om_size om_pad_after(const om_sliding *s, int axis)
 {
     return s->window.pad.at[2 * (size_t)axis + 1];
 }
 
-void om_set_pads(om_sliding *s, int axis, int64_t before, int64_t after);
+static inline om_size om_padded_size(const om_sliding *s, int axis, om_size size)
+{
+    return om_size_add(size, om_size_add(om_pad_before(s, axis), om_pad_after(s, axis)));
+}
+
+void om_set_pads(om_sliding *s, int axis, om_size before, om_size after);
 /* Shares `total` between the two ends as auto_pad says. */
-void om_share_pads(om_sliding *s, int axis, int64_t total);
+void om_share_pads(om_sliding *s, int axis, om_size total);
 /* How many whole windows lie along an axis of `size` elements and its padding. */
-int64_t om_window_count(const om_sliding *s, int axis, int64_t size);
+om_size om_window_count(const om_sliding *s, int axis, om_size size);
 /* The inverse: how many elements `count` windows cover, padding included. */
-int64_t om_window_cover(const om_sliding *s, int axis, int64_t count);
+om_size om_window_cover(const om_sliding *s, int axis, om_size count);
 /* An attribute with `count` entries from `lowest` to OM_MAX_ELEMENTS, which are all `lowest` if it is absent. */
-om_ints om_attr_sizes(om_graph *g, const om_node *n, const char *name, int count, int64_t lowest);
+om_ints om_attr_counts(om_graph *g, const om_node *n, const char *name, int count, int64_t lowest);
 
 #endif

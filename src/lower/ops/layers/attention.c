@@ -7,9 +7,10 @@
 om_value om_split_heads(om_graph *g, om_value x, int64_t heads)
 {
     if (!OM_REQUIRE(g, om_rank(x) == 3 && om_dim(x, 2) % heads == 0, "%s does not split into %" PRId64 " heads",
-                    om_type_spell(&x->type).text, heads))
+                    om_value_spell(x).text, heads))
         return x;
-    return om_swap_axes(g, om_reshape(g, x, OM_INTS(om_dim(x, 0), om_dim(x, 1), heads, om_dim(x, 2) / heads)), 1, 2);
+    return om_swap_axes(g, om_reshape(g, x, OM_SIZES(om_size_of(x, 0), om_size_of(x, 1), heads, om_dim(x, 2) / heads)),
+                        1, 2);
 }
 
 om_value om_merge_heads(om_graph *g, om_value x)
@@ -24,7 +25,7 @@ om_attending om_unpack_heads(om_graph *g, om_value packed, om_ints widths, int64
     for (int i = 0; i < widths.count; i++)
         total += om_checked_size(g, "qkv_hidden_sizes", widths.at[i]);
     if (!OM_REQUIRE(g, widths.count == 3 && total == om_dim(packed, -1),
-                    "%s is not a query, key and value of the sizes %s", om_type_spell(&packed->type).text,
+                    "%s is not a query, key and value of the sizes %s", om_value_spell(packed).text,
                     om_ints_spell(widths).text))
         return a;
     a.query = om_split_heads(g, om_narrow(g, packed, -1, 0, widths.at[0]), heads);
@@ -40,12 +41,12 @@ om_value om_after_past(om_graph *g, om_value past, om_value x)
 
 om_value om_query_positions(om_graph *g, const om_attending *a, om_value first)
 {
-    return om_add(g, first, om_along(g, om_iota(g, OM_I32, om_dim(a->query, 2)), 2, 4));
+    return om_add(g, first, om_along(g, om_iota(g, OM_I32, om_size_of(a->query, 2)), 2, 4));
 }
 
 om_value om_key_positions(om_graph *g, const om_attending *a)
 {
-    return om_along(g, om_iota(g, OM_I32, om_dim(a->key, 2)), 3, 4);
+    return om_along(g, om_iota(g, OM_I32, om_size_of(a->key, 2)), 3, 4);
 }
 
 void om_allow_only(om_graph *g, om_attending *a, om_value allowed)
@@ -60,46 +61,48 @@ om_value om_causal(om_graph *g, const om_attending *a, om_value first)
     return om_binary(g, OM_LESS_EQUAL, keys, om_query_positions(g, a, first));
 }
 
-static om_ints scores_shape(const om_attending *a)
+static om_sizes scores_shape(const om_attending *a)
 {
-    return OM_INTS(om_dim(a->query, 0), om_dim(a->query, 1), om_dim(a->query, 2), om_dim(a->key, 2));
+    return OM_SIZES(om_size_of(a->query, 0), om_size_of(a->query, 1), om_size_of(a->query, 2), om_size_of(a->key, 2));
 }
 
 static bool fits_together(om_graph *g, const om_attending *a)
 {
     om_value q = a->query, k = a->key, v = a->value;
-    om_ints scores = scores_shape(a), both;
+    om_sizes scores = scores_shape(a);
     return OM_REQUIRE(g,
-                      om_rank(q) == 4 && om_rank(k) == 4 && om_rank(v) == 4 && om_dim(q, 0) == om_dim(k, 0) &&
-                          om_dim(k, 1) > 0 && om_dim(q, 1) % om_dim(k, 1) == 0 && om_dim(q, 3) == om_dim(k, 3) &&
-                          om_ints_equal(om_ints_part(om_shape(k), 0, 3), om_ints_part(om_shape(v), 0, 3)),
-                      "the heads of the query (%s), key (%s) and value (%s) do not agree", om_type_spell(&q->type).text,
-                      om_type_spell(&k->type).text, om_type_spell(&v->type).text) &&
-           OM_REQUIRE(
-               g, !a->mask || (om_broadcast_shapes(om_shape(a->mask), scores, &both) && om_ints_equal(both, scores)),
-               "the mask is %s, which does not broadcast to the scores, %s", om_type_spell(&a->mask->type).text,
-               om_ints_spell(scores).text);
+                      om_rank(q) == 4 && om_rank(k) == 4 && om_rank(v) == 4 &&
+                          om_require_eq(om_size_of(q, 0), om_size_of(k, 0)) && om_dim(k, 1) > 0 &&
+                          om_dim(q, 1) % om_dim(k, 1) == 0 && om_dim(q, 3) == om_dim(k, 3) &&
+                          om_require_all_eq(om_sizes_part(om_sizes_of(k), 0, 3), om_sizes_part(om_sizes_of(v), 0, 3)),
+                      "the heads of the query (%s), key (%s) and value (%s) do not agree", om_value_spell(q).text,
+                      om_value_spell(k).text, om_value_spell(v).text) &&
+           OM_REQUIRE(g, !a->mask || om_broadcasts_to(om_sizes_of(a->mask), scores),
+                      "the mask is %s, which does not broadcast to the scores, %s", om_value_spell(a->mask).text,
+                      om_sizes_spell(scores).text);
 }
 
 /* The heads of the query that share a key become further positions of one head, so keys and values are not copied.
  * This regroups the query, or anything that broadcasts like the scores. */
 static om_value grouped(om_graph *g, const om_attending *a, om_value x)
 {
-    int64_t heads = om_dim(a->key, 1), group = om_dim(a->query, 1) / heads, queries = om_dim(a->query, 2);
-    if (!x || group == 1 || (om_dim(x, -3) == 1 && om_dim(x, -2) == 1))
+    int64_t heads = om_dim(a->key, 1), group = om_dim(a->query, 1) / heads;
+    om_size queries = om_size_of(a->query, 2);
+    if (!x || group == 1 || (om_is_unit(x, -3) && om_is_unit(x, -2)))
         return x;
-    if (om_dim(x, -3) == 1)
+    if (om_is_unit(x, -3))
         return om_tile(g, om_with_rank(g, x, 4), OM_INTS(1, 1, group, 1));
-    om_value full = om_broadcast(g, x, OM_INTS(om_dim(x, -4), heads * group, queries, om_dim(x, -1)));
-    return om_reshape(g, full, OM_INTS(om_dim(x, -4), heads, group * queries, om_dim(x, -1)));
+    om_value full = om_broadcast(g, x, OM_SIZES(om_size_of(x, -4), heads * group, queries, om_size_of(x, -1)));
+    return om_reshape(g, full, OM_SIZES(om_size_of(x, -4), heads, om_size_mul(group, queries), om_size_of(x, -1)));
 }
 
 static om_value probabilities(om_graph *g, om_value scores, om_value sink)
 {
     if (!sink)
         return om_softmax(g, scores, 3);
-    om_value column = om_broadcast(g, sink, OM_INTS(om_dim(scores, 0), om_dim(scores, 1), om_dim(scores, 2), 1));
-    return om_narrow(g, om_softmax(g, om_concat2(g, scores, column, 3), 3), 3, 0, om_dim(scores, 3));
+    om_value column =
+        om_broadcast(g, sink, OM_SIZES(om_size_of(scores, 0), om_size_of(scores, 1), om_size_of(scores, 2), 1));
+    return om_narrow(g, om_softmax(g, om_concat2(g, scores, column, 3), 3), 3, 0, om_size_of(scores, 3));
 }
 
 static om_value attend_grouped(om_graph *g, const om_attending *a, om_attention_stage stage)
@@ -126,7 +129,7 @@ om_value om_attend(om_graph *g, const om_attending *a, om_attention_stage stage)
     if (!fits_together(g, a))
         return a->query;
     om_value y = attend_grouped(g, a, stage);
-    return om_reshape(g, y, om_ints_join(om_ints_part(om_shape(a->query), 0, 3), OM_INTS(om_dim(y, 3))));
+    return om_reshape(g, y, om_sizes_join(om_sizes_part(om_sizes_of(a->query), 0, 3), OM_SIZES(om_size_of(y, 3))));
 }
 
 static om_value heads_input(om_graph *g, const om_node *n, int index, const char *heads_attribute)
@@ -139,9 +142,9 @@ static om_value heads_input(om_graph *g, const om_node *n, int index, const char
 static void apply_mask(om_graph *g, om_attending *a, om_value mask)
 {
     bool is_bool = om_dtype_of(mask) == OM_BOOL;
-    int64_t missing = om_rank(mask) > 0 ? om_dim(a->key, 2) - om_dim(mask, -1) : 0;
+    om_size missing = om_rank(mask) > 0 ? om_size_sub(om_size_of(a->key, 2), om_size_of(mask, -1)) : om_fixed(0);
     mask = is_bool ? mask : om_cast(g, mask, om_dtype_of(a->query));
-    if (missing > 0)
+    if (!om_surely_le(missing, 0) && om_require_le(0, missing))
         mask = om_pad_axis(g, mask, -1, 0, missing, is_bool ? 0 : om_dtype_lowest(om_dtype_of(mask)));
     if (is_bool)
         om_allow_only(g, a, mask);
@@ -155,21 +158,22 @@ static int64_t window_size(om_graph *g, const om_node *n, const om_attending *a,
     int64_t size = om_attr_int(g, n, name, -1);
     if (!OM_REQUIRE(g, size >= -1, "'%s' is %" PRId64 ", but must be -1 or more", name, size))
         return -1;
-    return size < om_dim(a->query, 2) + om_dim(a->key, 2) ? size : -1;
+    return om_surely_le(om_size_add(om_size_of(a->query, 2), om_size_of(a->key, 2)), size) ? -1 : size;
 }
 
 /* Masks by position: each query sees one run of the keys. With `lengths`, the keys are a whole cache and the queries
  * its latest positions; otherwise they follow `past` keys. Gives the queries whose run is empty, or NULL if there can
  * be none. */
-static om_value limit_to_runs(om_graph *g, const om_node *n, om_attending *a, int64_t past, om_value lengths)
+static om_value limit_to_runs(om_graph *g, const om_node *n, om_attending *a, om_size past, om_value lengths)
 {
     int64_t left = window_size(g, n, a, "left_window_size"), right = window_size(g, n, a, "right_window_size");
     right = om_attr_flag(g, n, "is_causal") ? 0 : right;
-    om_value first = lengths ? om_plus(g, lengths, (double)-om_dim(a->query, 2)) : om_scalar(g, OM_I32, (double)past);
+    om_value first =
+        lengths ? om_binary_size(g, OM_SUB, lengths, om_size_of(a->query, 2)) : om_size_value(g, OM_I32, past);
     om_value queries = om_query_positions(g, a, first), keys = om_key_positions(g, a);
-    om_value last_key = om_plus(g, lengths ? lengths : om_scalar(g, OM_I32, (double)om_dim(a->key, 2)), -1);
+    om_value last_key = om_plus(g, lengths ? lengths : om_size_value(g, OM_I32, om_size_of(a->key, 2)), -1);
     om_value low = om_scalar(g, OM_I32, 0), high = last_key;
-    if (right >= 0 && (lengths || om_dim(a->key, 2) > past + right + 1))
+    if (right >= 0 && (lengths || !om_surely_le(om_size_of(a->key, 2), om_size_add(past, right + 1))))
         high = om_binary(g, OM_MINIMUM, high, om_plus(g, queries, (double)right));
     if (lengths || high != last_key)
         om_allow_only(g, a, om_binary(g, OM_LESS_EQUAL, keys, high));
@@ -213,11 +217,11 @@ static void lower_attention(om_graph *g, const om_node *n)
 
     if (om_has_input(n, MASK))
         apply_mask(g, &a, om_input(g, n, MASK));
-    om_value lengths = om_shaped_input(g, n, LENGTHS, OM_INTS(om_dim(a.query, 0)));
+    om_value lengths = om_shaped_input(g, n, LENGTHS, OM_SIZES(om_size_of(a.query, 0)));
     if (!OM_REQUIRE(g, !lengths || !past_key, "'nonpad_kv_seqlen' cannot be given with 'past_key'"))
         return;
     lengths = lengths ? om_along(g, om_cast(g, lengths, OM_I32), 0, 4) : NULL;
-    om_value blind = limit_to_runs(g, n, &a, past_key ? om_dim(past_key, 2) : 0, lengths);
+    om_value blind = limit_to_runs(g, n, &a, past_key ? om_size_of(past_key, 2) : om_fixed(0), lengths);
     blind = om_has_input(n, MASK) ? blinded_by_mask(g, &a) : blind;
 
     om_value y = attend_unless_blind(g, a, blind, OM_ATTENDED);
@@ -237,11 +241,11 @@ om_value om_rotate(om_graph *g, om_value x, om_value cosines, om_value sines, bo
 {
     int64_t pairs = om_dim(cosines, -1), rest = om_dim(x, 3) - 2 * pairs;
     if (!OM_REQUIRE(g,
-                    om_rank(cosines) == 3 && om_same_shape(&cosines->type, &sines->type) && rest >= 0 &&
-                        om_dim(cosines, 1) == om_dim(x, 2) &&
-                        (om_dim(cosines, 0) == 1 || om_dim(cosines, 0) == om_dim(x, 0)),
-                    "cosines of %s and sines of %s do not fit heads of %s", om_type_spell(&cosines->type).text,
-                    om_type_spell(&sines->type).text, om_type_spell(&x->type).text))
+                    om_rank(cosines) == 3 && om_require_all_eq(om_sizes_of(cosines), om_sizes_of(sines)) && rest >= 0 &&
+                        om_require_eq(om_size_of(cosines, 1), om_size_of(x, 2)) &&
+                        om_broadcasts_to(OM_SIZES(om_size_of(cosines, 0)), OM_SIZES(om_size_of(x, 0))),
+                    "cosines of %s and sines of %s do not fit heads of %s", om_value_spell(cosines).text,
+                    om_value_spell(sines).text, om_value_spell(x).text))
         return x;
     om_value c = om_unsqueeze(g, cosines, 1), s = om_unsqueeze(g, sines, 1);
     om_value re = om_slice_axis(g, x, 3, 0, pairs, interleaved ? 2 : 1);
@@ -249,7 +253,7 @@ om_value om_rotate(om_graph *g, om_value x, om_value cosines, om_value sines, bo
     om_value re_c = om_mul(g, re, c), im_c = om_mul(g, im, c);
     om_value first = om_sub(g, re_c, om_mul(g, im, s)), second = om_add(g, im_c, om_mul(g, re, s));
     om_value turned = interleaved ? om_pair(g, first, second) : om_concat2(g, first, second, 3);
-    turned = om_reshape(g, turned, OM_INTS(om_dim(x, 0), om_dim(x, 1), om_dim(x, 2), 2 * pairs));
+    turned = om_reshape(g, turned, OM_SIZES(om_size_of(x, 0), om_size_of(x, 1), om_size_of(x, 2), 2 * pairs));
     return rest ? om_concat2(g, turned, om_narrow(g, x, 3, 2 * pairs, rest), 3) : turned;
 }
 
@@ -270,8 +274,8 @@ static void lower_rotary_embedding(om_graph *g, const om_node *n)
             count = om_dim(x, 2) / OM_MAX(2 * om_dim(caches[0], -1), 1);
         heads = om_split_heads(g, x, om_checked_size(g, "num_heads", count));
     }
-    if (microsoft && positions && om_rank(positions) < 2 && om_count(positions) == 1)
-        positions = om_add(g, om_with_rank(g, positions, 2), om_iota(g, om_dtype_of(positions), om_dim(heads, 2)));
+    if (microsoft && positions && om_rank(positions) < 2 && om_is_single(positions))
+        positions = om_add(g, om_with_rank(g, positions, 2), om_iota(g, om_dtype_of(positions), om_size_of(heads, 2)));
     int64_t turned = om_attr_int(g, n, "rotary_embedding_dim", 0);
     for (int i = 0; i < 2; i++) {
         caches[i] = positions ? om_gather(g, caches[i], positions, 0) : caches[i];

@@ -13,7 +13,7 @@ typedef struct term {
 } term;
 
 typedef struct equation {
-    int64_t size[LABEL_COUNT];
+    om_size size[LABEL_COUNT];
     int pending[LABEL_COUNT]; /* how often a label occurs in the operands not yet taken, and in the result */
     int ellipsis_rank;
 } equation;
@@ -56,16 +56,17 @@ static term parse_operand(om_graph *g, equation *e, const char **cursor, om_valu
     int ellipsis_rank = om_rank(value) - parse_labels(g, &start, 0).count;
     term t = {value, parse_labels(g, cursor, ellipsis_rank)};
     if (!OM_REQUIRE(g, t.labels.count == om_rank(value), "the equation gives %d labels to an operand that is %s",
-                    t.labels.count, om_type_spell(&value->type).text))
+                    t.labels.count, om_value_spell(value).text))
         return t;
     e->ellipsis_rank = OM_MAX(e->ellipsis_rank, ellipsis_rank);
     for (int i = 0; i < t.labels.count; i++) {
-        int64_t label = t.labels.at[i], size = om_dim(value, i);
-        if (e->pending[label]++ == 0 || e->size[label] == 1)
-            e->size[label] = size;
-        if (size != 1 && size != e->size[label])
-            om_fail(g, OM_INVALID, "one label of the equation has the sizes %" PRId64 " and %" PRId64, e->size[label],
-                    size);
+        int64_t label = t.labels.at[i];
+        om_size size = om_size_of(value, i), known = e->pending[label]++ ? e->size[label] : size;
+        om_sizes both = OM_SIZES(size);
+        if (!om_broadcast_sizes(OM_SIZES(known), OM_SIZES(size), &both))
+            om_fail(g, OM_INVALID, "one label of the equation has the sizes %s and %s", om_size_spell(known).text,
+                    om_size_spell(size).text);
+        e->size[label] = both.at[0];
     }
     return t;
 }
@@ -90,11 +91,12 @@ static om_ints parse_result(om_graph *g, equation *e, const char *rest)
     return labels;
 }
 
-static om_ints sizes_of(const equation *e, om_ints labels)
+static om_sizes sizes_of(const equation *e, om_ints labels)
 {
+    om_sizes sizes = {0};
     for (int i = 0; i < labels.count; i++)
-        labels.at[i] = e->size[labels.at[i]];
-    return labels;
+        om_sizes_push(&sizes, e->size[labels.at[i]]);
+    return sizes;
 }
 
 static om_ints without(om_ints list, int index)
@@ -106,7 +108,7 @@ static om_ints without(om_ints list, int index)
 static term squeezed(om_graph *g, const equation *e, term t)
 {
     for (int i = t.labels.count - 1; i >= 0; i--)
-        if (om_dim(t.value, i) == 1)
+        if (om_is_unit(t.value, i))
             t.labels = without(t.labels, i);
     t.value = om_reshape(g, t.value, sizes_of(e, t.labels));
     return t;
@@ -119,12 +121,12 @@ static term distinct(om_graph *g, const equation *e, term t)
         int first = om_ints_find(t.labels, t.labels.at[i]);
         if (first == i)
             continue;
-        int64_t size = e->size[t.labels.at[i]];
+        om_size size = e->size[t.labels.at[i]];
         t.labels = without(t.labels, i);
-        om_ints merged = sizes_of(e, t.labels);
-        merged.at[first] = size * size;
+        om_sizes merged = sizes_of(e, t.labels);
+        merged.at[first] = om_size_mul(size, size);
         om_value square = om_reshape(g, om_move_axis(g, t.value, i, first + 1), merged);
-        t.value = om_slice_axis(g, square, first, 0, size, size + 1);
+        t.value = om_slice_axis(g, square, first, 0, size, om_pin(size) + 1);
     }
     return t;
 }
@@ -143,7 +145,7 @@ static term summed(om_graph *g, const equation *e, term t, om_ints partner)
 }
 
 /* With its axes in the order of `labels`, which may have others too, and then reshaped. */
-static om_value arranged(om_graph *g, term t, om_ints labels, om_ints shape)
+static om_value arranged(om_graph *g, term t, om_ints labels, om_sizes shape)
 {
     om_ints perm = {0};
     for (int i = 0; i < labels.count; i++)
@@ -154,9 +156,9 @@ static om_value arranged(om_graph *g, term t, om_ints labels, om_ints shape)
 
 static om_value as_matrices(om_graph *g, const equation *e, term t, om_ints batch, om_ints rows, om_ints columns)
 {
-    om_ints shape = batch.count ? OM_INTS(om_ints_product(sizes_of(e, batch))) : (om_ints){0};
-    om_push(&shape, om_ints_product(sizes_of(e, rows)));
-    om_push(&shape, om_ints_product(sizes_of(e, columns)));
+    om_sizes shape = batch.count ? OM_SIZES(om_sizes_product(sizes_of(e, batch))) : (om_sizes){0};
+    om_sizes_push(&shape, om_sizes_product(sizes_of(e, rows)));
+    om_sizes_push(&shape, om_sizes_product(sizes_of(e, columns)));
     return arranged(g, t, om_ints_join(batch, om_ints_join(rows, columns)), shape);
 }
 

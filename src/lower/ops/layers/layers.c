@@ -3,13 +3,18 @@
 
 #include <inttypes.h>
 
-double *om_new_table(om_graph *g, int64_t rows, int64_t columns)
+bool om_may_tabulate(om_graph *g, int64_t rows, int64_t columns)
 {
     if (rows > OM_MAX_TABLE || columns > OM_MAX_TABLE || rows * columns > OM_MAX_TABLE)
         om_fail(g, OM_UNSUPPORTED,
                 "it needs a table of %" PRId64 " by %" PRId64 " entries, and the limit is %d in all; use smaller sizes",
                 rows, columns, OM_MAX_TABLE);
-    return om_failed(g) ? NULL : OM_GRAPH_NEW(g, double, rows *columns);
+    return !om_failed(g);
+}
+
+double *om_new_table(om_graph *g, int64_t rows, int64_t columns)
+{
+    return om_may_tabulate(g, rows, columns) ? OM_GRAPH_NEW(g, double, rows *columns) : NULL;
 }
 
 bool om_may_unroll(om_graph *g, int64_t steps, const char *what)

@@ -13,7 +13,9 @@ enum {
 #define OM_BYTES (OM_ONLY(OM_I8) | OM_ONLY(OM_U8))
 #define OM_UNROLLED_NOTE .note = "unrolled, up to 8192 steps"
 
-/* Zeroed room for a table. NULL, with the error recorded, beyond OM_MAX_TABLE or after any error. */
+/* False, with the error recorded, beyond OM_MAX_TABLE or after any error. */
+bool om_may_tabulate(om_graph *g, int64_t rows, int64_t columns);
+/* Zeroed room for a table, or NULL likewise. */
 double *om_new_table(om_graph *g, int64_t rows, int64_t columns);
 /* False, with the error recorded, beyond OM_MAX_STEPS or after any error. `what` names the steps. */
 bool om_may_unroll(om_graph *g, int64_t steps, const char *what);

@@ -21,12 +21,12 @@ om_value om_gemm_layer(om_graph *g, const om_node *n, om_value a, om_value b, om
 {
     bool transpose_a = om_attr_flag(g, n, "transA"), transpose_b = om_attr_flag(g, n, "transB");
     double alpha = om_attr_real(g, n, "alpha", 1), beta = om_attr_real(g, n, "beta", 1);
-    om_ints shape = OM_INTS(om_dim(a, transpose_a ? 1 : 0), om_dim(b, transpose_b ? 0 : 1)), both;
+    om_sizes shape = OM_SIZES(om_size_of(a, transpose_a ? 1 : 0), om_size_of(b, transpose_b ? 0 : 1));
     if (!OM_REQUIRE(g, om_rank(a) == 2 && om_rank(b) == 2, "it multiplies matrices, not %s and %s",
-                    om_type_spell(&a->type).text, om_type_spell(&b->type).text) ||
-        !OM_REQUIRE(g, !bias || (om_broadcast_shapes(om_shape(bias), shape, &both) && om_ints_equal(both, shape)),
-                    "the bias is %s, which does not broadcast to %s", om_type_spell(&bias->type).text,
-                    om_ints_spell(shape).text))
+                    om_value_spell(a).text, om_value_spell(b).text) ||
+        !OM_REQUIRE(g, !bias || om_broadcasts_to(om_sizes_of(bias), shape),
+                    "the bias is %s, which does not broadcast to %s", om_value_spell(bias).text,
+                    om_sizes_spell(shape).text))
         return a;
     bias = bias && beta != 0 ? om_times(g, bias, beta) : NULL;
     alpha = om_scale_early(g, &a, alpha);
@@ -34,8 +34,8 @@ om_value om_gemm_layer(om_graph *g, const om_node *n, om_value a, om_value b, om
         return om_accumulate(g, om_times(g, om_matmul_t(g, a, b, transpose_a, transpose_b), alpha), bias);
 
     om_value x = transpose_a ? om_swap_axes(g, a, 0, 1) : a, weight = transpose_b ? b : om_swap_axes(g, b, 0, 1);
-    if (alpha == 1 && bias && bias->known && om_dim(bias, -2) == 1 && om_count(bias) == shape.at[1])
-        return om_linear(g, x, weight, om_reshape(g, bias, OM_INTS(shape.at[1])));
+    if (alpha == 1 && bias && bias->known && om_is_unit(bias, -2) && om_same(om_total(bias), shape.at[1]))
+        return om_linear(g, x, weight, om_reshape(g, bias, OM_SIZES(shape.at[1])));
     return om_accumulate(g, om_times(g, om_linear(g, x, weight, NULL), alpha), bias);
 }
 
@@ -49,14 +49,14 @@ static void lower_gemm(om_graph *g, const om_node *n)
     }
     bool transposed = om_attr_flag(g, n, "transA");
     a = transposed && om_rank(a) > 1 ? om_swap_axes(g, a, -1, -2) : a;
-    om_ints leading = om_ints_part(om_shape(a), 0, om_rank(a) - 1);
-    om_value rows = om_reshape(g, a, OM_INTS(om_ints_product(leading), om_dim(a, -1)));
+    om_sizes leading = om_sizes_part(om_sizes_of(a), 0, om_rank(a) - 1);
+    om_value rows = om_reshape(g, a, OM_SIZES(om_sizes_product(leading), om_size_of(a, -1)));
     om_value product = om_gemm_layer(g, n, transposed ? om_swap_axes(g, rows, 0, 1) : rows, b, NULL);
-    om_ints shape = om_ints_join(leading, OM_INTS(om_dim(product, 1)));
+    om_sizes shape = om_sizes_join(leading, OM_SIZES(om_size_of(product, 1)));
     double beta = om_attr_real(g, n, "beta", 1);
     om_value y = om_accumulate(g, om_reshape(g, product, shape), bias && beta != 0 ? om_times(g, bias, beta) : NULL);
-    if (OM_REQUIRE(g, om_ints_equal(om_shape(y), shape), "the bias does not broadcast to %s",
-                   om_ints_spell(shape).text))
+    if (OM_REQUIRE(g, om_require_all_eq(om_sizes_of(y), shape), "the bias does not broadcast to %s",
+                   om_sizes_spell(shape).text))
         om_set_output(g, n, 0, y);
 }
 
@@ -69,13 +69,13 @@ static void lower_grouped_matmul(om_graph *g, const om_node *n)
     bool transposed = om_attr_flag(g, n, "transB");
     int64_t groups = om_dim(weights, 0), width = om_dim(weights, transposed ? 1 : 2);
     om_value bias = om_shaped_input(g, n, 3, OM_INTS(groups, width));
-    if (!OM_REQUIRE(g, om_dim(chosen, 0) == om_dim(x, 0),
-                    "the group indices are %s, but must have a row for each of %s", om_type_spell(&chosen->type).text,
-                    om_type_spell(&x->type).text))
+    if (!OM_REQUIRE(g, om_require_eq(om_size_of(chosen, 0), om_size_of(x, 0)),
+                    "the group indices are %s, but must have a row for each of %s", om_value_spell(chosen).text,
+                    om_value_spell(x).text))
         return;
-    om_ints shape = om_ints_join(om_shape(chosen), OM_INTS(width));
-    if (om_count(chosen) < groups) {
-        om_value rows = om_reshape(g, x, OM_INTS(om_dim(x, 0), 1, 1, om_dim(x, 1)));
+    om_sizes shape = om_sizes_join(om_sizes_of(chosen), OM_INTS(width));
+    if (om_surely_le(om_total(chosen), groups - 1)) {
+        om_value rows = om_reshape(g, x, OM_SIZES(om_size_of(x, 0), 1, 1, om_size_of(x, 1)));
         y = om_reshape(g, om_matmul_t(g, rows, om_gather(g, weights, chosen, 0), false, transposed), shape);
     } else {
         om_value all = om_swap_axes(g, om_matmul_t(g, x, weights, false, transposed), 0, 1);
@@ -106,14 +106,15 @@ static void lower_det(om_graph *g, const om_node *n)
 {
     om_value x = om_ranked_input(g, n, 0, 2, OM_MAX_RANK);
     int64_t size = om_dim(x, -1);
-    if (!OM_REQUIRE(g, om_dim(x, -2) == size, "the matrices of %s are not square", om_type_spell(&x->type).text) ||
+    if (!OM_REQUIRE(g, om_dim(x, -2) == size, "the matrices of %s are not square", om_value_spell(x).text) ||
         !om_may_unroll(g, size, "rows"))
         return;
     om_value m = om_fold_to_3d(g, om_as_f32(g, x), om_rank(x) - 2, om_rank(x) - 1);
-    om_value product = om_fill(g, OM_F32, OM_INTS(om_dim(m, 0), 1, 1), 1);
+    om_value product = om_fill(g, OM_F32, OM_SIZES(om_size_of(m, 0), 1, 1), 1);
     for (int64_t left = size; left > 1; left--)
         m = eliminate(g, m, &product);
-    om_value y = om_reshape(g, size ? om_mul(g, product, m) : product, om_ints_part(om_shape(x), 0, om_rank(x) - 2));
+    om_value y =
+        om_reshape(g, size ? om_mul(g, product, m) : product, om_sizes_part(om_sizes_of(x), 0, om_rank(x) - 2));
     om_set_output(g, n, 0, om_cast(g, y, om_dtype_of(x)));
 }
 

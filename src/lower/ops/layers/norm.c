@@ -23,7 +23,7 @@ om_statistics om_statistics_of(om_graph *g, om_value x, int axis, double epsilon
     om_ints axes = om_axes_from(x, axis);
     om_value wide = om_as_f32(g, x), mean = om_reduce(g, OM_REDUCE_MEAN, wide, axes, true);
     om_value variance = mean_square(g, centred ? om_sub(g, wide, mean) : wide, axes);
-    mean = centred ? mean : om_fill(g, OM_F32, om_shape(mean), 0);
+    mean = centred ? mean : om_fill(g, OM_F32, om_sizes_of(mean), 0);
     return (om_statistics){mean, inverse_root(g, variance, epsilon)};
 }
 
@@ -40,7 +40,7 @@ static void set_running_statistic(om_graph *g, const om_node *n, int output, om_
 {
     double momentum = om_attr_real(g, n, "momentum", 0.9F);
     om_value before = om_input(g, n, output + 2), kept = om_times(g, om_as_f32(g, before), momentum);
-    om_value added = om_times(g, om_reshape(g, current, om_shape(before)), 1 - momentum);
+    om_value added = om_times(g, om_reshape(g, current, om_sizes_of(before)), 1 - momentum);
     om_set_output(g, n, output, om_cast(g, om_add(g, kept, added), om_dtype_of(before)));
 }
 
@@ -95,14 +95,16 @@ om_value om_group_norm(om_graph *g, om_value x, om_value gamma, om_value beta, i
                     groups) ||
         !OM_REQUIRE(g, (entries == channels || entries == groups) && om_count(beta) == entries,
                     "the scale and the bias must have an entry for each of the %" PRId64 " channels", channels) ||
-        om_count(x) == 0)
+        om_is_empty(x))
         return x;
     gamma = om_as_f32(g, gamma);
     beta = om_as_f32(g, beta);
-    om_value y = om_reshape(g, om_as_f32(g, x), OM_INTS(om_dim(x, 0), groups, -1));
+    om_value y = om_reshape(
+        g, om_as_f32(g, x),
+        OM_SIZES(om_size_of(x, 0), groups, om_size_mul(channels / groups, om_sizes_product(om_sizes_from(x, 2)))));
     if (entries == groups)
-        return om_cast(g, om_reshape(g, om_instance_norm(g, y, gamma, beta, epsilon), om_shape(x)), om_dtype_of(x));
-    y = om_reshape(g, om_instance_norm(g, y, NULL, NULL, epsilon), om_shape(x));
+        return om_cast(g, om_reshape(g, om_instance_norm(g, y, gamma, beta, epsilon), om_sizes_of(x)), om_dtype_of(x));
+    y = om_reshape(g, om_instance_norm(g, y, NULL, NULL, epsilon), om_sizes_of(x));
     y = om_mul(g, y, om_per_channel(g, gamma, om_rank(x)));
     return om_cast(g, om_add(g, y, om_per_channel(g, beta, om_rank(x))), om_dtype_of(x));
 }
@@ -117,15 +119,17 @@ static void lower_group_norm(om_graph *g, const om_node *n)
 /* ONNX Runtime also takes a flat scale or bias for several normalised axes. */
 static om_value norm_parameter(om_graph *g, om_value parameter, om_value x, int axis)
 {
-    om_ints normalised = om_dims_from(x, axis), both;
+    om_sizes normalised = om_sizes_from(x, axis);
     if (!parameter)
         return NULL;
-    if (om_broadcast_shapes(om_shape(parameter), om_shape(x), &both) && om_ints_equal(both, om_shape(x)))
+    bool is_flat = om_rank(parameter) == 1 && normalised.count > 1 && !om_is_single(parameter) &&
+                   !om_assume_eq(om_total(parameter), om_size_of(x, -1));
+    if (!is_flat && om_broadcasts_to(om_sizes_of(parameter), om_sizes_of(x)))
         return om_as_f32(g, parameter);
-    if (om_count(parameter) == om_ints_product(normalised))
+    if (om_assume_eq(om_total(parameter), om_sizes_product(normalised)))
         return om_reshape(g, om_as_f32(g, parameter), normalised);
     return om_fail(g, OM_INVALID, "a scale or bias of %s does not broadcast to the data, which is %s",
-                   om_type_spell(&parameter->type).text, om_type_spell(&x->type).text);
+                   om_value_spell(parameter).text, om_value_spell(x).text);
 }
 
 om_value om_standardise(om_graph *g, om_value x, om_value gamma, om_value beta, int axis, double epsilon)
@@ -206,9 +210,10 @@ static void lower_lrn(om_graph *g, const om_node *n)
 {
     om_value x = om_ranked_input(g, n, 0, 2, OM_MAX_RANK), wide = om_as_f32(g, x);
     int64_t size = om_attr_size(g, n, "size", 0);
-    om_window window = {.pad = OM_INTS((size - 1) / 2, size / 2, 0, 0)};
+    om_window window = {.pad = OM_SIZES((size - 1) / 2, size / 2, 0, 0)};
     om_value squares = om_unsqueeze(g, om_fold_to_3d(g, om_mul(g, wide, wide), 1, 2), 1);
-    om_value mean = om_reshape(g, om_pooling(g, OM_AVG_POOL, squares, OM_INTS(size, 1), &window, false), om_shape(x));
+    om_value mean =
+        om_reshape(g, om_pooling(g, OM_AVG_POOL, squares, OM_INTS(size, 1), &window, false), om_sizes_of(x));
     om_value base = om_times(g, mean, om_attr_real(g, n, "alpha", 1e-4F));
     base = om_plus(g, base, om_attr_real(g, n, "bias", 1));
     om_value factor = om_binary_scalar(g, OM_POW, base, -om_attr_real(g, n, "beta", 0.75));

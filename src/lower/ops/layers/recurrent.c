@@ -1,4 +1,6 @@
-/* RNN, GRU and LSTM, unrolled. The inputs of all steps are projected by one product before the first. */
+/* RNN, GRU and LSTM. The inputs of all steps are projected by one product before the first. A layer with the usual
+ * activations is one op; the rare variations are unrolled. */
+#include "ir/recurrence.h"
 #include "lower/ops/quantised/quantise.h"
 
 #include <math.h>
@@ -19,11 +21,6 @@ enum { FORWARD, REVERSE, BIDIRECTIONAL };
 enum { RNN, GRU, LSTM, QUANTISED_LSTM };
 enum { MAX_ACTIVATIONS = 3 };
 
-/* Each [batch, size]. Only an LSTM reads or changes the cell. */
-typedef struct state {
-    om_value hidden, cell;
-} state;
-
 /* What takes the input, or the hidden state, to all the gates. */
 typedef struct projection {
     om_value weight;        /* [gates * size, features], or NULL if it is quantised */
@@ -31,30 +28,17 @@ typedef struct projection {
     om_value bias;          /* [gates * size], or NULL */
 } projection;
 
-/* One direction of a layer. */
-typedef struct layer {
-    int64_t size;
+/* What one direction of a layer may have beyond an OM_RECURRENT. */
+typedef struct variations {
     projection recurrent;
-    om_value peepholes;       /* [3 * size], or NULL */
     const om_activation *act; /* ONNX's f, g and h */
     double clip;
-    bool linear_before_reset, input_forget;
-} layer;
+} variations;
 
-/* `count` neighbouring gates of a value that holds them all along `axis`. */
-static om_value gates_of(om_graph *g, const layer *l, om_value all, int axis, int first, int count)
+static om_value activate(om_graph *g, const void *context, int which, om_value x)
 {
-    return all ? om_narrow(g, all, axis, first * l->size, count * l->size) : NULL;
-}
-
-static om_value gate(om_graph *g, const layer *l, om_value all, int index)
-{
-    return gates_of(g, l, all, -1, index, 1);
-}
-
-static om_value activate(om_graph *g, const layer *l, int which, om_value x)
-{
-    return om_activate(g, isinf(l->clip) ? x : om_clip(g, x, -l->clip, l->clip), &l->act[which]);
+    const variations *v = context;
+    return om_activate(g, isinf(v->clip) || which == 2 ? x : om_clip(g, x, -v->clip, v->clip), &v->act[which]);
 }
 
 static om_value project(om_graph *g, const projection *p, om_value x)
@@ -65,74 +49,29 @@ static om_value project(om_graph *g, const projection *p, om_value x)
     return om_accumulate(g, om_quantised_matmul(g, &q, &p->quantised), p->bias);
 }
 
-/* Projects the hidden state to some of the gates. Weights are quantised only where all gates are wanted at once. */
-static om_value recur(om_graph *g, const layer *l, om_value hidden, int first, int count)
+static om_value project_hidden(om_graph *g, const void *context, om_value hidden)
 {
-    projection p = l->recurrent;
-    p.weight = gates_of(g, l, p.weight, 0, first, count);
-    p.bias = gates_of(g, l, p.bias, 0, first, count);
-    return project(g, &p, hidden);
-}
-
-static state rnn_step(om_graph *g, const layer *l, om_value input, state s)
-{
-    s.hidden = activate(g, l, 0, om_add(g, input, recur(g, l, s.hidden, 0, 1)));
-    return s;
-}
-
-/* The gates are update, reset, candidate. */
-static state gru_step(om_graph *g, const layer *l, om_value input, state s)
-{
-    om_value recurred = recur(g, l, s.hidden, 0, l->linear_before_reset ? 3 : 2);
-    om_value first_two = gates_of(g, l, input, 1, 0, 2);
-    om_value opened = activate(g, l, 0, om_add(g, first_two, gates_of(g, l, recurred, 1, 0, 2)));
-    om_value update = gate(g, l, opened, 0), reset = gate(g, l, opened, 1);
-    om_value memory = l->linear_before_reset ? om_mul(g, reset, gate(g, l, recurred, 2))
-                                             : recur(g, l, om_mul(g, reset, s.hidden), 2, 1);
-    om_value candidate = activate(g, l, 1, om_add(g, gate(g, l, input, 2), memory));
-    s.hidden = om_add(g, candidate, om_mul(g, update, om_sub(g, s.hidden, candidate)));
-    return s;
-}
-
-/* Without peepholes the three gates share one activation, since the graph builds equal ops once. */
-static om_value lstm_gate(om_graph *g, const layer *l, om_value sums, int index, om_value cell)
-{
-    if (!l->peepholes)
-        return gate(g, l, activate(g, l, 0, gates_of(g, l, sums, 1, 0, 3)), index);
-    om_value peeped = om_mul(g, cell, gate(g, l, l->peepholes, index));
-    return activate(g, l, 0, om_add(g, gate(g, l, sums, index), peeped));
-}
-
-/* The gates are input, output, forget, candidate. */
-static state lstm_step(om_graph *g, const layer *l, om_value input, state s)
-{
-    om_value sums = om_add(g, input, recur(g, l, s.hidden, 0, 4));
-    om_value admit = lstm_gate(g, l, sums, 0, s.cell);
-    om_value keep = l->input_forget ? om_sub(g, om_like(g, admit, 1), admit) : lstm_gate(g, l, sums, 2, s.cell);
-    om_value news = om_mul(g, admit, activate(g, l, 1, gate(g, l, sums, 3)));
-    s.cell = om_add(g, om_mul(g, keep, s.cell), news);
-    om_value emit = lstm_gate(g, l, sums, 1, s.cell);
-    s.hidden = om_mul(g, emit, om_activate(g, s.cell, &l->act[2]));
-    return s;
+    return project(g, &((const variations *)context)->recurrent, hidden);
 }
 
 static const struct cell_def {
-    int gates, activations;
+    om_recurrence_kind kind;
+    int activations;
     const char *defaults[MAX_ACTIVATIONS];
-    state (*step)(om_graph *g, const layer *l, om_value input, state s);
 } cell_defs[] = {
-    [RNN] = {1, 1, {"Tanh"}, rnn_step},
-    [GRU] = {3, 2, {"Sigmoid", "Tanh"}, gru_step},
-    [LSTM] = {4, 3, {"Sigmoid", "Tanh", "Tanh"}, lstm_step},
-    [QUANTISED_LSTM] = {4, 3, {"Sigmoid", "Tanh", "Tanh"}, lstm_step},
+    [RNN] = {OM_RNN_TANH, 1, {"Tanh"}},
+    [GRU] = {OM_GRU_RESET_BEFORE, 2, {"Sigmoid", "Tanh"}},
+    [LSTM] = {OM_LSTM_CELL, 3, {"Sigmoid", "Tanh", "Tanh"}},
+    [QUANTISED_LSTM] = {OM_LSTM_CELL, 3, {"Sigmoid", "Tanh", "Tanh"}},
 };
 
 typedef struct network {
     const struct cell_def *def;
     int direction, directions;
-    int64_t steps, batch, size;
+    om_size steps, batch;
+    int64_t size;
     bool batch_first;
-    om_value x;       /* [steps * batch, features] */
+    om_value x;       /* [steps, batch, features] */
     om_value lengths; /* [batch, 1], or NULL */
     om_activation activations[2 * MAX_ACTIVATIONS];
 } network;
@@ -161,9 +100,9 @@ static void read_activations(om_graph *g, const om_node *n, network *net)
 }
 
 /* One direction's part of an input that is [directions, shape...]; NULL if the input is optional and left out. */
-static om_value parameter(om_graph *g, const om_node *n, const network *net, int index, om_ints shape, int direction)
+static om_value parameter(om_graph *g, const om_node *n, const network *net, int index, om_sizes shape, int direction)
 {
-    om_ints full = om_ints_join(OM_INTS(net->directions), shape);
+    om_sizes full = om_sizes_join(OM_INTS(net->directions), shape);
     bool optional = index >= IN_BIAS && index <= IN_PEEPHOLES;
     om_value all = optional ? om_shaped_input(g, n, index, full) : om_required_input(g, n, index, full);
     return all ? om_reshape(g, om_narrow(g, all, 0, direction, 1), shape) : NULL;
@@ -172,16 +111,16 @@ static om_value parameter(om_graph *g, const om_node *n, const network *net, int
 /* `index` is IN_W or IN_R. */
 static projection read_projection(om_graph *g, const om_node *n, const network *net, int index, int direction)
 {
-    int64_t width = net->def->gates * net->size, features = index == IN_W ? om_dim(net->x, 1) : net->size;
-    om_value biases = parameter(g, n, net, IN_BIAS, OM_INTS(2 * width), direction);
+    int64_t width = om_gate_count(net->def->kind) * net->size, features = index == IN_W ? om_dim(net->x, 2) : net->size;
+    om_value biases = parameter(g, n, net, IN_BIAS, OM_SIZES(2 * width), direction);
     projection p = {.bias = biases ? om_narrow(g, biases, 0, index == IN_W ? 0 : width, width) : NULL};
     if (n->variant != QUANTISED_LSTM) {
-        p.weight = parameter(g, n, net, index, OM_INTS(width, features), direction);
+        p.weight = parameter(g, n, net, index, OM_SIZES(width, features), direction);
         return p;
     }
     int scale = index == IN_W ? IN_W_SCALE : IN_R_SCALE;
-    om_ints columns = om_rank(om_input(g, n, scale)) == 2 ? OM_INTS(width) : (om_ints){0};
-    p.quantised = (om_quantised){.data = parameter(g, n, net, index, OM_INTS(features, width), direction), .bits = 8};
+    om_sizes columns = om_rank(om_input(g, n, scale)) == 2 ? OM_SIZES(width) : (om_sizes){0};
+    p.quantised = (om_quantised){.data = parameter(g, n, net, index, OM_SIZES(features, width), direction), .bits = 8};
     p.quantised.scale = parameter(g, n, net, scale, columns, direction);
     p.quantised.zero = parameter(g, n, net, scale + 1, columns, direction);
     return p;
@@ -189,12 +128,12 @@ static projection read_projection(om_graph *g, const om_node *n, const network *
 
 static om_value initial(om_graph *g, const om_node *n, const network *net, int index, int direction)
 {
-    om_ints shape = OM_INTS(net->batch, net->size);
+    om_sizes shape = OM_SIZES(net->batch, net->size);
     if (!om_has_input(n, index))
         return om_fill(g, om_dtype_of(net->x), shape, 0);
     if (!net->batch_first)
         return parameter(g, n, net, index, shape, direction);
-    om_value all = om_shaped_input(g, n, index, OM_INTS(net->batch, net->directions, net->size));
+    om_value all = om_shaped_input(g, n, index, OM_SIZES(net->batch, net->directions, net->size));
     return om_reshape(g, om_narrow(g, all, 1, direction, 1), shape);
 }
 
@@ -206,33 +145,112 @@ static om_value while_running(om_graph *g, const network *net, int64_t t, om_val
     return om_select(g, om_binary_scalar(g, OM_GREATER, net->lengths, (double)t), value, otherwise);
 }
 
-/* Fills `results` with Y as [steps, 1, batch, size], and the last hidden state and cell as [1, batch, size]. */
-static void run_direction(om_graph *g, const om_node *n, const network *net, int direction, om_value results[3])
-{
-    projection entry = read_projection(g, n, net, IN_W, direction);
-    om_value inputs = project(g, &entry, net->x);
-    layer l = {.size = net->size, .act = &net->activations[(size_t)direction * (size_t)net->def->activations]};
-    l.recurrent = read_projection(g, n, net, IN_R, direction);
-    l.peepholes = parameter(g, n, net, IN_PEEPHOLES, OM_INTS(3 * net->size), direction);
-    l.clip = om_attr_real(g, n, "clip", INFINITY);
-    l.linear_before_reset = om_attr_flag(g, n, "linear_before_reset");
-    l.input_forget = om_attr_flag(g, n, "input_forget");
+/* The hidden state after each step, as [steps, batch, size], and the last state. */
+typedef struct outcome {
+    om_value states;
+    om_recurrent_state last;
+} outcome;
 
-    state s = {.hidden = initial(g, n, net, IN_HIDDEN, direction)};
-    s.cell = initial(g, n, net, IN_CELL, direction);
-    om_value zero = om_like(g, inputs, 0), *ys = OM_GRAPH_NEW(g, om_value, net->steps);
-    for (int64_t i = 0; ys && i < net->steps; i++) {
-        int64_t t = direction == 1 || net->direction == REVERSE ? net->steps - 1 - i : i;
-        state next = net->def->step(g, &l, om_narrow(g, inputs, 0, t * net->batch, net->batch), s);
+static outcome unroll(om_graph *g, const network *net, const om_recurrence *r, const projection *entry, bool backward,
+                      om_recurrent_state s)
+{
+    int64_t steps = om_pin(net->steps);
+    om_value inputs =
+        project(g, entry, om_reshape(g, net->x, OM_SIZES(om_size_mul(steps, net->batch), om_size_of(net->x, 2))));
+    om_value zero = om_like(g, inputs, 0),
+             *ys = om_may_unroll(g, steps, "time steps") ? OM_GRAPH_NEW(g, om_value, steps) : NULL;
+    for (int64_t i = 0; ys && i < steps; i++) {
+        int64_t t = backward ? steps - 1 - i : i;
+        om_recurrent_state next =
+            om_recurrent_step(g, r, om_narrow(g, inputs, 0, om_size_mul(t, net->batch), net->batch), s);
         ys[t] = while_running(g, net, t, next.hidden, zero);
         s.hidden = while_running(g, net, t, next.hidden, s.hidden);
         s.cell = while_running(g, net, t, next.cell, s.cell);
     }
-    om_value y = ys && net->steps ? om_concat(g, ys, (int)net->steps, 0) : inputs;
-    results[0] = om_reshape(g, y, OM_INTS(net->steps, 1, net->batch, net->size));
-    /* ONNX Runtime gives zeros, not the initial state, for a sequence of no steps. */
-    results[1] = om_unsqueeze(g, net->steps ? while_running(g, net, 0, s.hidden, zero) : om_times(g, s.hidden, 0), 0);
-    results[2] = om_unsqueeze(g, net->steps ? while_running(g, net, 0, s.cell, zero) : om_times(g, s.cell, 0), 0);
+    return (outcome){
+        om_reshape(g, ys ? om_concat(g, ys, (int)steps, 0) : inputs, OM_SIZES(steps, net->batch, net->size)), s};
+}
+
+/* Rows of x, which is [steps, batch, features], each sequence's at its own `places`. */
+static om_value rows_at(om_graph *g, const network *net, om_value x, om_value places)
+{
+    places = om_clip_to_sizes(g, places, om_fixed(0), om_size_sub(net->steps, 1));
+    return om_gather_along_axis(
+        g, x, om_broadcast(g, places, OM_SIZES(om_size_of(places, 0), net->batch, om_size_of(x, 2))), 0);
+}
+
+static om_value step_numbers(om_graph *g, const network *net)
+{
+    return om_along(g, om_iota(g, om_dtype_of(net->lengths), net->steps), 0, 3);
+}
+
+/* Each sequence is reversed within its own length. */
+static om_value reversed(om_graph *g, const network *net, om_value x)
+{
+    return net->lengths ? rows_at(g, net, x, om_sub(g, om_plus(g, net->lengths, -1), step_numbers(g, net)))
+                        : om_flip(g, x, 0);
+}
+
+static outcome recur(om_graph *g, const network *net, om_recurrence r, const projection *entry, bool backward,
+                     om_recurrent_state s)
+{
+    om_value x = om_as_f32(g, backward ? reversed(g, net, net->x) : net->x);
+    om_value fed = om_linear(g, x, om_as_f32(g, entry->weight), om_as_f32(g, entry->bias));
+    om_value running = net->lengths ? om_binary(g, OM_LESS, step_numbers(g, net), net->lengths) : NULL;
+    r.weight = om_as_f32(g, r.weight);
+    r.bias = om_as_f32(g, r.bias);
+    s = (om_recurrent_state){om_as_f32(g, s.hidden), om_as_f32(g, s.cell)};
+    om_value op = om_recur(g, &r, running && r.kind == OM_LSTM_CELL ? om_pause_lstm(g, fed, running) : fed, s);
+    om_value states = om_recurrent_result(g, op, r.kind, 0);
+    om_value last = running ? rows_at(g, net, states, om_unsqueeze(g, om_plus(g, net->lengths, -1), 0))
+                            : om_narrow(g, states, 0, om_size_sub(net->steps, 1), 1);
+    s = (om_recurrent_state){om_squeeze(g, last, 0),
+                             r.kind == OM_LSTM_CELL ? om_recurrent_result(g, op, r.kind, 1) : s.cell};
+    states = backward ? reversed(g, net, states) : states;
+    return (outcome){running ? om_zero_unless(g, running, states) : states, s};
+}
+
+static bool is_usual(const network *net, const om_recurrence *r, const variations *v)
+{
+    bool usual = r->weight && !r->peepholes && !r->input_forget && isinf(v->clip);
+    for (int i = 0; i < net->def->activations; i++)
+        usual &= r->kind == OM_RNN_RELU || v->act[i].name == om_find_activation(net->def->defaults[i])->name;
+    return usual;
+}
+
+/* Fills `results` with Y as [steps, 1, batch, size], and the last hidden state and cell as [1, batch, size]. */
+static void run_direction(om_graph *g, const om_node *n, const network *net, int direction, om_value results[3])
+{
+    projection entry = read_projection(g, n, net, IN_W, direction);
+    variations v = {read_projection(g, n, net, IN_R, direction),
+                    &net->activations[(size_t)direction * (size_t)net->def->activations],
+                    om_attr_real(g, n, "clip", INFINITY)};
+    om_recurrence r = {net->def->kind,       net->size,    v.recurrent.weight, v.recurrent.bias,
+                       .activate = activate, .context = &v};
+    r.peepholes = parameter(g, n, net, IN_PEEPHOLES, OM_SIZES(3 * net->size), direction);
+    r.input_forget = om_attr_flag(g, n, "input_forget");
+    r.project = r.weight ? NULL : project_hidden;
+    if (om_attr_flag(g, n, "linear_before_reset"))
+        r.kind = OM_GRU_RESET_AFTER;
+    if (r.kind == OM_RNN_TANH && v.act->name == om_find_activation("Relu")->name)
+        r.kind = OM_RNN_RELU;
+
+    om_recurrent_state s = {.hidden = initial(g, n, net, IN_HIDDEN, direction)};
+    s.cell = initial(g, n, net, IN_CELL, direction);
+    bool backward = direction == 1 || net->direction == REVERSE;
+    om_dtype dtype = om_dtype_of(net->x);
+    outcome o;
+    if (om_assume_le(net->steps, 0)) /* ONNX Runtime gives zeros, not the initial state, for a sequence of no steps */
+        o = (outcome){om_fill(g, dtype, OM_SIZES(0, net->batch, net->size), 0),
+                      {om_times(g, s.hidden, 0), om_times(g, s.cell, 0)}};
+    else if (is_usual(net, &r, &v) && !om_same(net->steps, 1))
+        o = recur(g, net, r, &entry, backward, s);
+    else
+        o = unroll(g, net, &r, &entry, backward, s);
+    om_value zero = om_scalar(g, dtype, 0);
+    results[0] = om_unsqueeze(g, om_cast(g, o.states, dtype), 1);
+    results[1] = om_unsqueeze(g, while_running(g, net, 0, om_cast(g, o.last.hidden, dtype), zero), 0);
+    results[2] = om_unsqueeze(g, while_running(g, net, 0, om_cast(g, o.last.cell, dtype), zero), 0);
 }
 
 static void lower_recurrent(om_graph *g, const om_node *n)
@@ -244,14 +262,13 @@ static void lower_recurrent(om_graph *g, const om_node *n)
     om_value x = om_ranked_input(g, n, IN_X, 3, 3);
     net.size = om_attr_size(g, n, "hidden_size", om_dim(om_input(g, n, IN_R), n->variant == QUANTISED_LSTM ? 1 : 2));
     x = net.batch_first ? om_swap_axes(g, x, 0, 1) : x;
-    net.steps = om_dim(x, 0);
-    net.batch = om_dim(x, 1);
-    net.x = om_reshape(g, x, OM_INTS(net.steps * net.batch, om_dim(x, 2)));
-    om_value lengths = om_shaped_input(g, n, IN_LENGTHS, OM_INTS(net.batch));
+    net.steps = om_size_of(x, 0);
+    net.batch = om_size_of(x, 1);
+    net.x = x;
+    om_value lengths = om_shaped_input(g, n, IN_LENGTHS, OM_SIZES(net.batch));
     net.lengths = lengths ? om_unsqueeze(g, lengths, 1) : NULL;
     read_activations(g, n, &net);
-    if (!OM_REQUIRE(g, om_attr_real(g, n, "clip", 1) > 0, "'clip' must be positive") ||
-        !om_may_unroll(g, net.steps, "time steps"))
+    if (!OM_REQUIRE(g, om_attr_real(g, n, "clip", 1) > 0, "'clip' must be positive"))
         return;
 
     om_value first[3], second[3];
@@ -264,17 +281,19 @@ static void lower_recurrent(om_graph *g, const om_node *n)
     }
 }
 
-#define UNROLLED .dtypes = OM_FLOATS, OM_UNROLLED_NOTE
+#define RECURRENT \
+    .dtypes = OM_FLOATS, .note = "with a clip, peepholes or unusual activations, unrolled up to 8192 steps"
 
 const om_onnx_op om_recurrent_ops[] = {
-    {"DynamicQuantizeLSTM", 1, lower_recurrent, QUANTISED_LSTM, OM_MICROSOFT, UNROLLED, .inputs = 12, .outputs = 3,
+    {"DynamicQuantizeLSTM", 1, lower_recurrent, QUANTISED_LSTM, OM_MICROSOFT, OM_FLOATS, OM_UNROLLED_NOTE, .inputs = 12,
+     .outputs = 3,
      .attributes = "activation_alpha activation_beta activations clip direction hidden_size input_forget"},
-    {"GRU", 7, lower_recurrent, GRU, UNROLLED, .inputs = 6, .outputs = 2,
+    {"GRU", 7, lower_recurrent, GRU, RECURRENT, .inputs = 6, .outputs = 2,
      .attributes =
          "activation_alpha activation_beta activations clip direction hidden_size layout linear_before_reset"},
-    {"LSTM", 7, lower_recurrent, LSTM, UNROLLED, .inputs = 8, .outputs = 3,
+    {"LSTM", 7, lower_recurrent, LSTM, RECURRENT, .inputs = 8, .outputs = 3,
      .attributes = "activation_alpha activation_beta activations clip direction hidden_size input_forget layout"},
-    {"RNN", 7, lower_recurrent, RNN, UNROLLED, .inputs = 6, .outputs = 2,
+    {"RNN", 7, lower_recurrent, RNN, RECURRENT, .inputs = 6, .outputs = 2,
      .attributes = "activation_alpha activation_beta activations clip direction hidden_size layout"},
     {0},
 };

@@ -45,8 +45,8 @@ static phasor product(om_graph *g, om_value (*times)(om_graph *, om_value, om_va
 static om_value columns_of(om_graph *g, om_value x, int64_t height, int64_t width)
 {
     om_value full = om_pad_axis(g, x, 1, 0, height * width - om_dim(x, 1), 0);
-    om_value swapped = om_swap_axes(g, om_reshape(g, full, OM_INTS(om_dim(x, 0), height, width)), 1, 2);
-    return om_reshape(g, swapped, OM_INTS(om_dim(x, 0) * width, height));
+    om_value swapped = om_swap_axes(g, om_reshape(g, full, OM_SIZES(om_size_of(x, 0), height, width)), 1, 2);
+    return om_reshape(g, swapped, OM_SIZES(om_size_mul(om_size_of(x, 0), width), height));
 }
 
 static phasor transposed(om_graph *g, phasor z, int64_t height, int64_t width)
@@ -55,7 +55,7 @@ static phasor transposed(om_graph *g, phasor z, int64_t height, int64_t width)
     return (phasor){re, z.im ? columns_of(g, z.im, height, width) : NULL};
 }
 
-static phasor reshaped(om_graph *g, phasor z, om_ints shape)
+static phasor reshaped(om_graph *g, phasor z, om_sizes shape)
 {
     om_value re = om_reshape(g, z.re, shape);
     return (phasor){re, z.im ? om_reshape(g, z.im, shape) : NULL};
@@ -64,17 +64,18 @@ static phasor reshaped(om_graph *g, phasor z, om_ints shape)
 /* The first `bins` of the transform of each row of z, zero-extended to `length`. The split is Cooley and Tukey's. */
 static phasor fourier(om_graph *g, phasor z, int64_t length, int64_t bins, double sign)
 {
-    int64_t rows = om_dim(z.re, 0), height = length > LONGEST_DIRECT ? (int64_t)sqrt((double)length) : 1;
+    om_size rows = om_size_of(z.re, 0);
+    int64_t height = length > LONGEST_DIRECT ? (int64_t)sqrt((double)length) : 1;
     while (length % height != 0)
         height--;
     if (height == 1)
         return product(g, om_matmul, z, roots_of_unity(g, om_dim(z.re, 1), bins, length, sign));
 
     int64_t width = length / height;
-    z = reshaped(g, fourier(g, transposed(g, z, height, width), height, height, sign), OM_INTS(rows, width, height));
-    z = reshaped(g, product(g, om_mul, z, roots_of_unity(g, width, height, length, sign)), OM_INTS(rows, length));
-    z = reshaped(g, fourier(g, transposed(g, z, width, height), width, width, sign), OM_INTS(rows, length));
-    z = reshaped(g, transposed(g, z, height, width), OM_INTS(rows, length));
+    z = reshaped(g, fourier(g, transposed(g, z, height, width), height, height, sign), OM_SIZES(rows, width, height));
+    z = reshaped(g, product(g, om_mul, z, roots_of_unity(g, width, height, length, sign)), OM_SIZES(rows, length));
+    z = reshaped(g, fourier(g, transposed(g, z, width, height), width, width, sign), OM_SIZES(rows, length));
+    z = reshaped(g, transposed(g, z, height, width), OM_SIZES(rows, length));
     om_value re = om_narrow(g, z.re, 1, 0, bins);
     return (phasor){re, z.im ? om_narrow(g, z.im, 1, 0, bins) : NULL};
 }
@@ -94,7 +95,7 @@ static om_value transform(om_graph *g, om_value x, int64_t length, int64_t bins,
     z = fourier(g, z, length, bins, sign);
     if (om_failed(g))
         return x;
-    om_ints shape = om_ints_join(om_ints_part(om_shape(x), 0, om_rank(x) - 2), OM_INTS(bins, 2));
+    om_sizes shape = om_sizes_join(om_sizes_part(om_sizes_of(x), 0, om_rank(x) - 2), OM_INTS(bins, 2));
     return om_reshape(g, om_pair(g, z.re, z.im), shape);
 }
 
@@ -117,7 +118,7 @@ static void lower_dft(om_graph *g, const om_node *n)
     om_value x = om_ranked_input(g, n, 0, 2, OM_MAX_RANK);
     int axis = om_axis(g, n->opset < 20 ? om_attr_int(g, n, "axis", 1) : om_input_int(g, n, 2, -2), om_rank(x));
     bool inverse = om_attr_flag(g, n, "inverse"), one_sided = om_attr_flag(g, n, "onesided");
-    int64_t implied = inverse && one_sided ? 2 * (om_dim(x, axis) - 1) : om_dim(x, axis);
+    int64_t implied = om_has_input(n, 1) ? 0 : inverse && one_sided ? 2 * (om_dim(x, axis) - 1) : om_dim(x, axis);
     int64_t length = om_checked_size(g, "dft_length", om_input_int(g, n, 1, implied));
     if (!OM_REQUIRE(g, axis < om_rank(x) - 1,
                     "the last axis holds real and imaginary parts, and cannot be transformed"))
@@ -134,13 +135,15 @@ static void lower_dft(om_graph *g, const om_node *n)
  * it touches, so there is no table of indices that grows with the signal. */
 static om_value frames_of(om_graph *g, om_value signal, int64_t length, int64_t step)
 {
-    int64_t samples = om_dim(signal, 1), frames = (samples - length) / step + 1;
-    int64_t hop = frames == 1 ? length : step, touched = om_ceil_div(length, hop), hops = frames + touched - 1;
+    om_size samples = om_size_of(signal, 1), frames = om_size_add(om_size_div(om_size_sub(samples, length), step), 1);
+    int64_t hop = om_same(frames, 1) ? length : step, touched = om_ceil_div(length, hop);
+    om_size hops = om_size_add(frames, touched - 1), needed = om_size_mul(hops, hop);
+    int64_t missing = om_varies(samples) ? touched * hop - length : OM_MAX(om_pin(om_size_sub(needed, samples)), 0);
     om_value *pieces = om_may_unroll(g, touched, "hops in a frame") ? OM_GRAPH_NEW(g, om_value, touched) : NULL;
     if (!pieces)
         return signal;
-    om_value whole = om_narrow(g, om_pad_axis(g, signal, 1, 0, OM_MAX(hops * hop - samples, 0), 0), 1, 0, hops * hop);
-    om_value cut = om_reshape(g, whole, OM_INTS(om_dim(signal, 0), hops, hop, om_dim(signal, 2)));
+    om_value whole = om_narrow(g, om_pad_axis(g, signal, 1, 0, missing, 0), 1, 0, needed);
+    om_value cut = om_reshape(g, whole, OM_SIZES(om_size_of(signal, 0), hops, hop, om_size_of(signal, 2)));
     for (int64_t i = 0; i < touched; i++)
         pieces[i] = om_narrow(g, om_narrow(g, cut, 1, i, frames), 2, 0, OM_MIN(hop, length - i * hop));
     return om_concat(g, pieces, (int)touched, 2);
@@ -150,12 +153,15 @@ static void lower_stft(om_graph *g, const om_node *n)
 {
     om_value signal = om_ranked_input(g, n, 0, 2, 3), window = om_optional_input(g, n, 2);
     int64_t step = om_checked_size(g, "frame_step", om_input_int(g, n, 1, 0));
-    int64_t length =
-        om_checked_size(g, "frame_length", om_input_int(g, n, 3, window ? om_count(window) : om_dim(signal, 1)));
+    int64_t length = om_checked_size(g, "frame_length",
+                                     om_input_int(g, n, 3,
+                                                  om_has_input(n, 3) ? 0
+                                                  : window           ? om_count(window)
+                                                                     : om_dim(signal, 1)));
     window = om_shaped_input(g, n, 2, OM_INTS(length));
-    if (!OM_REQUIRE(g, length <= om_dim(signal, 1),
+    if (!OM_REQUIRE(g, om_require_le(length, om_size_of(signal, 1)),
                     "a frame of %" PRId64 " samples is longer than the signal, which is %s", length,
-                    om_type_spell(&signal->type).text))
+                    om_value_spell(signal).text))
         return;
     om_value frames = frames_of(g, om_fold_to_3d(g, om_as_f32(g, signal), 1, 2), length, step);
     if (window)

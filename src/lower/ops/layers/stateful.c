@@ -16,7 +16,7 @@ static om_value wide_heads(om_graph *g, const om_node *n, int index, int64_t hea
     om_value x = om_as_f32(g, om_ranked_input(g, n, index, 3, 3));
     if (!om_ints_equal(om_ints_part(om_shape(x), 0, 2), om_ints_part(om_shape(om_input(g, n, 0)), 0, 2)))
         return om_fail(g, OM_INVALID, "input %d is %s, but must have the batch and the steps of the query", index,
-                       om_type_spell(&x->type).text);
+                       om_value_spell(x).text);
     return om_split_heads(g, x, heads);
 }
 

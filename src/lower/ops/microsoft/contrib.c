@@ -85,7 +85,7 @@ static void lower_bias_split_gelu(om_graph *g, const om_node *n)
 {
     om_value x = plus_input(g, n, om_input(g, n, 0), 1);
     int64_t half = om_dim(x, -1) / 2;
-    if (!OM_REQUIRE(g, om_dim(x, -1) % 2 == 0, "the last axis of %s has no two halves", om_type_spell(&x->type).text))
+    if (!OM_REQUIRE(g, om_dim(x, -1) % 2 == 0, "the last axis of %s has no two halves", om_value_spell(x).text))
         return;
     om_value gate = om_gelu(g, om_narrow(g, x, -1, half, half), OM_GELU_EXACT);
     om_set_output(g, n, 0, om_mul(g, om_narrow(g, x, -1, 0, half), gate));
@@ -160,14 +160,14 @@ static void lower_embed_layer_norm(om_graph *g, const om_node *n)
 {
     om_value words = om_ranked_input(g, n, WORDS, 2, 2), sum = embedded(g, n, WORD_TABLE, words);
     om_value positions = n->variant == PLAIN && om_has_input(n, POSITIONS) ? om_ranked_input(g, n, POSITIONS, 2, 2)
-                                                                           : om_iota(g, OM_I32, om_dim(words, 1));
+                                                                           : om_iota(g, OM_I32, om_size_of(words, 1));
     sum = om_add(g, sum, embedded(g, n, POSITION_TABLE, positions));
     if (om_has_input(n, SEGMENTS))
-        sum = om_add(g, sum, embedded(g, n, SEGMENT_TABLE, om_shaped_input(g, n, SEGMENTS, om_shape(words))));
+        sum = om_add(g, sum, embedded(g, n, SEGMENT_TABLE, om_shaped_input(g, n, SEGMENTS, om_sizes_of(words))));
     om_value gamma = embedding_weight(g, n, GAMMA), beta = embedding_weight(g, n, BETA);
-    om_value mask = om_shaped_input(g, n, MASK, om_shape(words));
+    om_value mask = om_shaped_input(g, n, MASK, om_sizes_of(words));
     om_set_output(g, n, 0, om_standardise(g, sum, gamma, beta, 2, epsilon_of(g, n)));
-    om_value attended = mask ? om_binary_scalar(g, OM_EQUAL, mask, 1) : om_fill(g, OM_BOOL, om_shape(words), 0);
+    om_value attended = mask ? om_binary_scalar(g, OM_EQUAL, mask, 1) : om_fill(g, OM_BOOL, om_sizes_of(words), 0);
     om_set_output(g, n, 1, om_reduce(g, OM_REDUCE_SUM, om_cast(g, attended, OM_I32), OM_INTS(1), false));
     om_set_output(g, n, 2, sum);
 }

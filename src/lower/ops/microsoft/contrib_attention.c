@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-static om_value per_sequence(om_graph *g, om_value list, int64_t first, int64_t batch)
+static om_value per_sequence(om_graph *g, om_value list, om_size first, om_size batch)
 {
     return om_along(g, om_narrow(g, om_cast(g, list, OM_I32), 0, first, batch), 0, 4);
 }
@@ -14,29 +14,36 @@ static om_value per_sequence(om_graph *g, om_value list, int64_t first, int64_t 
  * each key, or for each query and key. In the form for GPU kernels, 2 * batch + 2 offsets follow the ends. */
 static om_value unpadded(om_graph *g, const om_attending *a, om_value mask)
 {
-    int64_t batch = om_dim(a->query, 0);
+    om_size batch = om_size_of(a->query, 0), count = om_total(mask);
     if (om_rank(mask) == 2 || om_rank(mask) == 3) {
-        om_ints shape = OM_INTS(om_dim(mask, 0), 1, om_rank(mask) == 3 ? om_dim(mask, 1) : 1, om_dim(mask, -1));
+        om_sizes shape = OM_SIZES(om_size_of(mask, 0), 1, om_rank(mask) == 3 ? om_size_of(mask, 1) : om_fixed(1),
+                                  om_size_of(mask, -1));
         return om_binary_scalar(g, OM_GREATER, om_reshape(g, mask, shape), 0);
     }
-    if (om_rank(mask) != 1 || om_ints_find(OM_INTS(batch, 2 * batch, 3 * batch + 2), om_count(mask)) < 0)
+    bool has_starts = om_rank(mask) == 1 && om_assume_eq(count, om_size_mul(2, batch));
+    if (om_rank(mask) != 1 ||
+        !(has_starts || om_assume_eq(count, batch) || om_assume_eq(count, om_size_add(om_size_mul(3, batch), 2))))
         return om_fail(g, OM_UNSUPPORTED, "onemil knows no padding mask of %s; export a [batch, keys] mask",
-                       om_type_spell(&mask->type).text);
-    om_value keys = om_key_positions(g, a), allowed = om_binary(g, OM_LESS, keys, per_sequence(g, mask, 0, batch));
-    if (om_count(mask) != 2 * batch)
+                       om_value_spell(mask).text);
+    om_value keys = om_key_positions(g, a),
+             allowed = om_binary(g, OM_LESS, keys, per_sequence(g, mask, om_fixed(0), batch));
+    if (!has_starts)
         return allowed;
     return om_binary(g, OM_LOGICAL_AND, allowed,
                      om_binary(g, OM_GREATER_EQUAL, keys, per_sequence(g, mask, batch, batch)));
 }
 
 /* The last query sees every key, even where there are more new keys than queries. NULL if all do. */
-static om_value causal_keys(om_graph *g, const om_node *n, const om_attending *a, int64_t past)
+static om_value causal_keys(om_graph *g, const om_node *n, const om_attending *a, om_size past)
 {
-    int64_t earlier = om_dim(a->query, 2) - 1;
-    if (!om_attr_flag(g, n, "unidirectional") || earlier <= 0)
+    om_size earlier = om_size_sub(om_size_of(a->query, 2), 1);
+    if (!om_attr_flag(g, n, "unidirectional") || om_surely_le(earlier, 0))
         return NULL;
-    om_value first = om_fill(g, OM_I32, OM_INTS(earlier, 1), (double)past);
-    return om_causal(g, a, om_pad_axis(g, first, 0, 0, 1, (double)om_dim(a->key, 2)));
+    om_value first = om_size_value(g, OM_I32, past);
+    if (om_same(om_size_add(past, om_size_of(a->query, 2)), om_size_of(a->key, 2)))
+        return om_causal(g, a, first);
+    om_value is_last = om_binary_size(g, OM_EQUAL, om_query_positions(g, a, om_scalar(g, OM_I32, 0)), earlier);
+    return om_causal(g, a, om_select(g, is_last, om_size_value(g, OM_I32, om_size_of(a->key, 2)), first));
 }
 
 /* Padding only lowers a score, by `filter`, so a query that sees nothing but padding still attends to it. The CPU
@@ -59,7 +66,7 @@ static void attend_to_padding(om_graph *g, om_attending *a, om_value *allowed, o
 }
 
 /* Sets the first output. */
-static void attend_masked(om_graph *g, const om_node *n, om_attending a, om_value padding, om_value bias, int64_t past)
+static void attend_masked(om_graph *g, const om_node *n, om_attending a, om_value padding, om_value bias, om_size past)
 {
     a.scale = om_attr_real(g, n, "scale", 0);
     a.mask = bias;
@@ -79,7 +86,7 @@ static void attend_masked(om_graph *g, const om_node *n, om_attending a, om_valu
 }
 
 /* GPT-NeoX's rotary embedding: the angles are fixed, and a feature pairs with the one half the width away. */
-static void rotate_as_neox(om_graph *g, const om_node *n, om_attending *a, int64_t past)
+static void rotate_as_neox(om_graph *g, const om_node *n, om_attending *a, om_size past)
 {
     int64_t width = om_attr_int(g, n, "rotary_embedding_dim", 0), features = om_dim(a->query, 3);
     width = width ? width : features;
@@ -88,7 +95,7 @@ static void rotate_as_neox(om_graph *g, const om_node *n, om_attending *a, int64
         return;
     om_value exponents = om_progression(g, width / 2, 0, 2 / (double)width);
     om_value periods = om_binary(g, OM_POW, om_scalar(g, OM_F32, 10000), exponents);
-    om_value positions = om_along(g, om_progression(g, om_dim(a->query, 2), (double)past, 1), 1, 3);
+    om_value positions = om_along(g, om_plus_size(g, om_iota(g, OM_F32, om_size_of(a->query, 2)), past), 1, 3);
     om_value angles = om_div(g, positions, periods);
     om_value cosines = om_cast(g, om_unary(g, OM_COS, angles), om_dtype_of(a->query));
     om_value sines = om_cast(g, om_unary(g, OM_SIN, angles), om_dtype_of(a->query));
@@ -104,7 +111,7 @@ static void attend_to_self(om_graph *g, const om_node *n, om_value projected, om
     om_ints widths = om_attr_ints(g, n, "qkv_hidden_sizes", om_ints_fill(3, om_dim(projected, -1) / 3));
     om_attending a = om_unpack_heads(g, projected, widths, heads, heads);
     if (om_attr_flag(g, n, "do_rotary"))
-        rotate_as_neox(g, n, &a, past ? om_dim(past, 3) : 0);
+        rotate_as_neox(g, n, &a, past ? om_size_of(past, 3) : om_fixed(0));
     if (past) {
         a.key = om_after_past(g, om_squeeze(g, om_narrow(g, past, 0, 0, 1), 0), a.key);
         a.value = om_after_past(g, om_squeeze(g, om_narrow(g, past, 0, 1, 1), 0), a.value);
@@ -113,7 +120,7 @@ static void attend_to_self(om_graph *g, const om_node *n, om_value projected, om
         om_value keys = om_unsqueeze(g, a.key, 0);
         om_set_output(g, n, 1, om_concat2(g, keys, om_unsqueeze(g, a.value, 0), 0));
     }
-    attend_masked(g, n, a, padding, bias, past ? om_dim(past, 3) : 0);
+    attend_masked(g, n, a, padding, bias, past ? om_size_of(past, 3) : om_fixed(0));
 }
 
 static void lower_attention(om_graph *g, const om_node *n)
@@ -146,7 +153,7 @@ static om_value projection_input(om_graph *g, const om_node *n, int which)
         return om_ranked_input(g, n, which, 3, which == 0 ? 3 : 4);
     om_value packed = om_ranked_input(g, n, holder, 5, 5);
     if (!OM_REQUIRE(g, om_dim(packed, 3) == 3 - holder, "input %d is %s, but must pack %d tensors along axis 3", holder,
-                    om_type_spell(&packed->type).text, 3 - holder))
+                    om_value_spell(packed).text, 3 - holder))
         return packed;
     return om_fold_to_3d(g, om_narrow(g, packed, 3, which - holder, 1), 1, 2);
 }
@@ -171,7 +178,8 @@ static void lower_multi_head_attention(om_graph *g, const om_node *n)
     om_set_output(g, n, 1, a.key);
     om_set_output(g, n, 2, a.value);
     om_value padding = om_optional_input(g, n, PADDING);
-    attend_masked(g, n, a, padding, om_optional_input(g, n, SCORE_BIAS), past_key ? om_dim(past_key, 2) : 0);
+    attend_masked(g, n, a, padding, om_optional_input(g, n, SCORE_BIAS),
+                  past_key ? om_size_of(past_key, 2) : om_fixed(0));
 }
 
 const om_onnx_op om_contrib_attention_ops[] = {

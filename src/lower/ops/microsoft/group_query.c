@@ -36,7 +36,7 @@ static om_attending grouped_heads(om_graph *g, const om_node *n)
 
 static om_value normalised_heads(om_graph *g, const om_node *n, om_value heads, int index, const char *own_epsilon)
 {
-    om_value gamma = om_shaped_input(g, n, index, OM_INTS(om_dim(heads, 3)));
+    om_value gamma = om_shaped_input(g, n, index, OM_SIZES(om_size_of(heads, 3)));
     double epsilon = om_attr_real(g, n, own_epsilon, om_attr_real(g, n, "qk_norm_epsilon", 1e-6F));
     return gamma ? om_rms_norm(g, heads, gamma, 3, epsilon) : heads;
 }
@@ -46,7 +46,7 @@ static void rotate_heads(om_graph *g, const om_node *n, om_attending *a, om_valu
     om_value positions = om_optional_input(g, n, IN_POSITIONS);
     if (!positions)
         positions = om_query_positions(g, a, first);
-    positions = om_reshape(g, positions, OM_INTS(om_dim(positions, 0), om_dim(a->query, 2)));
+    positions = om_reshape(g, positions, OM_SIZES(om_size_of(positions, 0), om_size_of(a->query, 2)));
     om_value cosines = om_gather(g, om_input(g, n, IN_COSINES), positions, 0);
     om_value sines = om_gather(g, om_input(g, n, IN_SINES), positions, 0);
     bool interleaved = om_attr_flag(g, n, "rotary_interleaved");
@@ -55,35 +55,38 @@ static void rotate_heads(om_graph *g, const om_node *n, om_attending *a, om_valu
 }
 
 /* A cache of `capacity` positions: each sequence's past up to `first`, then `news`, then zeros. */
-static om_value appended(om_graph *g, om_value past, om_value news, om_value first, int64_t capacity)
+static om_value appended(om_graph *g, om_value past, om_value news, om_value first, om_size capacity)
 {
-    int64_t count = om_dim(news, 2);
+    om_size count = om_size_of(news, 2);
     if (!past || om_is_all(g, first, 0))
-        return om_pad_axis(g, news, 2, 0, capacity - count, 0);
+        return om_pad_axis(g, news, 2, 0, om_size_sub(capacity, count), 0);
     om_value places = om_along(g, om_iota(g, OM_I32, capacity), 2, 4), offsets = om_sub(g, places, first);
-    om_value sources = om_clip(g, offsets, 0, (double)count - 1), placed = news;
-    if (count > 1 && om_count(first) == 1)
-        placed = om_gather(g, news, om_reshape(g, sources, OM_INTS(capacity)), 2);
-    else if (count > 1)
+    om_value sources = om_clip_to_sizes(g, offsets, om_fixed(0), om_size_sub(count, 1)), placed = news;
+    if (!om_same(count, 1) && om_is_single(first))
+        placed = om_gather(g, news, om_reshape(g, sources, OM_SIZES(capacity)), 2);
+    else if (!om_same(count, 1))
         placed = om_gather_along_axis(
-            g, news, om_broadcast(g, sources, OM_INTS(om_dim(news, 0), om_dim(news, 1), capacity, om_dim(news, 3))), 2);
-    placed = om_zero_unless(g, om_binary_scalar(g, OM_LESS, offsets, (double)count), placed);
+            g, news,
+            om_broadcast(g, sources, OM_SIZES(om_size_of(news, 0), om_size_of(news, 1), capacity, om_size_of(news, 3))),
+            2);
+    placed = om_zero_unless(g, om_binary_size(g, OM_LESS, offsets, count), placed);
     om_value is_past = om_binary_scalar(g, OM_LESS, offsets, 0);
-    return om_select(g, is_past, om_pad_axis(g, past, 2, 0, capacity - om_dim(past, 2), 0), placed);
+    return om_select(g, is_past, om_pad_axis(g, past, 2, 0, om_size_sub(capacity, om_size_of(past, 2)), 0), placed);
 }
 
 static void mask_grouped(om_graph *g, const om_node *n, om_attending *a, om_value first)
 {
     om_value bias = om_optional_input(g, n, IN_BIAS);
     if (bias)
-        a->mask = om_pad_axis(g, bias, -1, 0, OM_MAX(om_dim(a->key, 2) - om_dim(bias, -1), 0), 0);
+        a->mask =
+            om_pad_axis(g, bias, -1, 0, om_size_max(om_size_sub(om_size_of(a->key, 2), om_size_of(bias, -1)), 0), 0);
     om_allow_only(g, a, om_causal(g, a, first));
     int64_t window = om_attr_int(g, n, "local_window_size", -1);
-    if (window >= 0 && window < om_dim(a->key, 2)) {
+    if (window >= 0 && !om_surely_le(om_size_of(a->key, 2), window)) {
         om_value keys = om_key_positions(g, a), age = om_sub(g, om_query_positions(g, a, first), keys);
         om_allow_only(g, a, om_binary_scalar(g, OM_LESS, age, (double)window));
     }
-    a->sink = om_shaped_input(g, n, IN_SINK, OM_INTS(om_dim(a->query, 1)));
+    a->sink = om_shaped_input(g, n, IN_SINK, OM_SIZES(om_size_of(a->query, 1)));
     if (!a->sink && om_attr_int(g, n, "smooth_softmax", 0) == 1)
         a->sink = om_like(g, a->query, 0);
 }
@@ -105,23 +108,24 @@ static om_value slide_caches(om_graph *g, const om_node *n, om_attending *a, om_
     if (!OM_REQUIRE(g, window <= capacity, "a sliding cache of %" PRId64 " positions cannot hold a window of %" PRId64,
                     capacity, window))
         return first;
-    int64_t room = capacity + om_dim(a->query, 2);
+    om_size room = om_size_add(capacity, om_size_of(a->query, 2));
     om_value before = evicted(g, first, capacity, window), place = om_sub(g, first, before);
     om_value shift = om_sub(g, evicted(g, om_plus(g, last, 1), capacity, window), before);
     om_value kept = om_add(g, shift, om_along(g, om_iota(g, OM_I32, capacity), 2, 4));
-    kept = om_clip(g, kept, 0, (double)room - 1);
+    kept = om_clip_to_sizes(g, kept, om_fixed(0), om_size_sub(room, 1));
     om_value *caches[] = {&a->key, &a->value};
     for (int i = 0; i < 2; i++) {
         *caches[i] = appended(g, pasts[i], *caches[i], place, room);
-        om_set_output(g, n, 1 + i, om_gather_along_axis(g, *caches[i], om_broadcast(g, kept, om_shape(pasts[i])), 2));
+        om_set_output(g, n, 1 + i,
+                      om_gather_along_axis(g, *caches[i], om_broadcast(g, kept, om_sizes_of(pasts[i])), 2));
     }
     return place;
 }
 
-static void extend_caches(om_graph *g, const om_node *n, om_attending *a, om_value first, int64_t total)
+static void extend_caches(om_graph *g, const om_node *n, om_attending *a, om_value first, om_size total)
 {
     om_value past_key = om_optional_input(g, n, IN_PAST_KEY), past_value = om_optional_input(g, n, IN_PAST_VALUE);
-    int64_t capacity = OM_MAX(total, past_key ? om_dim(past_key, 2) : 0);
+    om_size capacity = past_key ? om_size_max(total, om_size_of(past_key, 2)) : total;
     a->key = appended(g, past_key, a->key, first, capacity);
     a->value = appended(g, past_value, a->value, first, capacity);
     om_set_output(g, n, 1, a->key);
@@ -138,13 +142,15 @@ static bool slides(const om_node *n)
 static void lower_group_query_attention(om_graph *g, const om_node *n)
 {
     om_attending a = grouped_heads(g, n);
-    int64_t batch = om_dim(a.query, 0), queries = om_dim(a.query, 2);
-    int64_t total = om_checked_size(g, "total_sequence_length", om_input_int(g, n, IN_TOTAL, 0));
-    om_value last = om_reshape(g, om_input(g, n, IN_LAST), OM_INTS(batch, 1, 1, 1));
-    if (!OM_REQUIRE(g, queries <= total, "'total_sequence_length' is %" PRId64 ", but there are %" PRId64 " queries",
-                    total, queries))
+    om_size batch = om_size_of(a.query, 0), queries = om_size_of(a.query, 2), total = om_input_size(g, n, IN_TOTAL, 0);
+    om_checked_size(g, "total_sequence_length", total.hint);
+    om_value last = om_reshape(g, om_input(g, n, IN_LAST), OM_SIZES(batch, 1, 1, 1));
+    if (!OM_REQUIRE(g, om_require_le(queries, total), "'total_sequence_length' is %s, but there are %s queries",
+                    om_size_spell(total).text, om_size_spell(queries).text))
         return;
-    om_value first = queries == total ? om_scalar(g, OM_I32, 0) : om_plus(g, last, (double)(1 - queries));
+    om_size goes_on = om_size_at_most(om_size_add(queries, 1), total);
+    om_value first = om_plus_size(g, last, om_size_sub(1, queries));
+    first = om_same(goes_on, 0) ? om_scalar(g, OM_I32, 0) : om_binary_size(g, OM_MUL, first, goes_on);
     a.query = normalised_heads(g, n, a.query, IN_QUERY_NORM, "q_norm_epsilon");
     a.key = normalised_heads(g, n, a.key, IN_KEY_NORM, "k_norm_epsilon");
     if (om_attr_flag(g, n, "do_rotary"))

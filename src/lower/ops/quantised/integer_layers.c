@@ -165,7 +165,7 @@ static void lower_softmax(om_graph *g, const om_node *n)
     int axis = om_attr_axis(g, n, "axis", -1, om_rank(x));
     om_value y = om_softmax(g, om_fold_to_3d(g, x, axis, spans ? om_rank(x) : axis + 1), 1);
     om_value steps = om_unary(g, OM_FLOOR, om_div(g, om_like(g, y, 1), output_scale(g, n, 3)));
-    set_steps(g, n, om_mul(g, om_reshape(g, y, om_shape(x)), steps), 3, om_dtype_of(om_input(g, n, 0)));
+    set_steps(g, n, om_mul(g, om_reshape(g, y, om_sizes_of(x)), steps), 3, om_dtype_of(om_input(g, n, 0)));
 }
 
 static void lower_average_pool(om_graph *g, const om_node *n)

@@ -16,8 +16,7 @@ static int read_bits(om_graph *g, const om_node *n)
 /* Replaces each byte along the last axis by its row of `table`. */
 static om_value looked_up(om_graph *g, om_value table, om_value bytes)
 {
-    if (!OM_REQUIRE(g, om_dtype_of(bytes) == OM_U8, "packed data must be uint8, not %s",
-                    om_type_spell(&bytes->type).text))
+    if (!OM_REQUIRE(g, om_dtype_of(bytes) == OM_U8, "packed data must be uint8, not %s", om_value_spell(bytes).text))
         return bytes;
     om_ints shape = om_ints_part(om_shape(bytes), 0, om_rank(bytes) - 1);
     om_push(&shape, om_dim(bytes, -1) * om_dim(table, 1));
@@ -43,7 +42,7 @@ static om_value matrix_input(om_graph *g, const om_node *n, int index, int64_t r
     om_value x = om_input(g, n, index);
     if (columns > OM_MAX_ELEMENTS || om_count(x) != rows * columns)
         return om_fail(g, OM_INVALID, "input %d is %s, but the attributes call for %" PRId64 " rows of %" PRId64, index,
-                       om_type_spell(&x->type).text, rows, columns);
+                       om_value_spell(x).text, rows, columns);
     return om_reshape(g, x, OM_INTS(rows, columns));
 }
 
@@ -57,8 +56,8 @@ static om_value activations_input(om_graph *g, const om_node *n, int64_t feature
     om_value x = om_ranked_input(g, n, 0, 1, OM_MAX_RANK);
     if (om_dim(x, -1) == features)
         return x;
-    return om_fail(g, OM_INVALID, "input 0 is %s, but the weight takes %" PRId64 " features",
-                   om_type_spell(&x->type).text, features);
+    return om_fail(g, OM_INVALID, "input 0 is %s, but the weight takes %" PRId64 " features", om_value_spell(x).text,
+                   features);
 }
 
 /* The order of the features that puts each block's together, or NULL unless `groups` is known and fills them in turn.
@@ -165,7 +164,7 @@ static void lower_gather_block_quantized(om_graph *g, const om_node *n)
     om_ints blocks = om_shape(q.data);
     blocks.at[q.axis] = om_ceil_div(blocks.at[q.axis], q.block);
     q.scale = om_required_input(g, n, 2, blocks);
-    if (!OM_REQUIRE(g, !om_has_input(n, 3) || om_same_shape(&q.zero->type, &q.scale->type),
+    if (!OM_REQUIRE(g, !om_has_input(n, 3) || om_same_sizes(q.zero, q.scale),
                     "there must be a zero point for each scale"))
         return;
     om_value table = om_dequantised(g, &q), indices = om_input(g, n, 1);

@@ -11,19 +11,18 @@ int om_input_bits(const om_node *n, int index)
 /* A scale or zero point, shaped to line up with `data`. */
 static om_value lined_up(om_graph *g, om_value parameter, om_value data, int64_t axis)
 {
-    if (!parameter || om_count(parameter) == 1)
+    if (!parameter || om_is_single(parameter))
         return parameter ? om_reshape(g, parameter, (om_ints){0}) : NULL;
     if (om_rank(parameter) > 1) {
-        om_ints both;
-        if (om_broadcast_shapes(om_shape(parameter), om_shape(data), &both) && om_ints_equal(both, om_shape(data)))
+        if (om_broadcasts_to(om_sizes_of(parameter), om_sizes_of(data)))
             return parameter;
     } else {
         int at = om_axis(g, axis, om_rank(data));
-        if (om_count(parameter) == om_dim(data, at))
+        if (om_require_eq(om_total(parameter), om_size_of(data, at)))
             return om_along(g, parameter, at, om_rank(data));
     }
     return om_fail(g, OM_INVALID, "a scale or zero point of %s does not fit axis %" PRId64 " of %s",
-                   om_type_spell(&parameter->type).text, axis, om_type_spell(&data->type).text);
+                   om_value_spell(parameter).text, axis, om_value_spell(data).text);
 }
 
 om_quantised om_quantised_input(om_graph *g, const om_node *n, int data, int scale, int zero, int axis)

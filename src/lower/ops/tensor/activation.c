@@ -22,7 +22,7 @@ static void lower_prelu(om_graph *g, const om_node *n)
     om_value x = om_input(g, n, 0);
     om_value slope = om_input(g, n, 1);
     double alpha = 0;
-    if (om_is_float(om_dtype_of(x)) && om_count(slope) == 1 && om_rank(slope) <= om_rank(x) &&
+    if (om_is_float(om_dtype_of(x)) && om_is_single(slope) && om_rank(slope) <= om_rank(x) &&
         om_is_splat(g, slope, &alpha)) {
         om_set_output(g, n, 0, om_leaky_relu(g, x, alpha));
         return;
@@ -92,7 +92,7 @@ enum { PLAIN, GATING };
 /* In GeGLU and SwiGLU the activation gates a second input. */
 static void set_activation(om_graph *g, const om_node *n, om_value y)
 {
-    om_value gated = n->variant == GATING ? om_required_input(g, n, 1, om_shape(y)) : NULL;
+    om_value gated = n->variant == GATING ? om_required_input(g, n, 1, om_sizes_of(y)) : NULL;
     y = gated ? om_mul(g, y, om_cast(g, gated, om_dtype_of(y))) : y;
     om_set_output(g, n, 0, om_cast(g, y, om_dtype_of(om_input(g, n, 0))));
 }
@@ -134,10 +134,10 @@ static void lower_softsign(om_graph *g, const om_node *n)
 
 static om_value hardmax(om_graph *g, om_value x, int axis)
 {
-    if (om_count(x) == 0)
+    if (om_is_empty(x))
         return x;
     om_value best = om_arg_reduce(g, OM_REDUCE_ARGMAX, x, axis, true);
-    om_value is_best = om_binary(g, OM_EQUAL, om_positions(g, OM_I32, om_shape(x), axis), best);
+    om_value is_best = om_binary(g, OM_EQUAL, om_positions(g, OM_I32, om_sizes_of(x), axis), best);
     return om_cast(g, is_best, om_dtype_of(x));
 }
 
@@ -156,10 +156,10 @@ static void lower_along_axis(om_graph *g, const om_node *n)
         [SOFTMAX] = om_softmax, [LOG_SOFTMAX] = log_softmax, [HARDMAX] = hardmax};
     om_value x = om_input(g, n, 0);
     int axis = om_attr_axis(g, n, "axis", n->opset < 13 ? 1 : -1, om_rank(x));
-    om_ints shape = om_shape(x);
+    om_sizes shape = om_sizes_of(x);
     if (n->opset < 13) {
-        om_ints merged = om_ints_part(shape, 0, axis);
-        om_push(&merged, om_ints_product(om_ints_part(shape, axis, shape.count)));
+        om_sizes merged = om_sizes_part(shape, 0, axis);
+        om_sizes_push(&merged, om_sizes_product(om_sizes_from(x, axis)));
         x = om_reshape(g, x, merged);
     }
     om_set_output(g, n, 0, om_reshape(g, functions[n->variant](g, x, axis), shape));

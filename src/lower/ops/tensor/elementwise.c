@@ -42,7 +42,7 @@ static void lower_dropout(om_graph *g, const om_node *n)
     om_value x = om_input(g, n, 0);
     om_set_output(g, n, 0, x);
     if (om_wants_output(n, 1))
-        om_set_output(g, n, 1, om_fill(g, n->opset < 10 ? om_dtype_of(x) : OM_BOOL, om_shape(x), 1));
+        om_set_output(g, n, 1, om_fill(g, n->opset < 10 ? om_dtype_of(x) : OM_BOOL, om_sizes_of(x), 1));
 }
 
 static void lower_neg(om_graph *g, const om_node *n)
@@ -191,8 +191,8 @@ static void lower_mod(om_graph *g, const om_node *n)
 
 static om_value power_by_squaring(om_graph *g, om_value x, om_value y, int exponent)
 {
-    om_ints shape = om_shape(x);
-    if (!om_broadcast_shapes(shape, om_shape(y), &shape))
+    om_sizes shape;
+    if (!om_broadcast_sizes(om_sizes_of(x), om_sizes_of(y), &shape))
         return om_fail(g, OM_INVALID, "the base and the exponent do not broadcast");
     om_value power = om_like(g, x, 1);
     for (; exponent > 0; exponent /= 2) {

@@ -1,6 +1,7 @@
 /* Operators that make a tensor from a description of it. */
 #include <math.h>
 
+#include "ir/range.h"
 #include "lower/lowering.h"
 
 static int constant_of_shape_result(const om_node *n, const int *in, int output)
@@ -12,7 +13,7 @@ static int constant_of_shape_result(const om_node *n, const int *in, int output)
 
 static void lower_constant_of_shape(om_graph *g, const om_node *n)
 {
-    om_ints shape = om_input_ints(g, n, 0);
+    om_sizes shape = om_input_sizes(g, n, 0);
     const om_onnx_attr *value = om_attr(g, n, "value", OM_ONNX_ATTR_TENSOR);
     if (value && (!value->tensor->weight.data || om_type_count(&value->tensor->weight.type) != 1)) {
         om_fail(g, OM_INVALID, "attribute 'value' must hold one number");
@@ -50,10 +51,35 @@ static int64_t range_count(om_graph *g, const om_node *n, om_dtype dtype)
     return om_failed(g) || count < 0 ? 0 : (int64_t)count;
 }
 
+/* A range between whole numbers of which one varies; NULL for any other. */
+static om_value varying_range(om_graph *g, const om_node *n, om_dtype dtype)
+{
+    om_size operands[3];
+    for (int i = 0; i < 3; i++) {
+        om_value x = om_input(g, n, i);
+        om_sizes held;
+        if (om_dtype_of(x) != dtype || !om_is_single(x) || !om_range_of(g, x).integral ||
+            !om_holds_sizes(g, om_cast(g, x, OM_I64), &held))
+            return NULL;
+        operands[i] = held.at[0];
+    }
+    int64_t delta = om_pin(operands[2]);
+    if (!delta || delta < -OM_MAX_ELEMENTS || (!om_varies(operands[0]) && !om_varies(operands[1])))
+        return NULL;
+    om_size reach = om_size_mul(om_size_sub(operands[1], operands[0]), delta > 0 ? 1 : -1);
+    om_value steps = om_iota(g, OM_I64, om_size_ceil_div(om_size_max(reach, 0), delta > 0 ? delta : -delta));
+    return om_cast(g, om_binary_size(g, OM_ADD, om_times(g, steps, (double)delta), operands[0]), dtype);
+}
+
 static void lower_range(om_graph *g, const om_node *n)
 {
     om_value operands[3];
     om_dtype dtype = om_dtype_of(om_input(g, n, 0)), wide = om_is_float(dtype) ? OM_F64 : OM_I64;
+    om_value varying = g->symbols ? varying_range(g, n, dtype) : NULL;
+    if (varying) {
+        om_set_output(g, n, 0, varying);
+        return;
+    }
     for (int i = 0; i < 3; i++) {
         om_value operand = om_known_input(g, n, i);
         if (om_dtype_of(operand) != dtype)
@@ -69,28 +95,28 @@ static void lower_eye_like(om_graph *g, const om_node *n)
     om_value x = om_input(g, n, 0);
     om_dtype dtype = om_onnx_dtype(om_attr_elem_type(g, n, "dtype", om_onnx_elem_type(om_dtype_of(x))));
     if (om_rank(x) != 2)
-        om_fail(g, OM_INVALID, "the input is %s, but must be a matrix", om_type_spell(&x->type).text);
+        om_fail(g, OM_INVALID, "the input is %s, but must be a matrix", om_value_spell(x).text);
     if (dtype == OM_NO_DTYPE)
         om_fail(g, OM_INVALID, "attribute 'dtype' must name an element type");
-    om_value row = om_positions(g, OM_I64, om_shape(x), 0);
+    om_value row = om_positions(g, OM_I64, om_sizes_of(x), 0);
     om_value diagonal = om_plus(g, row, (double)om_attr_int(g, n, "k", 0));
-    om_value on_diagonal = om_binary(g, OM_EQUAL, om_positions(g, OM_I64, om_shape(x), 1), diagonal);
+    om_value on_diagonal = om_binary(g, OM_EQUAL, om_positions(g, OM_I64, om_sizes_of(x), 1), diagonal);
     om_set_output(g, n, 0, om_cast(g, on_diagonal, dtype));
 }
 
 static void lower_one_hot(om_graph *g, const om_node *n)
 {
     om_value indices = om_cast(g, om_input(g, n, 0), OM_I64);
-    om_known_input(g, n, 1);
-    int64_t depth = om_input_int(g, n, 1, 1);
+    om_input(g, n, 1);
+    om_size depth = om_input_size(g, n, 1, 1);
     om_value values = om_reshape(g, om_input(g, n, 2), OM_INTS(2));
     int axis = om_attr_axis(g, n, "axis", -1, om_rank(indices) + 1);
-    if (depth < 1)
-        om_fail(g, OM_INVALID, "'depth' is %lld, but must be positive", (long long)depth);
+    if (!om_require_le(1, depth))
+        om_fail(g, OM_INVALID, "'depth' is %s, but must be positive", om_size_spell(depth).text);
 
-    indices = om_wrap_indices(g, indices, om_like(g, indices, (double)depth));
+    indices = om_wrap_indices(g, indices, om_size_value(g, OM_I64, depth));
     indices = om_unsqueeze(g, indices, axis);
-    om_ints shape = om_shape(indices);
+    om_sizes shape = om_sizes_of(indices);
     shape.at[axis] = depth;
     om_value hot = om_binary(g, OM_EQUAL, indices, om_positions(g, OM_I64, shape, axis));
     om_value off = om_narrow(g, values, 0, 0, 1);

@@ -24,15 +24,15 @@ static void lower_gather_nd(om_graph *g, const om_node *n)
 /* The part of x that element-wise indices can reach: along the other axes they may be shorter than x. */
 static om_value within_reach(om_graph *g, om_value x, om_value indices, int axis)
 {
-    om_ints size = om_shape(indices);
+    om_sizes size = om_sizes_of(indices);
     bool fits = om_rank(indices) == om_rank(x);
-    size.at[axis] = om_dim(x, axis);
+    size.at[axis] = om_size_of(x, axis);
     for (int i = 0; i < size.count; i++)
-        fits = fits && size.at[i] <= om_dim(x, i);
+        fits = fits && om_require_le(size.at[i], om_size_of(x, i));
     if (!fits)
         return om_fail(g, OM_INVALID, "the indices %s must have the rank of the data %s, and exceed it only on axis %d",
-                       om_type_spell(&indices->type).text, om_type_spell(&x->type).text, axis);
-    return om_slice(g, x, om_ints_fill(size.count, 0), size, om_ints_fill(size.count, 1));
+                       om_value_spell(indices).text, om_value_spell(x).text, axis);
+    return om_slice(g, x, om_sizes_fill(size.count, 0), size, om_ints_fill(size.count, 1));
 }
 
 static void lower_gather_elements(om_graph *g, const om_node *n)
@@ -68,8 +68,8 @@ static om_value scattered_mean(om_graph *g, om_value data, om_value indices, om_
     om_value wide = om_is_float(om_dtype_of(data)) ? om_as_wide_float(g, data) : om_cast(g, data, OM_I64);
     om_dtype dtype = om_dtype_of(wide);
     om_value sums = scattered(g, wide, indices, om_cast(g, updates, dtype), axis, OM_SCATTER_ADD);
-    om_value own = om_fill(g, dtype, om_shape(data), 1);
-    om_value counts = scattered(g, own, indices, om_fill(g, dtype, om_shape(updates), 1), axis, OM_SCATTER_ADD);
+    om_value own = om_fill(g, dtype, om_sizes_of(data), 1);
+    om_value counts = scattered(g, own, indices, om_fill(g, dtype, om_sizes_of(updates), 1), axis, OM_SCATTER_ADD);
     return om_cast(g, om_binary(g, om_is_float(dtype) ? OM_REAL_DIV : OM_FLOOR_DIV, sums, counts), om_dtype_of(data));
 }
 
@@ -98,10 +98,10 @@ static om_value reduce_into(om_graph *g, const om_node *n, om_value data, int ax
 static om_value replace_corner(om_graph *g, om_value whole, om_value corner)
 {
     for (int axis = 0; axis < om_rank(corner); axis++) {
-        om_ints begin = om_ints_fill(om_rank(corner), 0), size = om_shape(corner);
+        om_sizes begin = om_sizes_fill(om_rank(corner), 0), size = om_sizes_of(corner);
         begin.at[axis] = size.at[axis];
-        size.at[axis] = om_dim(whole, axis) - size.at[axis];
-        if (size.at[axis] > 0)
+        size.at[axis] = om_size_sub(om_size_of(whole, axis), size.at[axis]);
+        if (!om_same(size.at[axis], 0))
             corner = om_concat2(g, corner, om_slice(g, whole, begin, size, om_ints_fill(size.count, 1)), axis);
     }
     return corner;
@@ -128,19 +128,19 @@ static void lower_tensor_scatter(om_graph *g, const om_node *n)
     int axis = om_attr_axis(g, n, "axis", -2, om_rank(cache));
     if (axis == 0)
         om_fail(g, OM_INVALID, "'axis' must not be the batch axis");
-    if (om_rank(update) != om_rank(cache) || om_dim(update, axis) > om_dim(cache, axis))
-        om_fail(g, OM_INVALID, "the update %s does not fit the cache %s", om_type_spell(&update->type).text,
-                om_type_spell(&cache->type).text);
+    if (om_rank(update) != om_rank(cache) || !om_require_le(om_size_of(update, axis), om_size_of(cache, axis)))
+        om_fail(g, OM_INVALID, "the update %s does not fit the cache %s", om_value_spell(update).text,
+                om_value_spell(cache).text);
 
-    om_value at = om_positions(g, OM_I64, om_shape(update), axis);
+    om_value at = om_positions(g, OM_I64, om_sizes_of(update), axis);
     if (om_has_input(n, 2)) {
-        om_ints per_row = om_ints_fill(om_rank(cache), 1);
-        per_row.at[0] = om_dim(cache, 0);
+        om_sizes per_row = om_sizes_fill(om_rank(cache), 1);
+        per_row.at[0] = om_size_of(cache, 0);
         at = om_add(g, at, om_reshape(g, om_input(g, n, 2), per_row));
     }
     if (om_attr_choice(g, n, "mode", modes) == 1)
-        at = om_floor_mod(g, at, om_like(g, at, (double)om_dim(cache, axis)));
-    at = om_broadcast(g, at, om_shape(update));
+        at = om_floor_mod(g, at, om_size_value(g, OM_I64, om_size_of(cache, axis)));
+    at = om_broadcast(g, at, om_sizes_of(update));
     om_value data = as_number(g, cache);
     om_value result = om_scatter_along_axis(g, data, at, as_number(g, update), axis, OM_SCATTER_UPDATE);
     om_set_output(g, n, 0, om_cast(g, result, om_dtype_of(cache)));

@@ -17,7 +17,7 @@ static void lower_scale(om_graph *g, const om_node *n)
     om_value bias = om_attr_vector(g, n, "bias");
     if (bias && OM_REQUIRE(g, om_rank(x) == 4 && om_count(bias) == om_dim(x, 1),
                            "'bias' must have an entry for each channel of an image, and the input is %s",
-                           om_type_spell(&x->type).text))
+                           om_value_spell(x).text))
         y = om_add(g, y, om_per_channel(g, om_cast(g, bias, om_dtype_of(x)), 4));
     om_set_output(g, n, 0, y);
 }
@@ -26,10 +26,11 @@ static void lower_scale(om_graph *g, const om_node *n)
 static void lower_crop(om_graph *g, const om_node *n)
 {
     om_value x = om_ranked_input(g, n, 0, 4, 4);
-    om_ints border = om_attr_sizes(g, n, "border", 4, 0), size = om_attr_sizes(g, n, "scale", 2, 0);
+    om_ints border = om_attr_counts(g, n, "border", 4, 0), size = om_attr_counts(g, n, "scale", 2, 0);
     for (int i = 0; i < 2; i++) {
-        int64_t begin = border.at[1 - i], inside = om_dim(x, 2 + i) - begin - border.at[3 - i];
-        x = om_narrow(g, x, 2 + i, begin, om_has_attr(n, "scale") ? size.at[i] : inside);
+        int64_t begin = border.at[1 - i];
+        om_size inside = om_size_sub(om_size_of(x, 2 + i), begin + border.at[3 - i]);
+        x = om_narrow(g, x, 2 + i, begin, om_has_attr(n, "scale") ? om_fixed(size.at[i]) : inside);
     }
     om_set_output(g, n, 0, x);
 }

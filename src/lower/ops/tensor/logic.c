@@ -24,7 +24,7 @@ static void lower_is_inf(om_graph *g, const om_node *n)
         x = om_unary(g, OM_ABS, x);
     om_set_output(g, n, 0,
                   positive || negative ? om_binary_scalar(g, OM_EQUAL, x, positive ? INFINITY : -INFINITY)
-                                       : om_fill(g, OM_BOOL, om_shape(x), 0));
+                                       : om_fill(g, OM_BOOL, om_sizes_of(x), 0));
 }
 
 static const char *refuse_cast(const om_node *n)

@@ -13,29 +13,34 @@ static om_ints axes_for(om_graph *g, om_ints given, int count, int rank)
 /* ---- Slice ---- */
 
 typedef struct span {
-    int64_t begin, size, step;
+    om_size begin, size;
+    int64_t step;
 } span;
 
-static int64_t clamped_bound(int64_t bound, int64_t length, int64_t lowest, int64_t highest)
+static om_size clamped_bound(om_size bound, om_size length, om_size lowest, om_size highest)
 {
-    int64_t from_start = bound < 0 ? bound + length : bound;
-    return OM_MAX(OM_MIN(from_start, highest), lowest);
+    if (om_surely_le(OM_MAX_ELEMENTS, bound))
+        return om_size_max(highest, lowest);
+    if (om_surely_le(bound, -OM_MAX_ELEMENTS - 1))
+        return lowest;
+    om_size from_start = om_size_add(bound, om_size_mul(length, om_size_at_most(bound, -1)));
+    return om_size_max(om_size_min(from_start, highest), lowest);
 }
 
-static span resolve_span(int64_t length, int64_t start, int64_t end, int64_t step)
+static span resolve_span(om_size length, om_size start, om_size end, int64_t step)
 {
     bool forward = step > 0;
-    int64_t last = forward ? length : length - 1;
+    om_size last = forward ? length : om_size_sub(length, 1);
     /* As in ONNX Runtime, the largest integer means "to the end" in either direction. */
-    if (!forward && (end == INT64_MAX || end == INT32_MAX))
-        end = INT64_MIN;
-    start = clamped_bound(start, length, 0, last);
-    end = clamped_bound(end, length, forward ? 0 : -1, last);
+    if (!forward && (om_same(end, INT64_MAX) || om_same(end, INT32_MAX)))
+        end = om_fixed(INT64_MIN);
+    start = clamped_bound(start, length, om_fixed(0), last);
+    end = clamped_bound(end, length, om_fixed(forward ? 0 : -1), last);
     step = OM_MAX(OM_MIN(step, OM_MAX_ELEMENTS), -OM_MAX_ELEMENTS);
-    int64_t reach = forward ? end - start : start - end, stride = forward ? step : -step;
-    if (reach <= 0 || length == 0)
-        return (span){0, 0, 1};
-    return (span){start, om_ceil_div(reach, stride), reach > stride ? step : 1};
+    om_size reach = om_size_max(forward ? om_size_sub(end, start) : om_size_sub(start, end), 0);
+    om_size size = om_size_ceil_div(reach, forward ? step : -step);
+    size = forward || om_surely_le(1, length) ? size : om_size_min(size, length);
+    return (span){om_same(size, 0) ? size : start, size, om_surely_le(size, 1) ? 1 : step};
 }
 
 static void lower_slice(om_graph *g, const om_node *n)
@@ -44,8 +49,8 @@ static void lower_slice(om_graph *g, const om_node *n)
     int moved_in = n->variant; /* the opset from which the bounds are inputs */
     if (n->opset < moved_in ? !om_has_attr(n, "starts") : !om_has_input(n, 1))
         om_fail(g, OM_INVALID, "'starts' is missing");
-    om_ints starts = om_list_operand(g, n, "starts", 1, moved_in);
-    om_ints ends = om_list_operand(g, n, "ends", 2, moved_in);
+    om_sizes starts = om_sizes_operand(g, n, "starts", 1, moved_in);
+    om_sizes ends = om_sizes_operand(g, n, "ends", 2, moved_in);
     om_ints steps = om_has_input(n, 4) ? om_input_ints(g, n, 4) : om_ints_fill(starts.count, 1);
     if (ends.count != starts.count || steps.count != starts.count)
         om_fail(g, OM_INVALID, "'starts', 'ends' and 'steps' have %d, %d and %d entries, but must have equally many",
@@ -54,7 +59,8 @@ static void lower_slice(om_graph *g, const om_node *n)
         om_fail(g, OM_INVALID, "a step is 0");
     om_ints axes = axes_for(g, om_list_operand(g, n, "axes", 3, moved_in), starts.count, om_rank(x));
 
-    om_ints begin = om_ints_fill(om_rank(x), 0), size = om_shape(x), strides = om_ints_fill(om_rank(x), 1);
+    om_sizes begin = om_sizes_fill(om_rank(x), 0), size = om_sizes_of(x);
+    om_ints strides = om_ints_fill(om_rank(x), 1);
     for (int i = 0; i < axes.count; i++) {
         int64_t axis = axes.at[i];
         span part = resolve_span(size.at[axis], starts.at[i], ends.at[i], steps.at[i]);
@@ -70,28 +76,29 @@ static void lower_slice(om_graph *g, const om_node *n)
 enum { PAD_WRAP = OM_PAD_REPLICATE + 1 };
 
 /* Removes what negative amounts call for, and leaves the positive amounts in `pad`. */
-static om_value crop(om_graph *g, om_value x, om_ints *pad)
+static om_value crop(om_graph *g, om_value x, om_sizes *pad)
 {
-    om_ints begin = {0}, size = {0};
+    om_sizes begin = {0}, size = {0};
     for (int axis = 0; axis < om_rank(x); axis++) {
-        int64_t *amount = &pad->at[2 * (int64_t)axis], length = om_dim(x, axis);
-        int64_t total = length + amount[0] + amount[1];
-        if (total < 0)
-            return om_fail(g, OM_INVALID, "'pads' removes more than the %lld elements of axis %d", (long long)length,
-                           axis);
-        int64_t kept = OM_MAX(length + OM_MIN(amount[0], 0) + OM_MIN(amount[1], 0), 0);
-        om_push(&begin, kept ? OM_MAX(-amount[0], 0) : 0);
-        om_push(&size, kept);
-        amount[0] = OM_MIN(OM_MAX(amount[0], 0), total - kept);
-        amount[1] = total - kept - amount[0];
+        om_size *amount = &pad->at[2 * (int64_t)axis], length = om_size_of(x, axis);
+        om_size total = om_size_add(length, om_size_add(amount[0], amount[1]));
+        if (!om_require_le(0, total))
+            return om_fail(g, OM_INVALID, "'pads' removes more than the %s elements of axis %d",
+                           om_size_spell(length).text, axis);
+        om_size removed = om_size_add(om_size_min(amount[0], 0), om_size_min(amount[1], 0));
+        om_size kept = om_size_max(om_size_add(length, removed), 0), added = om_size_sub(total, kept);
+        om_sizes_push(&begin, om_size_max(om_size_sub(0, amount[0]), 0));
+        om_sizes_push(&size, kept);
+        amount[0] = om_size_min(om_size_max(amount[0], 0), added);
+        amount[1] = om_size_sub(added, amount[0]);
     }
     return om_slice(g, x, begin, size, om_ints_fill(om_rank(x), 1));
 }
 
-static om_value pad_with_tensor(om_graph *g, om_value x, int axis, const int64_t *amount, om_value filler)
+static om_value pad_with_tensor(om_graph *g, om_value x, int axis, const om_size *amount, om_value filler)
 {
     om_value parts[3] = {NULL, x, NULL};
-    om_ints shape = om_shape(x);
+    om_sizes shape = om_sizes_of(x);
     for (int side = 0; side < 2; side++) {
         shape.at[axis] = amount[side];
         parts[side ? 2 : 0] = om_broadcast(g, filler, shape);
@@ -100,36 +107,39 @@ static om_value pad_with_tensor(om_graph *g, om_value x, int axis, const int64_t
 }
 
 /* Any amount of wrapping or reflection, as a gather of the positions that repeat with that period. */
-static om_value pad_periodically(om_graph *g, om_value x, int axis, const int64_t *amount, bool reflect)
+static om_value pad_periodically(om_graph *g, om_value x, int axis, const om_size *amount, bool reflect)
 {
-    int64_t length = om_dim(x, axis), period = reflect ? OM_MAX(2 * length - 2, 1) : length;
-    om_value at = om_iota(g, OM_I64, amount[0] + length + amount[1]);
-    at = om_binary_scalar(g, OM_SUB, at, (double)amount[0]);
-    om_value whole = om_like(g, at, (double)period);
+    om_size length = om_size_of(x, axis);
+    om_size period = reflect ? om_size_max(om_size_sub(om_size_mul(length, 2), 2), 1) : length;
+    om_value at = om_iota(g, OM_I64, om_size_add(length, om_size_add(amount[0], amount[1])));
+    at = om_binary_size(g, OM_SUB, at, amount[0]);
+    om_value whole = om_size_value(g, OM_I64, period);
     at = om_floor_mod(g, at, whole);
     if (reflect)
         at = om_binary(g, OM_MINIMUM, at, om_sub(g, whole, at));
     return om_gather(g, x, at, axis);
 }
 
-static om_value pad_from_inside(om_graph *g, om_value x, om_ints pad, int mode)
+static om_value pad_from_inside(om_graph *g, om_value x, om_sizes pad, int mode)
 {
     for (int axis = 0; axis < om_rank(x); axis++) {
-        int64_t *amount = &pad.at[2 * (int64_t)axis], most = OM_MAX(amount[0], amount[1]);
-        if (most > 0 && om_dim(x, axis) == 0)
+        om_size *amount = &pad.at[2 * (int64_t)axis], most = om_size_max(amount[0], amount[1]);
+        om_size length = om_size_of(x, axis);
+        if (!om_require_le(om_size_min(most, 1), length))
             return om_fail(g, OM_INVALID, "axis %d is empty, so it can only be padded with a constant", axis);
-        if (most > 0 && (mode == PAD_WRAP || (mode == OM_PAD_REFLECT && most >= om_dim(x, axis)))) {
+        bool goes_round = mode == PAD_WRAP || (mode == OM_PAD_REFLECT && !om_surely_le(om_size_add(most, 1), length));
+        if (goes_round && !om_same(most, 0)) {
             x = pad_periodically(g, x, axis, amount, mode == OM_PAD_REFLECT);
-            amount[0] = amount[1] = 0;
+            amount[0] = amount[1] = om_fixed(0);
         }
     }
     return mode == PAD_WRAP ? x : om_pad(g, x, pad, (om_pad_mode)mode, 0);
 }
 
-static om_value pad_with_constant(om_graph *g, const om_node *n, om_value x, om_ints pad)
+static om_value pad_with_constant(om_graph *g, const om_node *n, om_value x, om_sizes pad)
 {
     om_value filler = om_optional_input(g, n, 2);
-    if (!filler || om_count(filler) == 0)
+    if (!filler || om_is_empty(filler))
         return om_pad(g, x, pad, OM_PAD_CONSTANT, om_attr_real(g, n, "value", 0));
     if (filler->known && (om_is_float(om_dtype_of(x)) || om_is_all(g, filler, 0)))
         return om_pad(g, x, pad, OM_PAD_CONSTANT, om_input_real(g, n, 2, 0));
@@ -140,15 +150,15 @@ static om_value pad_with_constant(om_graph *g, const om_node *n, om_value x, om_
 }
 
 /* ONNX lists all the amounts before and then all those after; the IR has a pair for each axis. */
-static om_ints pad_pairs(om_graph *g, const om_node *n, int rank)
+static om_sizes pad_pairs(om_graph *g, const om_node *n, int rank)
 {
-    om_ints given = om_list_operand(g, n, "pads", 1, 11), pad = om_ints_fill(2 * rank, 0);
+    om_sizes given = om_sizes_operand(g, n, "pads", 1, 11), pad = om_sizes_fill(2 * rank, 0);
     om_ints axes = om_has_input(n, 3) ? om_distinct_axes(g, om_input_ints(g, n, 3), rank) : om_ints_iota(rank);
     if (given.count != 2 * axes.count)
         om_fail(g, OM_INVALID, "'pads' has %d entries for %d axes, but needs two for each", given.count, axes.count);
     for (int i = 0; i < given.count && !om_failed(g); i++) {
-        if (given.at[i] > OM_MAX_ELEMENTS || given.at[i] < -OM_MAX_ELEMENTS)
-            om_fail(g, OM_INVALID, "'pads' holds %lld, which is larger than any tensor", (long long)given.at[i]);
+        if (om_size_low(given.at[i]) > OM_MAX_ELEMENTS || om_size_high(given.at[i]) < -OM_MAX_ELEMENTS)
+            om_fail(g, OM_INVALID, "'pads' holds %s, which is larger than any tensor", om_size_spell(given.at[i]).text);
         else
             pad.at[2 * axes.at[i % axes.count] + i / axes.count] = given.at[i];
     }
@@ -164,7 +174,7 @@ static void lower_pad(om_graph *g, const om_node *n)
                                         NULL};
     om_value x = om_input(g, n, 0);
     int mode = om_attr_choice(g, n, "mode", modes);
-    om_ints pad = pad_pairs(g, n, om_rank(x));
+    om_sizes pad = pad_pairs(g, n, om_rank(x));
     x = crop(g, x, &pad);
     om_set_output(g, n, 0,
                   mode == OM_PAD_CONSTANT ? pad_with_constant(g, n, x, pad) : pad_from_inside(g, x, pad, mode));
@@ -173,16 +183,18 @@ static void lower_pad(om_graph *g, const om_node *n)
 static void lower_center_crop_pad(om_graph *g, const om_node *n)
 {
     om_value x = om_input(g, n, 0);
-    om_ints sizes = om_input_ints(g, n, 1), pad = om_ints_fill(2 * om_rank(x), 0);
+    om_sizes sizes = om_input_sizes(g, n, 1), pad = om_sizes_fill(2 * om_rank(x), 0);
     om_ints axes = axes_for(g, om_attr_ints(g, n, "axes", om_ints_iota(om_rank(x))), sizes.count, om_rank(x));
     for (int i = 0; i < axes.count; i++) {
-        if (sizes.at[i] < 0 || sizes.at[i] > OM_MAX_ELEMENTS) {
-            om_fail(g, OM_INVALID, "%s is not a shape", om_ints_spell(sizes).text);
+        if (!om_require_le(0, sizes.at[i]) || om_size_low(sizes.at[i]) > OM_MAX_ELEMENTS) {
+            om_fail(g, OM_INVALID, "%s is not a shape", om_sizes_spell(sizes).text);
             return;
         }
-        int64_t growth = sizes.at[i] - om_dim(x, (int)axes.at[i]);
-        pad.at[2 * axes.at[i]] = growth / 2;
-        pad.at[2 * axes.at[i] + 1] = growth - growth / 2;
+        om_size growth = om_size_sub(sizes.at[i], om_size_of(x, (int)axes.at[i]));
+        om_size before =
+            om_size_add(om_size_div(om_size_max(growth, 0), 2), om_size_ceil_div(om_size_min(growth, 0), 2));
+        pad.at[2 * axes.at[i]] = before;
+        pad.at[2 * axes.at[i] + 1] = om_size_sub(growth, before);
     }
     x = crop(g, x, &pad);
     om_set_output(g, n, 0, om_pad(g, x, pad, OM_PAD_CONSTANT, 0));
@@ -194,12 +206,13 @@ static void lower_trilu(om_graph *g, const om_node *n)
 {
     om_value x = om_input(g, n, 0);
     if (om_rank(x) < 2)
-        om_fail(g, OM_INVALID, "the input is %s, but must have two axes or more", om_type_spell(&x->type).text);
-    om_ints matrix = OM_INTS(om_dim(x, -2), om_dim(x, -1));
+        om_fail(g, OM_INVALID, "the input is %s, but must have two axes or more", om_value_spell(x).text);
+    om_sizes matrix = OM_SIZES(om_size_of(x, -2), om_size_of(x, -1));
     om_value diagonal = om_positions(g, OM_I64, matrix, 0);
     if (om_has_input(n, 1)) {
         om_value k = om_reshape(g, om_input(g, n, 1), (om_ints){0});
-        diagonal = om_add(g, diagonal, om_clip(g, k, (double)-matrix.at[0], (double)matrix.at[1]));
+        diagonal =
+            om_add(g, diagonal, om_clip(g, k, (double)-om_size_high(matrix.at[0]), (double)om_size_high(matrix.at[1])));
     }
     om_kind side = om_attr_int(g, n, "upper", 1) ? OM_GREATER_EQUAL : OM_LESS_EQUAL;
     om_value kept = om_binary(g, side, om_positions(g, OM_I64, matrix, 1), diagonal);
@@ -211,7 +224,7 @@ static int64_t block_size(om_graph *g, const om_node *n, om_value x)
 {
     int64_t block = om_attr_int(g, n, "blocksize", 0);
     if (om_rank(x) != 4)
-        om_fail(g, OM_INVALID, "the input is %s, but must be an image of rank 4", om_type_spell(&x->type).text);
+        om_fail(g, OM_INVALID, "the input is %s, but must be an image of rank 4", om_value_spell(x).text);
     if (block < 1 || block > UINT16_MAX)
         om_fail(g, OM_INVALID, "attribute 'blocksize' must be from 1 to %d", UINT16_MAX);
     return om_failed(g) ? 1 : block;
@@ -227,8 +240,9 @@ static void lower_depth_to_space(om_graph *g, const om_node *n)
 {
     om_value x = om_input(g, n, 0);
     int64_t b = block_size(g, n, x);
-    if (om_dim(x, 1) % (b * b))
-        om_fail(g, OM_INVALID, "the %lld channels are not a multiple of blocksize squared", (long long)om_dim(x, 1));
+    if (!om_require_eq(om_size_mod(om_size_of(x, 1), b * b), 0))
+        om_fail(g, OM_INVALID, "the %s channels are not a multiple of blocksize squared",
+                om_size_spell(om_size_of(x, 1)).text);
     om_set_output(g, n, 0, om_move_blocks(g, x, OM_INTS(b, b), block_place(g, n), true));
 }
 
@@ -236,9 +250,8 @@ static void lower_space_to_depth(om_graph *g, const om_node *n)
 {
     om_value x = om_input(g, n, 0);
     int64_t b = block_size(g, n, x);
-    if (om_dim(x, 2) % b || om_dim(x, 3) % b)
-        om_fail(g, OM_INVALID, "the height and width of %s are not multiples of blocksize",
-                om_type_spell(&x->type).text);
+    if (!om_require_eq(om_size_mod(om_size_of(x, 2), b), 0) || !om_require_eq(om_size_mod(om_size_of(x, 3), b), 0))
+        om_fail(g, OM_INVALID, "the height and width of %s are not multiples of blocksize", om_value_spell(x).text);
     om_set_output(g, n, 0, om_move_blocks(g, x, OM_INTS(b, b), block_place(g, n), false));
 }
 
@@ -251,13 +264,13 @@ static void lower_reverse_sequence(om_graph *g, const om_node *n)
         om_fail(g, OM_INVALID, "'time_axis' and 'batch_axis' must be the first two axes of the input");
         return;
     }
-    om_ints shape = om_shape(x), grid = om_ints_part(shape, 0, 2), per_row = grid;
-    per_row.at[time_axis] = 1;
+    om_sizes shape = om_sizes_of(x), grid = om_sizes_part(shape, 0, 2), per_row = grid;
+    per_row.at[time_axis] = om_fixed(1);
     lengths = om_reshape(g, lengths, per_row);
     om_value time = om_positions(g, om_dtype_of(lengths), grid, (int)time_axis);
     om_value mirrored = om_sub(g, om_binary_scalar(g, OM_SUB, lengths, 1), time);
     om_value source = om_select(g, om_binary(g, OM_LESS, time, lengths), mirrored, time);
-    source = om_reshape(g, source, om_ints_join(grid, om_ints_fill(shape.count - 2, 1)));
+    source = om_reshape(g, source, om_sizes_join(grid, om_sizes_fill(shape.count - 2, 1)));
     om_set_output(g, n, 0, om_gather_along_axis(g, x, om_broadcast(g, source, shape), (int)time_axis));
 }
 

@@ -30,7 +30,7 @@ static void lower_reduce(om_graph *g, const om_node *n)
     reduction r = read_reduction(g, n);
     bool logical = om_dtype_of(r.x) == OM_BOOL;
     /* ONNX leaves the mean of no elements undefined, and ONNX Runtime gives 0. */
-    om_kind kind = n->variant == OM_REDUCE_MEAN && om_count(r.x) == 0 ? OM_REDUCE_SUM : (om_kind)n->variant;
+    om_kind kind = n->variant == OM_REDUCE_MEAN && om_assume_le(om_total(r.x), 0) ? OM_REDUCE_SUM : (om_kind)n->variant;
     om_value y = om_reduce(g, kind, logical ? om_cast(g, r.x, OM_I32) : r.x, r.axes, r.keep_dims);
     /* Not a cast: the maximum of no elements is the lowest integer, and must be false. */
     om_set_output(g, n, 0, logical ? om_binary_scalar(g, OM_GREATER, y, 0) : y);
@@ -81,7 +81,7 @@ static void lower_arg_reduce(om_graph *g, const om_node *n)
     bool keep_dims = om_attr_int(g, n, "keepdims", 1), last = om_attr_flag(g, n, "select_last_index");
     om_value at = om_arg_reduce(g, (om_kind)n->variant, last ? om_flip(g, x, axis) : x, axis, keep_dims);
     if (last)
-        at = om_sub(g, om_like(g, at, (double)(om_dim(x, axis) - 1)), at);
+        at = om_sub(g, om_size_value(g, OM_I32, om_size_sub(om_size_of(x, axis), 1)), at);
     om_set_output(g, n, 0, om_cast(g, at, OM_I64));
 }
 
@@ -89,13 +89,13 @@ static void lower_top_k(om_graph *g, const om_node *n)
 {
     om_value x = om_input(g, n, 0);
     int axis = om_attr_axis(g, n, "axis", -1, om_rank(x));
-    int64_t k = n->opset < 10 ? om_attr_int(g, n, "k", -1) : om_input_int(g, n, 1, -1);
+    om_size k = n->opset < 10 ? om_fixed(om_attr_int(g, n, "k", -1)) : om_input_size(g, n, 1, -1);
     bool largest = om_attr_int(g, n, "largest", 1);
-    if (k < 0 || k > om_dim(x, axis))
-        om_fail(g, OM_INVALID, "'k' must be given, and from 0 to the %lld elements of axis %d",
-                (long long)om_dim(x, axis), axis);
-    om_value at = k == 1 ? om_arg_reduce(g, largest ? OM_REDUCE_ARGMAX : OM_REDUCE_ARGMIN, x, axis, true)
-                         : om_narrow(g, om_argsort(g, x, axis, !largest), axis, 0, k);
+    if (!om_require_le(0, k) || !om_require_le(k, om_size_of(x, axis)))
+        om_fail(g, OM_INVALID, "'k' must be given, and from 0 to the %s elements of axis %d",
+                om_size_spell(om_size_of(x, axis)).text, axis);
+    om_value at = om_same(k, 1) ? om_arg_reduce(g, largest ? OM_REDUCE_ARGMAX : OM_REDUCE_ARGMIN, x, axis, true)
+                                : om_narrow(g, om_argsort(g, x, axis, !largest), axis, 0, k);
     om_set_output(g, n, 0, om_gather_along_axis(g, x, at, axis));
     om_set_output(g, n, 1, om_cast(g, at, OM_I64));
 }
@@ -103,16 +103,16 @@ static void lower_top_k(om_graph *g, const om_node *n)
 /* x moved `distance` places along an axis, towards its end unless `reverse`, with `filler` in the gap. */
 static om_value shifted(om_graph *g, om_value x, int axis, int64_t distance, bool reverse, double filler)
 {
-    om_value kept = om_narrow(g, x, axis, reverse ? distance : 0, om_dim(x, axis) - distance);
-    return om_pad_axis(g, kept, axis, reverse ? 0 : distance, reverse ? distance : 0, filler);
+    om_value longer = om_pad_axis(g, x, axis, reverse ? 0 : distance, reverse ? distance : 0, filler);
+    return om_narrow(g, longer, axis, reverse ? distance : 0, om_size_of(x, axis));
 }
 
 /* Core ML has no cumulative product. Each round doubles how many factors an element has. */
 static om_value cumulative_product(om_graph *g, om_value x, int axis, bool exclusive, bool reverse)
 {
-    if (exclusive && om_dim(x, axis) > 0)
+    if (exclusive)
         x = shifted(g, x, axis, 1, reverse, 1);
-    for (int64_t distance = 1; distance < om_dim(x, axis); distance *= 2)
+    for (int64_t distance = 1; distance < om_size_high(om_size_of(x, axis)); distance *= 2)
         x = om_mul(g, x, shifted(g, x, axis, distance, reverse, 1));
     return x;
 }
@@ -131,7 +131,7 @@ static void lower_log_cum_sum_exp(om_graph *g, const om_node *n)
 {
     om_value given = om_input(g, n, 0), x = om_as_wide_float(g, given);
     int axis = om_attr_axis(g, n, "axis", 0, om_rank(x));
-    for (int64_t distance = 1; distance < om_dim(x, axis); distance *= 2)
+    for (int64_t distance = 1; distance < om_size_high(om_size_of(x, axis)); distance *= 2)
         x = log_add_exp(g, x, shifted(g, x, axis, distance, false, -INFINITY));
     om_set_output(g, n, 0, om_cast(g, x, om_dtype_of(given)));
 }
