@@ -18,7 +18,7 @@ endfunction()
 # `wanted`, which tells a recent enough version. `subfolder` is where the package keeps it.
 function(onemil_find_header variable header wanted package subfolder)
     if(NOT ONEMIL_PINNED)
-        find_path(${variable} ${header} PATH_SUFFIXES onnxruntime ${subfolder})
+        find_path(${variable} ${header} PATH_SUFFIXES onnxruntime stb ${subfolder})
         if(EXISTS "${${variable}}/${header}")
             file(STRINGS ${${variable}}/${header} found REGEX "${wanted}")
         endif()
@@ -33,5 +33,6 @@ endfunction()
 onemil_find_header(ONEMIL_ORT_INCLUDE_DIR onnxruntime_c_api.h "define ORT_API_VERSION (2[4-9]|[3-9][0-9])"
                    onnxruntime-cpp onnxruntime/core/session)
 onemil_find_header(ONEMIL_XXHASH_INCLUDE_DIR xxhash.h "define XXH_VERSION_MINOR +(8|9)" xxhash "")
+onemil_find_header(ONEMIL_STB_INCLUDE_DIR stb_image_resize2.h "stb_image_resize2 - v2" mlpack mlpack/core/stb/bundled)
 
 set(ONEMIL_SYSTEM_LIBRARIES m pthread ${CMAKE_DL_LIBS})

@@ -28,6 +28,8 @@ class Pin(NamedTuple):
 PINS = {
     "onnxruntime-cpp": Pin("1.24.2", {"linux-64": "b7bfb985994f2fd5efec3e513e07f4ee54b5b452db93f9e3c377fbffc4a1561c"}),
     "xxhash": Pin("0.8.3", {"linux-64": "08e12f140b1af540a6de03dd49173c0e5ae4ebc563cabdd35ead0679835baf6f"}),
+    # conda-forge has no package of stb's own, and this one ships its headers unchanged.
+    "mlpack": Pin("4.7.0", {"linux-64": "c6afa852f6fba327d17971bd32b6a86ba6c9269e82a0c8d75ce5fbe42b52cd9c"}),
     "cmocka": Pin(
         "2.0.1",
         {"linux-64": "10195b4cfeb4733ff3fbf4f8dc699aa4ccfd95ff7a5e8b695f2439590f8cb693"},

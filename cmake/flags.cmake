@@ -8,7 +8,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 add_library(onemil_flags INTERFACE)
 target_include_directories(onemil_flags INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-target_include_directories(onemil_flags SYSTEM INTERFACE ${ONEMIL_ORT_INCLUDE_DIR} ${ONEMIL_XXHASH_INCLUDE_DIR})
+target_include_directories(onemil_flags SYSTEM INTERFACE ${ONEMIL_ORT_INCLUDE_DIR}
+    ${ONEMIL_XXHASH_INCLUDE_DIR} ${ONEMIL_STB_INCLUDE_DIR})
 target_compile_definitions(onemil_flags INTERFACE
     ONEMIL_VERSION="${PROJECT_VERSION}" XXH_INLINE_ALL _FILE_OFFSET_BITS=64 $<IF:$<BOOL:${APPLE}>,_DARWIN_C_SOURCE,_GNU_SOURCE>)
 # The rows of tables leave their last fields zero on purpose.
@@ -37,6 +38,9 @@ function(onemil_set_source_flags)
         file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
         if(name MATCHES "^src/kernels/")
             set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=fast $<$<CONFIG:Debug>:-O2>)
+        endif()
+        if(name MATCHES "/stb\\.c$") # stb's own code, which reads unaligned words on purpose
+            set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -O1 -w -fno-sanitize=undefined)
         endif()
         if(name MATCHES "_(avx2|avx512)\\.c$")
             set(flags ${${CMAKE_MATCH_1}})

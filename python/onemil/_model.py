@@ -182,6 +182,7 @@ class Model:
         if unknown := [name for name in data if name not in places]:
             raise KeyError(f"the model has no input {unknown[0]!r}; its inputs are {self.input_names}")
         given = {places[name]: value for name, value in data.items()}
+        given = {index: slot["default"] for index, slot in enumerate(slots) if "default" in slot} | given
         if missing := [_name(slot) for index, slot in enumerate(slots) if index not in given and not slot["dropped"]]:
             raise KeyError(f"input {missing[0]!r} is missing; the model's inputs are {self.input_names}")
         return [_to_array(slot, given.get(index, 0)) for index, slot in enumerate(slots)]

@@ -169,6 +169,18 @@ static om_status add_image(om_config *config, char *value)
     return OM_APPEND(&config->arena, &config->images, value) ? OM_OK : OM_NO_MEMORY;
 }
 
+static om_status add_image_output(om_config *config, char *value)
+{
+    return OM_APPEND(&config->arena, &config->image_outputs, value) ? OM_OK : OM_NO_MEMORY;
+}
+
+static om_status add_outputs(om_config *config, char *value)
+{
+    if (!*value)
+        return OM_BAD_OPTION;
+    return OM_APPEND(&config->arena, &config->outputs, value) ? OM_OK : OM_NO_MEMORY;
+}
+
 static om_status choose(const char *value, const char *off, const char *on, bool *out)
 {
     if (strcasecmp(value, off) != 0 && strcasecmp(value, on) != 0)
@@ -187,6 +199,19 @@ static om_status set_force(om_config *config, char *value)
     return choose(value, "0", "1", &config->force);
 }
 
+static om_status set_segmenter(om_config *config, char *value)
+{
+    return choose(value, "0", "1", &config->segmenter);
+}
+
+static om_status set_io_precision(om_config *config, char *value)
+{
+    bool half;
+    OM_TRY(choose(value, "fp32", "fp16", &half));
+    config->io_precision = half ? OM_F16 : OM_F32;
+    return OM_OK;
+}
+
 static om_status keep_text(const char *value, const char **out)
 {
     if (!*value)
@@ -198,6 +223,16 @@ static om_status keep_text(const char *value, const char **out)
 static om_status set_data(om_config *config, char *value)
 {
     return keep_text(value, &config->data);
+}
+
+static om_status set_labels(om_config *config, char *value)
+{
+    return keep_text(value, &config->labels);
+}
+
+static om_status set_detector(om_config *config, char *value)
+{
+    return keep_text(value, &config->detector);
 }
 
 static om_status set_ort_library(om_config *config, char *value)
@@ -243,6 +278,12 @@ static const struct job_option {
     {"Data", set_data, "a folder"},
     {"Rename", add_rename, "OLD=NEW, where NEW has only letters, digits and '_' and starts with no digit"},
     {"Image", add_image, "an input"},
+    {"ImageOutput", add_image_output, "an output"},
+    {"Labels", set_labels, "a file"},
+    {"Detector", set_detector, "yolo, or the outputs with the boxes and the scores"},
+    {"Segmenter", set_segmenter, "0 or 1"},
+    {"IoPrecision", set_io_precision, "fp32 or fp16"},
+    {"Outputs", add_outputs, "names of values, with commas between them"},
     {"Weights", set_weights, "float, int8, int4, palette8, palette6 or palette4"},
     {"Force", set_force, "0 or 1"},
     {"Function", set_function, "the name of a function"},

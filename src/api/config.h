@@ -15,14 +15,15 @@ typedef OM_LIST(om_assignment) om_assignments;
 
 struct om_config {
     om_options options;
-    bool auto_precision, force;
+    bool auto_precision, force, segmenter;
     om_weight_format weights;
     const char *default_dims, *default_keep_fp32; /* from ONEMIL_OPTIONS: a list that is set replaces them */
     om_assignments shapes, input_files, renames;
-    om_names images;
-    const char *data, *ort_library, *function; /* NULL unless set */
-    double tolerance;                          /* 0 unless set */
-    int runs;                                  /* likewise */
+    om_names images, image_outputs, outputs;
+    om_dtype io_precision;                                         /* OM_NO_DTYPE unless set */
+    const char *labels, *detector, *data, *ort_library, *function; /* NULL unless set */
+    double tolerance;                                              /* 0 unless set */
+    int runs;                                                      /* likewise */
     om_log log;
     om_progress_handler *progress;
     void *progress_context;

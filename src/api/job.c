@@ -4,6 +4,7 @@
 
 #include "compile/compile.h"
 #include "coreml/package.h"
+#include "onnx/cut.h"
 
 struct om_cleanup {
     void (*release)(void *thing);
@@ -156,7 +157,9 @@ static om_status read_onnx(om_job *job, onnx_reader *reader, const om_onnx_model
         if (!om_names_a_node(&model->graph, options->keep_fp32.at[i]))
             om_warn(&job->config->log, "--keep-fp32 names '%s', which is no node or operator type of this model",
                     options->keep_fp32.at[i]);
-    return om_dims_check(&options->dims, model, error);
+    OM_TRY(om_dims_check(&options->dims, model, error));
+    const om_names *outputs = &job->config->outputs;
+    return outputs->count ? om_onnx_cut(model, outputs->at, outputs->count, error) : OM_OK;
 }
 
 om_status om_job_read_onnx(om_job *job, const om_onnx_model **out, om_error *error)

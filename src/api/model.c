@@ -5,6 +5,7 @@
 #include "api/fallbacks.h"
 #include "api/format.h"
 #include "coreml/captions.h"
+#include "onnx/cut.h"
 
 static om_status start_runtime(om_model *model, const om_config *config, bool strict, om_error *error)
 {
@@ -94,6 +95,8 @@ static om_status load_path(om_model *model, const char *path, const om_config *c
     } else {
         OM_TRY(om_onnx_read_snapshot(path, &model->own_onnx, error));
         OM_TRY(om_dims_check(&config->options.dims, model->own_onnx, error));
+        if (config->outputs.count)
+            OM_TRY(om_onnx_cut(model->own_onnx, config->outputs.at, config->outputs.count, error));
         OM_TRY(load_onnx(model, NULL, path, model->own_onnx, config, error));
     }
     return describe(model, error);

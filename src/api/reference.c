@@ -5,6 +5,7 @@
 #include "api/libraries.h"
 #include "base/pool.h"
 #include "base/wire.h"
+#include "onnx/write.h"
 
 enum { OLDEST_API = 16, PLUGIN_API = 24 }; /* those of ONNX Runtime 1.16 and 1.24 */
 static const char provider_name[] = "OnemilExecutionProvider";
@@ -137,6 +138,25 @@ static om_status open_tapped(om_reference *r, OrtSessionOptions *options, const 
     return status;
 }
 
+/* The file has more than the model that Outputs has left, and would demand inputs that this does not have. */
+static om_status open_cut(om_reference *r, OrtSessionOptions *options, const int *values, int count, om_error *error)
+{
+    om_onnx_model model = *r->model;
+    om_onnx_export exported;
+    model.graph.outputs = values ? values : model.graph.outputs;
+    model.graph.n_outputs = values ? count : model.graph.n_outputs;
+    OM_TRY(om_onnx_export_model(&model, true, &r->job->arena, &exported, error));
+    for (const om_onnx_data_file *file = exported.files.at; file < exported.files.at + exported.files.count; file++) {
+        char *data = (char *)file->contents.data; /* which is only read */
+        OM_TRY(check(
+            r, r->api->AddExternalInitializersFromFilesInMemory(options, &file->name, &data, &file->contents.size, 1),
+            error));
+    }
+    return check(r,
+                 r->api->CreateSessionFromArray(r->env, exported.model.data, exported.model.size, options, &r->session),
+                 error);
+}
+
 /* Strict, so that the engine that a report names is the one that ran. */
 static om_status add_plugin(om_reference *r, OrtSessionOptions *options, om_error *error)
 {
@@ -165,6 +185,8 @@ static om_status open_with(om_reference *r, OrtSessionOptions *options, bool opt
         check(r, api->SetSessionGraphOptimizationLevel(options, optimise ? ORT_ENABLE_ALL : ORT_DISABLE_ALL), error));
     if (r->n_devices)
         OM_TRY(add_plugin(r, options, error));
+    if (r->job->config->outputs.count)
+        return open_cut(r, options, values, count, error);
     if (values)
         return open_tapped(r, options, values, count, error);
     return check(r, api->CreateSession(r->env, r->job->path, options, &r->session), error);

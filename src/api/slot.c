@@ -113,18 +113,21 @@ int om_slot_index(om_slots slots, const char *name)
     return -1;
 }
 
+om_status om_refuse_name(om_slots slots, const char *name, const char *option, const char *role, om_error *error)
+{
+    om_text names = {0};
+    for (int i = 0; i < slots.count; i++)
+        om_text_printf(&names, "%s'%s'", i ? ", " : "", slots.at[i].name);
+    om_error_format(error, OM_BAD_OPTION, "%s names '%s', which is no %s; the model has %s", option, name, role,
+                    slots.count ? om_text_string(&names) : "none");
+    om_text_free(&names);
+    return OM_BAD_OPTION;
+}
+
 om_status om_find_input(om_slots inputs, const char *name, const char *option, int *index, om_error *error)
 {
     *index = om_slot_index(inputs, name);
-    if (*index >= 0)
-        return OM_OK;
-    om_text names = {0};
-    for (int i = 0; i < inputs.count; i++)
-        om_text_printf(&names, "%s'%s'", i ? ", " : "", inputs.at[i].name);
-    om_error_format(error, OM_BAD_OPTION, "%s names '%s', which is no input; the model has %s", option, name,
-                    inputs.count ? om_text_string(&names) : "none");
-    om_text_free(&names);
-    return OM_BAD_OPTION;
+    return *index >= 0 ? OM_OK : om_refuse_name(inputs, name, option, "input", error);
 }
 
 bool om_slot_is_image(const om_slot *slot)
@@ -133,8 +136,15 @@ bool om_slot_is_image(const om_slot *slot)
     return kind == OM_FEATURE_RGB || kind == OM_FEATURE_BGR || kind == OM_FEATURE_GREY;
 }
 
+bool om_slot_is_optional(const om_slot *slot)
+{
+    return slot->feature && slot->feature->kind == OM_FEATURE_NUMBER;
+}
+
 bool om_slot_takes(const om_slot *slot, const om_type *type)
 {
+    if (om_slot_is_optional(slot) && type->rank == 0)
+        return true;
     if (slot->type.rank < 0 || slot->dropped || (slot->feature && om_same_shape(&slot->feature->type, type)))
         return true;
     for (int i = 0; i < slot->type.rank && i < type->rank; i++)
@@ -196,6 +206,11 @@ om_status om_fit_input(const om_slot *slot, const om_tensor *in, om_tensor *out,
     *out = *in;
     if (slot->dropped)
         return OM_OK;
+    if (om_slot_is_optional(slot) && !in->data) {
+        OM_TRY(om_tensor_alloc(&slot->feature->type, out, error));
+        *(double *)out->data = slot->feature->usual_number;
+        return OM_OK;
+    }
     om_status status = om_type_check(&in->type, error);
     if (status == OM_OK && !in->data && om_type_count(&in->type))
         status = om_error_set(error, OM_INVALID, "its data is NULL");
@@ -213,8 +228,9 @@ om_status om_fit_input(const om_slot *slot, const om_tensor *in, om_tensor *out,
 static void emit_slots(om_text *json, const char *key, om_slots slots)
 {
     static const char *const kinds[] = {
-        [OM_FEATURE_ARRAY] = "array", [OM_FEATURE_RGB] = "rgb",     [OM_FEATURE_BGR] = "bgr",
-        [OM_FEATURE_GREY] = "grey",   [OM_FEATURE_LABEL] = "label", [OM_FEATURE_SCORES] = "scores"};
+        [OM_FEATURE_ARRAY] = "array",  [OM_FEATURE_RGB] = "rgb",     [OM_FEATURE_BGR] = "bgr",
+        [OM_FEATURE_GREY] = "grey",    [OM_FEATURE_LABEL] = "label", [OM_FEATURE_SCORES] = "scores",
+        [OM_FEATURE_NUMBER] = "number"};
     om_emit_open(json, key, '[');
     for (int i = 0; i < slots.count; i++) {
         const om_slot *slot = &slots.at[i];
@@ -222,6 +238,8 @@ static void emit_slots(om_text *json, const char *key, om_slots slots)
         om_emit_string(json, "name", slot->name);
         om_emit_type(json, &slot->type);
         om_emit_bool(json, "dropped", slot->dropped);
+        if (om_slot_is_optional(slot))
+            om_emit_real(json, "default", slot->feature->usual_number);
         if (slot->feature) {
             om_emit_open(json, "feature", '{');
             om_emit_string(json, "name", slot->feature->name);

@@ -34,8 +34,12 @@ om_status om_signature_of_file(om_arena *arena, const om_coreml_file *file, om_s
 int om_slot_index(om_slots slots, const char *name);
 /* The same for an input that `option` names. A wrong name is an error that lists the right ones. */
 om_status om_find_input(om_slots inputs, const char *name, const char *option, int *index, om_error *error);
+/* That error. `role` is "input" or "output". */
+om_status om_refuse_name(om_slots slots, const char *name, const char *option, const char *role, om_error *error);
 
 bool om_slot_is_image(const om_slot *slot);
+/* A detector's threshold, which a tensor without data leaves as the file has it. */
+bool om_slot_is_optional(const om_slot *slot);
 /* Whether the slot allows the shape of `type`. */
 bool om_slot_takes(const om_slot *slot, const om_type *type);
 

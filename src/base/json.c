@@ -69,11 +69,7 @@ static bool parse_code_point(parser *p, char **out)
             return false;
         code = 0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00);
     }
-    static const uint32_t lead[] = {0, 0xC0, 0xE0, 0xF0};
-    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *(*out)++ = (char)(lead[more] | code >> 6 * more);
-    while (more--)
-        *(*out)++ = (char)(0x80 | (code >> 6 * more & 0x3F));
+    *out = om_put_utf8(*out, code);
     return true;
 }
 

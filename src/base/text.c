@@ -72,6 +72,25 @@ static int decode(const unsigned char *string, uint32_t *code)
     return *code >= lowest[length] && *code <= 0x10FFFF && !surrogate ? length : 0;
 }
 
+size_t om_utf8_span(const char *string)
+{
+    size_t span = 0;
+    uint32_t code;
+    for (int length; string[span] && (length = decode((const unsigned char *)string + span, &code)) > 0;)
+        span += (size_t)length;
+    return span;
+}
+
+char *om_put_utf8(char *out, uint32_t code)
+{
+    static const uint32_t lead[] = {0, 0xC0, 0xE0, 0xF0};
+    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    *out++ = (char)(lead[more] | code >> 6 * more);
+    while (more--)
+        *out++ = (char)(0x80 | (code >> 6 * more & 0x3F));
+    return out;
+}
+
 /* Control characters, and those that break a line or turn the direction of writing. */
 static bool is_control(uint32_t code)
 {

@@ -18,6 +18,10 @@ void om_text_printf(om_text *text, const char *format, ...) OM_PRINTF(2, 3);
 void om_text_printable(om_text *text, const char *string);
 /* Appends a quoted JSON string. Bad UTF-8 becomes U+FFFD, and '<' is escaped so that it is safe inside HTML. */
 void om_text_json(om_text *text, const char *string);
+/* The length of the longest start of `string` that is UTF-8. */
+size_t om_utf8_span(const char *string);
+/* Writes one to four bytes, and returns their end. */
+char *om_put_utf8(char *out, uint32_t code);
 /* Never NULL. */
 const char *om_text_string(const om_text *text);
 void om_text_free(om_text *text);

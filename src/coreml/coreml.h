@@ -12,17 +12,28 @@ typedef enum {
     OM_FEATURE_RGB, /* an image: [1, channels, height, width] with values 0 to 255, the channels in this order */
     OM_FEATURE_BGR,
     OM_FEATURE_GREY,
-    OM_FEATURE_LABEL, /* a classifier's answer, int64 [1]: the label, or its position if labels are strings */
-    OM_FEATURE_SCORES /* a classifier's dictionary: a score for each label, in order */
+    OM_FEATURE_LABEL,  /* a classifier's answer, int64 [1]: the label, or its position if labels are strings */
+    OM_FEATURE_SCORES, /* a classifier's dictionary: a score for each label, in order */
+    OM_FEATURE_NUMBER  /* a detector's threshold, float64 [1] */
 } om_feature_kind;
 
-/* Makes a float input of shape [1, 3 or 1, H, W] an image. The writer adds the arithmetic, so the graph is unchanged
- * and sees pixel * scale + bias[channel]. */
-typedef struct om_image_input {
-    const char *name;     /* the port's, as in the source model */
-    om_feature_kind kind; /* RGB, BGR or GREY */
-    double scale, bias[3];
-} om_image_input;
+/* Makes a float port of shape [1, 3 or 1, H, W] an image. For an input the writer adds the arithmetic, so the graph is
+ * unchanged and sees pixel * scale + bias. An output gives value * scale + bias, which the graph must compute. */
+typedef struct om_image {
+    const char *name;         /* the port's, as in the source model */
+    om_feature_kind kind;     /* RGB, BGR or GREY */
+    double scale[3], bias[3]; /* by channel; a NeuralNetwork takes only the first scale */
+} om_image;
+
+/* What Core ML makes of a model's scores. */
+typedef struct om_classes {
+    int count; /* 0 if the model is neither a classifier nor a detector */
+    const char *const *labels;
+    /* A classifier's float32 output, by its name in the source model. NULL for a detector, whose two outputs are
+     * float32 scores [boxes, labels] and boxes [boxes, 4], which go to a stage of non-maximum suppression. */
+    const char *probabilities;
+    double iou_threshold, confidence_threshold;
+} om_classes;
 
 typedef struct om_property {
     const char *key, *value;
@@ -52,8 +63,9 @@ typedef struct om_flexible {
 typedef struct om_write_options {
     om_target target;
     const om_flexible *flexible; /* for an ML Program whose sizes vary; else NULL */
-    const om_image_input *images;
-    int n_images;
+    const om_image *images, *image_outputs;
+    int n_images, n_image_outputs;
+    om_classes classes;
     om_model_metadata metadata;
     /* Told of the weight bytes written so far; may be NULL. Returning false stops the write with OM_INTERRUPTED. */
     bool (*progress)(void *context, uint64_t done, uint64_t total);
@@ -88,8 +100,9 @@ typedef struct om_feature {
     const char *source_name; /* from our metadata; else the same as `name` and `type` */
     om_type source_type;
     om_feature_kind kind;
-    bool flexible; /* an input that takes other shapes, or an output whose shape only om_coreml_raise tells */
-    int n_shapes;  /* a flexible input takes these shapes, */
+    double usual_number; /* what an OM_FEATURE_NUMBER is unless it is given */
+    bool flexible;       /* an input that takes other shapes, or an output whose shape only om_coreml_raise tells */
+    int n_shapes;        /* a flexible input takes these shapes, */
     const om_ints *shapes;
     om_ints lower, upper; /* or, if there are none, sizes in these inclusive bounds. An upper bound of -1 is no bound */
 } om_feature;
@@ -145,6 +158,14 @@ bool om_coreml_shape_of(const om_interface *function, const om_source_port *port
 void om_coreml_digest_weights(om_coreml_file *file, om_pool *pool);
 /* Whether we wrote the file, and no other tool has rewritten it. */
 bool om_coreml_is_ours(const om_coreml_file *file);
+
+/* A detector is a pipeline of a network and Core ML's non-maximum suppression. Its interface is the pipeline's, and
+ * only the network can be raised. This gives the network's, or NULL for a file of any other kind. */
+const om_interface *om_coreml_detector_network(const om_coreml_file *file);
+/* The rest of the pipeline. `inputs` and `outputs` have a tensor for each of its features, and `found` for each output
+ * of the network. The caller frees the data of `outputs`, also after a failure. */
+om_status om_coreml_suppress(const om_coreml_file *file, const om_tensor *inputs, const om_tensor *found,
+                             om_tensor *outputs, om_error *error);
 
 /* The om_origin index of the op that makes the value of this name, which is how a compute plan knows an op; or -1. */
 int om_coreml_source_node(const om_coreml_file *file, const char *value_name);

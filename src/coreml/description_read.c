@@ -102,6 +102,11 @@ static om_status read_feature_type(om_message_reader *r, om_bytes message, const
             return read_array(r, om_wire_bytes(&w), feature);
         if (w.field == FEATURE_IMAGE)
             return read_image(r, om_wire_bytes(&w), feature);
+        if (w.field == FEATURE_DOUBLE) {
+            feature->kind = OM_FEATURE_NUMBER;
+            feature->type = om_type_make(OM_F64, OM_INTS(1));
+            return OM_OK;
+        }
         if (label && w.field == FEATURE_DICTIONARY) {
             feature->kind = OM_FEATURE_SCORES;
             feature->type.dtype = OM_F32;

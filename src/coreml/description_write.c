@@ -5,14 +5,6 @@
 #include "coreml/fields.h"
 #include "coreml/names.h"
 
-const om_image_input *om_image_option(const om_write_options *options, const char *name)
-{
-    for (int i = 0; i < options->n_images; i++)
-        if (strcmp(options->images[i].name, name) == 0)
-            return &options->images[i];
-    return NULL;
-}
-
 static const om_source_port *source_of(const om_interface *interface, int feature)
 {
     const om_source_port *port = interface->source_inputs;
@@ -21,8 +13,7 @@ static const om_source_port *source_of(const om_interface *interface, int featur
     return port;
 }
 
-static om_status make_image(const om_image_input *image, const om_interface *interface, om_feature *inputs,
-                            om_error *error)
+static om_status make_image(const om_image *image, const om_interface *interface, om_feature *inputs, om_error *error)
 {
     for (int i = 0; i < interface->n_inputs; i++) {
         om_feature *feature = &inputs[i];
@@ -126,7 +117,7 @@ om_status om_describe_graph(om_graph *g, const om_write_options *options, const 
     OM_TRY(om_graph_status(g, error));
     for (int i = 0; i < options->n_images; i++)
         OM_TRY(make_image(&options->images[i], out, features, error));
-    return OM_OK;
+    return om_describe_outputs(g, options, out, error);
 }
 
 static void put_shape(om_text *out, const om_feature *feature, om_ints shape)
@@ -165,11 +156,25 @@ static void put_flexibility(om_text *out, const om_feature *feature)
     om_end_message(out, message);
 }
 
+static void put_shapeless_type(om_text *out, om_feature_kind kind)
+{
+    size_t message = om_begin_message(out, kind == OM_FEATURE_SCORES  ? FEATURE_DICTIONARY
+                                           : kind == OM_FEATURE_LABEL ? FEATURE_STRING
+                                                                      : FEATURE_DOUBLE);
+    if (kind == OM_FEATURE_SCORES)
+        om_put_string(out, DICTIONARY_STRING_KEYS, "");
+    om_end_message(out, message);
+}
+
 static void put_type(om_text *out, const om_feature *feature)
 {
     static const int colours[] = {
         [OM_FEATURE_RGB] = COLOURS_RGB, [OM_FEATURE_BGR] = COLOURS_BGR, [OM_FEATURE_GREY] = COLOURS_GREY};
     bool image = om_is_image(feature->kind);
+    if (!image && feature->kind != OM_FEATURE_ARRAY) {
+        put_shapeless_type(out, feature->kind);
+        return;
+    }
     size_t message = om_begin_message(out, image ? FEATURE_IMAGE : FEATURE_ARRAY);
     put_shape(out, feature, om_type_shape(&feature->type));
     if (image)
@@ -193,12 +198,21 @@ static void put_features(om_text *out, uint32_t field, const om_feature *feature
     }
 }
 
+/* The field after `label` names the dictionary. */
+static void put_predicted_names(om_text *out, uint32_t label, const om_interface *interface)
+{
+    for (const om_feature *f = interface->outputs; f < interface->outputs + interface->n_outputs; f++)
+        if (f->kind == OM_FEATURE_LABEL || f->kind == OM_FEATURE_SCORES)
+            om_put_string(out, label + (f->kind == OM_FEATURE_SCORES), f->name);
+}
+
 static void put_function(om_text *out, const om_interface *interface)
 {
     size_t message = om_begin_message(out, DESCRIPTION_FUNCTION);
     om_put_string(out, SIGNATURE_NAME, interface->function);
     put_features(out, SIGNATURE_INPUT, interface->inputs, interface->n_inputs);
     put_features(out, SIGNATURE_OUTPUT, interface->outputs, interface->n_outputs);
+    put_predicted_names(out, SIGNATURE_LABEL, interface);
     om_end_message(out, message);
 }
 
@@ -210,13 +224,16 @@ void om_description_encode(const om_description *description, om_text *out)
     if (strcmp(interface->function, "main") == 0) {
         put_features(out, DESCRIPTION_INPUT, interface->inputs, interface->n_inputs);
         put_features(out, DESCRIPTION_OUTPUT, interface->outputs, interface->n_outputs);
+        put_predicted_names(out, DESCRIPTION_LABEL, interface);
     } else {
         for (int i = 0; i < description->n_functions; i++)
             put_function(out, &description->functions[i]);
         om_put_string(out, DESCRIPTION_DEFAULT_FUNCTION, interface->function);
     }
-    size_t metadata = om_begin_message(out, DESCRIPTION_METADATA);
-    om_metadata_encode(description, out);
-    om_end_message(out, metadata);
+    if (interface->n_source_inputs) { /* a later stage of a pipeline has no source */
+        size_t metadata = om_begin_message(out, DESCRIPTION_METADATA);
+        om_metadata_encode(description, out);
+        om_end_message(out, metadata);
+    }
     om_end_message(out, message);
 }

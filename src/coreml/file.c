@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/confine.h"
+#include "coreml/detector.h"
 #include "coreml/fields.h"
 #include "coreml/format.h"
 #include "coreml/package.h"
@@ -25,7 +26,7 @@ static const struct {
     {MODEL_CLASSIFIER, "neuralNetworkClassifier", &om_network_format},
     {200, "pipelineClassifier", NULL},
     {201, "pipelineRegressor", NULL},
-    {202, "pipeline", NULL},
+    {MODEL_PIPELINE, "pipeline", NULL},
     {300, "glmRegressor", NULL},
     {301, "supportVectorRegressor", NULL},
     {302, "treeEnsembleRegressor", NULL},
@@ -46,7 +47,7 @@ static const struct {
     {606, "categoricalMapping", NULL},
     {607, "normalizer", NULL},
     {609, "arrayFeatureExtractor", NULL},
-    {610, "nonMaximumSuppression", NULL},
+    {MODEL_SUPPRESSION, "nonMaximumSuppression", NULL},
     {900, "identity", NULL},
     {2000, "textClassifier", NULL},
     {2001, "wordTagger", NULL},
@@ -81,15 +82,28 @@ static om_status find_format(uint32_t field, const om_format_def **out, om_error
                 : om_error_set(error, OM_UNSUPPORTED, "its model kind is '%s', which onemil does not run", name);
 }
 
-static om_status parse_model(om_coreml_file *file, om_error *error)
+static om_status parse_model(om_coreml_file *file, om_bytes message, om_error *error);
+
+static om_status parse_pipeline(om_coreml_file *file, om_bytes description, om_bytes pipeline, om_error *error)
 {
-    if (file->model.size > OM_MAX_MODEL_BYTES)
+    om_detector *detector = file->detector = OM_NEW(&file->arena, om_detector, 1);
+    if (!detector)
+        return om_no_memory(error);
+    OM_TRY(om_detector_find_stages(pipeline, detector, error));
+    OM_TRY(om_description_parse(&file->arena, description, &detector->pipeline, error));
+    OM_TRY(parse_model(file, detector->network, error));
+    return om_detector_parse(&file->arena, om_default_function(&file->description), detector, error);
+}
+
+static om_status parse_model(om_coreml_file *file, om_bytes message, om_error *error)
+{
+    if (message.size > OM_MAX_MODEL_BYTES)
         return om_error_set(error, OM_INVALID, "it is over 2 GiB, so it is not a Core ML model file");
     om_wire_fault fault = OM_WIRE_SOUND;
     om_bytes description = {0};
     om_wire body = {0};
     int64_t version = 0;
-    for (om_wire w = om_wire_open((om_bytes){file->model.data, file->model.size}, &fault); om_wire_next(&w);) {
+    for (om_wire w = om_wire_open(message, &fault); om_wire_next(&w);) {
         if (w.field == MODEL_VERSION)
             version = om_wire_int(&w);
         else if (w.field == MODEL_DESCRIPTION)
@@ -102,6 +116,8 @@ static om_status parse_model(om_coreml_file *file, om_error *error)
     if (fault != OM_WIRE_SOUND || body.type != OM_WIRE_BYTES || version < 1 || version > MAX_SPEC_VERSION)
         return om_error_set(error, OM_INVALID, "this is not a Core ML model; give a .mlpackage or a .mlmodel");
 
+    if (body.field == MODEL_PIPELINE && !file->detector)
+        return parse_pipeline(file, description, body.bytes, error);
     file->description.spec_version = (int)version;
     OM_TRY(find_format(body.field, &file->format, error));
     OM_TRY(om_description_parse(&file->arena, description, &file->description, error));
@@ -115,7 +131,7 @@ static om_status load(om_coreml_file *file, const char *path, om_error *error)
     om_status status = om_is_folder(path) ? om_package_find_model(path, model, error) : OM_OK;
     if (status == OM_OK) {
         OM_TRY(file->map(model->text, &file->model, error));
-        status = parse_model(file, error);
+        status = parse_model(file, (om_bytes){file->model.data, file->model.size}, error);
     }
     if (status != OM_OK)
         om_error_prefix(error, "%s", path);
@@ -188,7 +204,7 @@ om_status om_coreml_side_file(om_coreml_file *file, om_bytes name, om_mapping *o
 
 const om_interface *om_coreml_interface(const om_coreml_file *file)
 {
-    return &file->description.functions[file->description.default_function];
+    return om_default_function(file->detector ? &file->detector->pipeline : &file->description);
 }
 
 om_status om_coreml_choose_function(om_coreml_file *file, const char *name, om_error *error)

@@ -44,7 +44,8 @@ struct om_coreml_file {
     OM_LIST(om_side_file) side_files;
     OM_LIST(om_stored_weight *) weights;
     om_map weight_places;
-    om_description description;
+    om_description description;   /* of the program or network, */
+    struct om_detector *detector; /* and the pipeline around that, or NULL */
     bool function_chosen;
     const om_format_def *format;
     void *body;

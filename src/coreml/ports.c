@@ -18,7 +18,7 @@ int om_coreml_candidates(const om_coreml_file *file, const om_interface **out)
 {
     const om_description *description = &file->description;
     const om_interface *usual = om_coreml_interface(file);
-    bool open = description->ours && !file->function_chosen;
+    bool open = description->ours && !file->function_chosen && !file->detector;
     for (int i = 0; open && i < description->n_functions; i++)
         open = description->functions[i].n_source_inputs == usual->n_source_inputs &&
                description->functions[i].n_source_outputs == usual->n_source_outputs;
@@ -84,6 +84,8 @@ static void refuse_shape(om_graph *g, const om_feature *feature, const om_type *
 om_raise_result om_coreml_raise(om_graph *g, const om_coreml_file *file, const om_interface *interface,
                                 const om_tensor *inputs)
 {
+    if (file->detector && interface != om_coreml_detector_network(file))
+        om_fail(g, OM_UNSUPPORTED, "a detector's pipeline is more than one program");
     int misfit = first_misfit(interface, inputs);
     if (misfit >= 0)
         refuse_shape(g, &interface->inputs[misfit], &inputs[misfit].type);

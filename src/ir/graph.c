@@ -151,6 +151,13 @@ void om_add_output(om_graph *g, const char *name, om_value value)
         om_out_of_memory(g);
 }
 
+void om_replace_output(om_port *output, om_value value)
+{
+    output->value = value;
+    output->type = value->type;
+    output->expressions = value->expressions;
+}
+
 void om_add_hidden_output(om_graph *g, const char *name, om_value value)
 {
     om_add_output(g, name, value);

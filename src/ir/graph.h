@@ -98,6 +98,8 @@ om_value om_add_input(om_graph *g, const char *name, const om_type *type);
 om_value om_add_sized_input(om_graph *g, const char *name, om_dtype dtype, om_sizes shape);
 void om_add_output(om_graph *g, const char *name, om_value value);
 void om_add_hidden_output(om_graph *g, const char *name, om_value value);
+/* Before legalisation: gives an output another value, of any type. */
+void om_replace_output(om_port *output, om_value value);
 
 /* Builds any op: checks it against its row, infers its type, simplifies it, and folds it if it is small and known.
  * So the result may be of another kind; an empty one is always a constant.

@@ -42,11 +42,12 @@ om_status om_device_load(om_device *device, const char *compiled, const om_devic
 /* Takes NULL. */
 void om_device_release(om_device_model *model);
 
-/* An array feature's value is float16, float32, float64, int8 or int32. An image's is as om_feature_kind says. */
+/* An array feature's value is float16, float32, float64, int8 or int32. Any other's is as om_feature_kind says. */
 typedef struct om_binding {
     const char *name;
     om_tensor tensor;
-    om_feature_kind kind; /* an array or an image */
+    om_feature_kind kind;
+    const om_interface *classifier; /* for a label or its scores: the function that has the labels */
 } om_binding;
 
 /* One thread at a time for each model. Core ML keeps no pointer into the buffers afterwards.

@@ -84,10 +84,12 @@ def test_an_image_output(coreml, tmp_path, layout, channels):
     np.testing.assert_array_equal(run(package, tmp_path, x=pixels), 255 - pixels)
 
 
-def test_a_classifier_is_refused(coreml, tmp_path):
+@pytest.mark.parametrize(("labels", "answer"), [(["a", "b", "c"], 1), ([30, 10, 20], 10)])
+def test_a_classifier(coreml, tmp_path, labels, answer):
     @mb.program(input_specs=[mb.TensorSpec((1, 3))], opset_version=ct.target.iOS17)
     def program(x):
         return mb.softmax(x=x)
 
-    package = apples_package(program, tmp_path, classifier_config=ct.ClassifierConfig(["a", "b", "c"]))
-    assert "use 'simulator'" in run(package, tmp_path, status=1, x=random(1, 3))
+    package = apples_package(program, tmp_path, classifier_config=ct.ClassifierConfig(labels))
+    assert run(package, tmp_path, x=np.log(np.float32([[0.2, 0.5, 0.3]]))) == [answer]
+    assert_close(np.load(tmp_path / "out/output_1.npy"), np.float32([0.2, 0.5, 0.3]))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from coremltools.converters.mil.frontend.milproto.load import load
 from coremltools.models.neural_network.quantization_utils import _dequantize_wp
+from scipy.special import softmax
 
 import onemil
 from check_package import check
@@ -184,3 +185,13 @@ def test_a_search_that_cannot_succeed_says_why(uneven, tmp_path):
     assert "--precision auto" in refusal(*uneven, *options, "--precision", "fp16", status=2)
     assert "--data DIR" in refusal(*uneven[:-2], *options, "--dim", "n=4", status=2)
     assert listing(tmp_path) == before
+
+
+def test_a_classifier_is_judged_by_its_probabilities(tmp_path):
+    """Its logits have an offset that hides their errors, and that the softmax takes away."""
+    model = parse("(float[1,512] x) => (float[] y) { y = Gemm<transB=1>(x, W, b) }", W=W / 8, b=np.float32([99] * 256))
+    (tmp_path / "labels.txt").write_text("\n".join(map(str, range(256))))
+    options = "--weights", "palette4", "--data", save_data(tmp_path / "data", [X[:1]]), "--tolerance", "0.03"
+    package = our_package(model, tmp_path, "--labels", tmp_path / "labels.txt", *options)
+    got = onemil.Model(package).predict({"x": X[:1]})["classLabel_probs"]
+    assert 1e-3 < noise(list(got.values()), softmax(X[0] @ W.T / 8)) < 0.03

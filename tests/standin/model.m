@@ -172,6 +172,9 @@ static om_tensor in_half(om_tensor tensor)
         if (feature->kind == OM_FEATURE_ARRAY && [value multiArrayValue]) {
             data = [[value multiArrayValue] denseData];
             tensors[i].type = *[[value multiArrayValue] tensorType];
+        } else if (feature->kind == OM_FEATURE_NUMBER && [value object]) {
+            data = [NSData dataWithBytes:&(double){[[value object] doubleValue]} length:sizeof(double)];
+            tensors[i].type = feature->type;
         } else if (feature->kind != OM_FEATURE_ARRAY && [value imageBufferValue]) {
             data = standin_image_read([value imageBufferValue], feature -> kind == OM_FEATURE_RGB, &tensors[i].type);
         }
@@ -229,9 +232,28 @@ static om_tensor in_half(om_tensor tensor)
     return shaped;
 }
 
+- (id)label:(int64_t)index
+{
+    NSString *label = text(interface->labels[index]);
+    return interface->string_labels ? (id)label : (id)[NSNumber numberWithLongLong:[label longLongValue]];
+}
+
+- (id)classesOf:(const om_tensor *)result as:(const om_feature *)feature
+{
+    if (feature->kind == OM_FEATURE_LABEL)
+        return interface->string_labels ? [self label:om_element_int(result, 0)]
+                                        : [NSNumber numberWithLongLong:om_element_int(result, 0)];
+    NSMutableDictionary *scores = [NSMutableDictionary dictionary];
+    for (int i = 0; i < interface->n_labels; i++)
+        [scores setObject:[NSNumber numberWithDouble:om_element_double(result, i)] forKey:[self label:i]];
+    return scores;
+}
+
 /* A backing is used on every second prediction only, so that a test meets both outcomes. */
 - (MLFeatureValue *)valueOf:(const om_tensor *)result as:(const om_feature *)feature backing:(MLMultiArray *)backing
 {
+    if (feature->kind == OM_FEATURE_LABEL || feature->kind == OM_FEATURE_SCORES)
+        return [MLFeatureValue withObject:[self classesOf:result as:feature]];
     om_tensor tensor = [self shape:result as:feature];
     if (feature->kind != OM_FEATURE_ARRAY) {
         CVPixelBufferRef image =

@@ -104,7 +104,11 @@ void CVPixelBufferRelease(CVPixelBufferRef image);
 @interface MLFeatureValue : StandinObject {
     MLMultiArray *array;
     CVPixelBufferRef image;
+    id object; /* a number, a string or a dictionary */
 }
++ (id)withObject:(id)value;
++ (id)featureValueWithDouble:(double)value;
+- (id)object;
 + (id)featureValueWithMultiArray:(MLMultiArray *)value;
 + (id)featureValueWithPixelBuffer:(CVPixelBufferRef)value;
 - (MLMultiArray *)multiArrayValue;

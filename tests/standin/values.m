@@ -168,8 +168,41 @@ NSArray *standin_numbers(om_ints values)
     return [feature autorelease];
 }
 
++ (id)withObject:(id)value
+{
+    MLFeatureValue *feature = [self new];
+    feature->object = [value retain];
+    return [feature autorelease];
+}
+
++ (id)featureValueWithDouble:(double)value
+{
+    return [self withObject:[NSNumber numberWithDouble:value]];
+}
+
+- (id)object
+{
+    return object;
+}
+
+- (NSString *)stringValue
+{
+    return [object isKindOfClass:[NSString class]] ? object : nil;
+}
+
+- (long long)int64Value
+{
+    return [object isKindOfClass:[NSNumber class]] ? [object longLongValue] : 0;
+}
+
+- (NSDictionary *)dictionaryValue
+{
+    return [object isKindOfClass:[NSDictionary class]] ? object : nil;
+}
+
 - (void)dealloc
 {
+    [object release];
     [array release];
     CVPixelBufferRelease(image);
     [super dealloc];

@@ -1,15 +1,14 @@
 /* om_convert: an ONNX model to a Core ML file that stands alone. */
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
+#include "api/app/app.h"
 #include "api/convert/conversion.h"
 #include "api/convert/precision.h"
 #include "api/convert/swift.h"
 #include "api/convert/weight_search.h"
 #include "api/fallbacks.h"
 #include "api/format.h"
-#include "api/image.h"
 #include "api/model.h"
 #include "api/run/dimensions.h"
 #include "base/map.h"
@@ -29,6 +28,7 @@ typedef struct conversion {
     om_tensor *given;  /* the same, before the model has sized those that stayed open */
     om_coverage coverage;
     om_names open_inputs, failures;
+    om_app app;
     om_conversion conversion;
     bool expands_blocks;
     uint64_t weight_bytes;
@@ -260,20 +260,14 @@ static om_status prepare_graph(void *context, om_graph *g, om_error *error)
     const om_overflow_check *check = om_overflow_check_create(g, &g->arena, false);
     if (check && om_overflow_check_file(check, &c->overflow) == OM_NO_MEMORY)
         return om_no_memory(error);
-    return rename_ports(g, &c->job->config->renames, error);
+    om_app_finish_outputs(&c->app, g);
+    OM_TRY(om_graph_status(g, error));
+    OM_TRY(rename_ports(g, &c->job->config->renames, error));
+    om_app_adapt_ports(&c->app, g);
+    return om_graph_status(g, error);
 }
 
 /* ONNX has no fields for these; "model_author" and "model_license" are the keys that its documentation suggests. */
-static const char *find_property(const om_onnx_model *onnx, const char *key)
-{
-    for (int i = 0; i < onnx->properties.count; i++) {
-        const char *name = onnx->properties.at[i].key;
-        if (strcasecmp(strncmp(name, "model_", strlen("model_")) == 0 ? name + strlen("model_") : name, key) == 0)
-            return onnx->properties.at[i].value;
-    }
-    return NULL;
-}
-
 static om_status carry_metadata(om_arena *arena, const om_onnx_model *onnx, om_model_metadata *out, om_error *error)
 {
     om_property *properties = OM_NEW(arena, om_property, onnx->properties.count);
@@ -282,10 +276,10 @@ static om_status carry_metadata(om_arena *arena, const om_onnx_model *onnx, om_m
         return om_no_memory(error);
     for (int i = 0; i < onnx->properties.count; i++)
         properties[i] = (om_property){onnx->properties.at[i].key, onnx->properties.at[i].value};
-    *out = (om_model_metadata){.description = *onnx->doc ? onnx->doc : find_property(onnx, "description"),
-                               .author = find_property(onnx, "author"),
-                               .version = onnx->version ? number : find_property(onnx, "version"),
-                               .licence = find_property(onnx, "license"),
+    *out = (om_model_metadata){.description = *onnx->doc ? onnx->doc : om_find_property(onnx, "description"),
+                               .author = om_find_property(onnx, "author"),
+                               .version = onnx->version ? number : om_find_property(onnx, "version"),
+                               .licence = om_find_property(onnx, "license"),
                                .properties = properties,
                                .n_properties = onnx->properties.count};
     return OM_OK;
@@ -300,10 +294,9 @@ static bool tell_progress(void *context, uint64_t done, uint64_t total)
 
 static om_status choose_write_options(conversion *c, om_write_options *out, om_error *error)
 {
-    om_images images;
-    OM_TRY(om_parse_images(c->job, c->signature.inputs, c->inputs, &images, error));
-    *out = (om_write_options){.images = images.at, .n_images = images.count, .progress = tell_progress, .context = c};
-    return carry_metadata(&c->job->arena, c->onnx, &out->metadata, error);
+    *out = (om_write_options){.progress = tell_progress, .context = c};
+    OM_TRY(carry_metadata(&c->job->arena, c->onnx, &out->metadata, error));
+    return om_app_describe(&c->app, out, error);
 }
 
 /* Beside --dim, --shape chooses the default. */
@@ -325,6 +318,9 @@ static om_status compile(conversion *c, om_error *error)
     family.recipe = c->recipe;
     family.prepare = prepare_graph;
     family.context = c;
+    if (c->app.task == OM_TASK_DETECT && family.n_dims)
+        return om_error_set(error, OM_BAD_OPTION, "a detector has one size of picture, so give '%s' one size",
+                            family.dims->name);
     OM_TRY(check_default_shape(&family, error));
     om_status status = om_conversion_compile(job, &family, &c->conversion, error);
     if (status == OM_UNSUPPORTED && c->conversion.obstacle.status != OM_OK)
@@ -394,6 +390,7 @@ static om_status report(conversion *c, const char *written, om_error *error)
     OM_TRY(om_signature_of_file(&job->arena, file, &signature, error));
     om_emit_open(&job->json, NULL, '{');
     report_choices(c);
+    om_app_report(&c->app);
     om_conversion_report(job, &c->conversion);
     om_print_swift_interface(&job->text, c->output.text, function, om_conversion_avoids_neural_engine(&c->conversion),
                              &signature);
@@ -430,14 +427,16 @@ static om_status write_if_whole(conversion *c, om_error *error)
     OM_TRY(om_require_whole(c->onnx, &c->coverage, error));
     if (c->open_inputs.count)
         return om_error_set(error, OM_UNSUPPORTED, "a Core ML model needs fixed shapes, but %s", c->open_inputs.at[0]);
-    om_write_options options;
-    OM_TRY(choose_write_options(c, &options, error));
+    OM_TRY(om_app_init(c->job, c->onnx, &c->signature, c->inputs, c->recipe.target.format, &c->app, error));
     if (c->job->config->auto_precision)
         OM_TRY(om_search_precision(c->job, c->onnx, c->signature.inputs, &c->samples, &c->recipe.keep_fp32, error));
     c->noise = NAN;
     if (c->job->config->weights.bits && c->job->config->tolerance > 0)
-        OM_TRY(om_search_weights(c->job, c->onnx, c->signature.inputs, &c->samples, &c->recipe, &c->noise, error));
+        OM_TRY(om_search_weights(c->job, &c->app, c->onnx, c->signature.inputs, &c->samples, &c->recipe, &c->noise,
+                                 error));
     OM_TRY(compile(c, error));
+    om_write_options options;
+    OM_TRY(choose_write_options(c, &options, error));
     return publish(c, &options, error);
 }
 

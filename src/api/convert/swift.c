@@ -25,12 +25,30 @@ static void print_slot(om_text *out, const om_slot *slot, const char *why_droppe
         om_say(out, "  ('", slot->name, why_dropped);
         return;
     }
+    if (feature->kind != OM_FEATURE_ARRAY && !om_slot_is_image(slot)) {
+        om_say(out, "  ", feature->name, ": ");
+        if (feature->kind == OM_FEATURE_NUMBER)
+            om_text_printf(out, "Double, %g unless you give another\n", feature->usual_number);
+        else
+            om_text_puts(out, feature->kind == OM_FEATURE_LABEL ? "String, the most likely label\n"
+                                                                : "[String: Double], the probability of each label\n");
+        return;
+    }
     /* A flexible output has no shape in the file. */
     bool shapeless = feature->flexible && !feature->type.rank;
     om_type source = shapeless ? slot->type : feature->source_type;
     om_type type = shapeless ? source : feature->type;
     type.dtype = feature->type.dtype;
     om_say(out, "  ", feature->name, ": ");
+    bool unbounded = om_ints_find(feature->upper, -1) >= 0; /* a detector's boxes, or an image that the inputs size */
+    if (unbounded && !om_slot_is_image(slot)) {
+        om_text_printf(out, "MLMultiArray, %s, a row for each object\n", om_spell_open_type(&slot->type, NULL).text);
+        return;
+    }
+    if (unbounded) {
+        om_text_puts(out, "CVPixelBuffer, of a size that depends on the inputs\n");
+        return;
+    }
     if (om_slot_is_image(slot)) {
         const char *colours = feature->kind == OM_FEATURE_GREY  ? "grey"
                               : feature->kind == OM_FEATURE_RGB ? "RGB"
@@ -77,7 +95,10 @@ static void print_call(om_text *out, const char *path, const char *function, boo
         if (!slot->feature)
             continue;
         om_say(out, listed++ ? ", " : "", slot->feature->name, ": ");
-        om_say(out, "", slot->feature->name, om_slot_is_image(slot) ? "Buffer" : "Array");
+        if (om_slot_is_optional(slot))
+            om_text_printf(out, "%g", slot->feature->usual_number);
+        else
+            om_say(out, "", slot->feature->name, om_slot_is_image(slot) ? "Buffer" : "Array");
     }
     om_text_puts(out, ")\n");
     for (int i = 0; i < signature->outputs.count; i++) {

@@ -29,6 +29,7 @@ typedef struct step {
 
 typedef struct search {
     om_tracer tracer;
+    om_app *app;
     om_memo memo;
     om_executable *latest; /* keeps the weights that it has prepared in the store for the next */
     int n_samples;
@@ -71,6 +72,9 @@ static om_status prepare_sample(search *s, const om_tensor *inputs, const om_rec
     OM_TRY(om_trace_compile(&s->tracer, inputs, NULL, &out->fed, error));
     om_graph *g = out->fed.graph;
     OM_TRY(om_job_own_graph(job, g, error));
+    if (s->app->task != OM_TASK_SEGMENT) /* whose classes differ somewhere, however small the error in the scores */
+        om_app_finish_outputs(s->app, g);
+    OM_TRY(om_graph_status(g, error));
     OM_TRY(om_job_tensors(job, g->outputs.count, &out->expected, error));
     OM_TRY(om_trace_run_after(&s->tracer, out->fed, &s->latest, out->expected, error));
     g->memo = &s->memo;
@@ -204,8 +208,8 @@ static om_status find_fewest_steps(search *s, double *noise, om_error *error)
     return OM_OK;
 }
 
-om_status om_search_weights(om_job *job, const om_onnx_model *model, om_slots inputs, const om_samples *samples,
-                            om_recipe *recipe, double *noise, om_error *error)
+om_status om_search_weights(om_job *job, om_app *app, const om_onnx_model *model, om_slots inputs,
+                            const om_samples *samples, om_recipe *recipe, double *noise, om_error *error)
 {
     if (!job->config->data && !job->config->input_files.count)
         return om_error_set(
@@ -215,7 +219,8 @@ om_status om_search_weights(om_job *job, const om_onnx_model *model, om_slots in
     sample *prepared = OM_NEW(&job->arena, sample, samples->count);
     if (!s || !prepared)
         return om_no_memory(error);
-    *s = (search){.memo = {PTHREAD_MUTEX_INITIALIZER},
+    *s = (search){.app = app,
+                  .memo = {PTHREAD_MUTEX_INITIALIZER},
                   .n_samples = samples->count,
                   .samples = prepared,
                   .fewest = recipe->compression.format};
@@ -239,7 +244,7 @@ void om_report_weights(om_job *job, const om_compression *compression, uint64_t 
     om_emit_open(json, "compression", '{');
     om_emit_count(json, "bytes", (int64_t)bytes);
     om_emit_real(json, "error", noise);
-    om_text_printf(text, "The weights take %.3g MB", (double)bytes / 1e6);
+    om_text_printf(text, "The weights take %s", om_spell_bytes(bytes).text);
     om_emit_open(json, "layers", '{');
     int listed = 0;
     for (om_weight_format format = job->config->weights;; format = next_format(format)) {

@@ -119,7 +119,7 @@ om_status om_generate_inputs(om_job *job, const om_onnx_model *model, om_slots i
         om_type type = tensors[i].type;
         if (!type.dtype)
             return om_error_set(error, OM_UNSUPPORTED, "%s", om_explain_open_input(job, slot));
-        if (tensors[i].data)
+        if (tensors[i].data || om_slot_is_optional(slot))
             continue;
         OM_TRY(om_tensor_alloc(&type, &tensors[i], error));
         fill(&tensors[i], choose_recipe(slot, tensors, i, tables[i]),

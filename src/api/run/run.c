@@ -3,6 +3,7 @@
 
 #include "api/format.h"
 #include "api/model.h"
+#include "api/run/predictions.h"
 #include "api/run/sample.h"
 #include "base/npy.h"
 #include "base/stage.h"
@@ -90,6 +91,7 @@ static om_status report(om_job *job, om_model *model, const om_tensor *outputs, 
         om_emit_close(&job->json, '}');
     }
     om_emit_close(&job->json, ']');
+    om_report_predictions(job, model, outputs);
     om_emit_close(&job->json, '}');
     return om_job_check_report(job, error);
 }

@@ -5,14 +5,16 @@
 #include <string.h>
 
 #include "api/format.h"
+#include "api/run/picture.h"
+#include "coreml/description.h"
 #include "lower/lower.h"
 
 enum { GUESSED_LENGTH = 16, GUESSED_IMAGE_SIDE = 64 };
 
-/* Whether the folder has STEM_INDEX.npy or STEM_INDEX.pb. */
+/* Whether the folder has a file STEM_INDEX of a kind that can be read. */
 static bool find_numbered(const char *folder, const char *stem, int index, om_path *out)
 {
-    static const char *const extensions[] = {"npy", "pb"};
+    static const char *const extensions[] = {"npy", "pb", "png", "jpg", "jpeg"};
     for (int i = 0; folder && i < OM_COUNT(extensions); i++)
         if (om_path_format(out, NULL, "%s/%s_%d.%s", folder, stem, index, extensions[i]) == OM_OK &&
             om_exists(out->text))
@@ -20,11 +22,38 @@ static bool find_numbered(const char *folder, const char *stem, int index, om_pa
     return false;
 }
 
-static om_status read_input(const om_slot *slot, const char *path, om_tensor *out, om_error *error)
+/* The options, or else the model, give the size. A file's input that takes several keeps the picture's if it can. */
+static om_status read_picture(om_job *job, om_slots slots, int index, const char *path, om_tensor *out, om_error *error)
 {
+    const om_slot *slot = &slots.at[index];
+    om_images images;
+    om_tensor *sized;
+    OM_TRY(om_parse_images(job, slots, NULL, &images, error));
+    OM_TRY(om_job_tensors(job, slots.count, &sized, error));
+    OM_TRY(om_size_inputs(job, slots, (om_sizing){.largest = true}, sized, error));
+    om_image plain = {slot->name, om_slot_is_image(slot) ? slot->feature->kind : OM_FEATURE_RGB, .scale = {1, 1, 1}};
+    const om_image *image = om_slot_is_image(slot) ? &plain : om_find_image(images, slot->name);
+    if (!image)
+        return om_error_set(error, OM_BAD_OPTION,
+                            "'%s' is a picture; say how its pixels are scaled, as with --image %s:scale=1/255", path,
+                            slot->name);
+    const om_type *type = sized[index].type.dtype ? &sized[index].type : &slot->type;
+    OM_TRY(om_read_picture(path, image, type->rank == 4 ? type->dim[2] : -1, type->rank == 4 ? type->dim[3] : -1, out,
+                           error));
+    if (!slot->feature || !slot->feature->flexible || slot->feature->type.rank != 4 ||
+        om_feature_takes(slot->feature, om_type_shape(&out->type)))
+        return OM_OK;
+    om_tensor_free(out);
+    return om_read_picture(path, image, slot->feature->type.dim[2], slot->feature->type.dim[3], out, error);
+}
+
+static om_status read_input(om_job *job, om_slots slots, int index, const char *path, om_tensor *out, om_error *error)
+{
+    const om_slot *slot = &slots.at[index];
     om_tensor saved;
     om_tensor fitted;
-    om_status status = om_tensor_read(path, &saved, error);
+    om_status status = om_is_picture(path) ? read_picture(job, slots, index, path, &saved, error)
+                                           : om_tensor_read(path, &saved, error);
     if (status != OM_OK) {
         om_error_prefix(error, "input '%s'", slot->name);
         return status;
@@ -47,12 +76,14 @@ static om_status read_inputs(om_job *job, om_slots slots, om_sample *sample, om_
         OM_TRY(om_find_input(slots, files->at[i].name, "--input", &index, error));
         if (sample->inputs[index].type.dtype)
             return om_error_set(error, OM_BAD_OPTION, "--input names '%s' twice", files->at[i].name);
-        OM_TRY(read_input(&slots.at[index], files->at[i].value, &sample->inputs[index], error));
+        OM_TRY(read_input(job, slots, index, files->at[i].value, &sample->inputs[index], error));
     }
     om_path path;
+    if (sample->is_picture && slots.count && !sample->inputs->type.dtype)
+        OM_TRY(read_input(job, slots, 0, sample->folder, sample->inputs, error));
     for (int i = 0; i < slots.count; i++)
         if (!sample->inputs[i].type.dtype && find_numbered(sample->folder, "input", i, &path))
-            OM_TRY(read_input(&slots.at[i], path.text, &sample->inputs[i], error));
+            OM_TRY(read_input(job, slots, i, path.text, &sample->inputs[i], error));
     return sample->folder ? om_require_inputs(slots, sample, error) : OM_OK;
 }
 
@@ -73,18 +104,44 @@ static om_status read_expected(om_job *job, om_slots slots, om_sample *sample, o
     return OM_OK;
 }
 
+typedef struct listing {
+    om_arena *arena;
+    om_samples *samples;
+} listing;
+
+/* A name that begins with a dot is hidden, and often the metadata that macOS keeps beside a picture. */
+static om_status add_picture(void *context, const char *path, const char *name, om_error *error)
+{
+    const listing *list = context;
+    if (*name == '.' || !om_is_picture(name))
+        return OM_OK;
+    om_sample sample = {.folder = om_arena_printf(list->arena, "%s", path), .is_picture = true};
+    return sample.folder && OM_APPEND(list->arena, list->samples, sample) ? OM_OK : om_no_memory(error);
+}
+
+static int by_path(const void *left, const void *right)
+{
+    return strcmp(((const om_sample *)left)->folder, ((const om_sample *)right)->folder);
+}
+
 static om_status list_folders(om_job *job, om_samples *out, om_error *error)
 {
     const char *data = job->config->data;
     om_path path;
     if (data && !om_is_folder(data))
-        return om_error_set(error, OM_INVALID, "--data needs a folder of input_K.npy or .pb files, and '%s' is %s",
-                            data, om_exists(data) ? "a file; give that with --input NAME=FILE" : "missing");
+        return om_error_set(error, OM_INVALID,
+                            "--data needs a folder of pictures or of input_K.npy or .pb files, and '%s' is %s", data,
+                            om_exists(data) ? "a file; give that with --input NAME=FILE" : "missing");
     for (bool more = data && !find_numbered(data, "input", 0, &path); more;) {
         const char *folder = om_arena_printf(&job->arena, "%s/test_data_set_%d", data, out->count);
         more = folder && om_is_folder(folder);
         if (!folder || (more && !OM_APPEND(&job->arena, out, (om_sample){.folder = folder})))
             return om_no_memory(error);
+    }
+    if (data && !out->count && !find_numbered(data, "input", 0, &path)) {
+        OM_TRY(om_list_folder(data, add_picture, &(listing){&job->arena, out}, error));
+        if (out->count)
+            qsort(out->at, (size_t)out->count, sizeof *out->at, by_path);
     }
     return out->count || OM_APPEND(&job->arena, out, (om_sample){.folder = data}) ? OM_OK : om_no_memory(error);
 }
@@ -106,7 +163,7 @@ om_status om_require_inputs(om_slots inputs, const om_sample *sample, om_error *
 {
     for (int i = 0; i < inputs.count; i++) {
         const om_slot *slot = &inputs.at[i];
-        if (!sample->inputs[i].type.dtype && !slot->dropped)
+        if (!sample->inputs[i].type.dtype && !slot->dropped && !om_slot_is_optional(slot))
             return om_error_set(error, OM_INVALID,
                                 "input '%.200s' (%s) is missing; give it with --input %.200s=FILE, or as input_%d.npy "
                                 "or .pb in %s",

@@ -8,13 +8,14 @@
 /* The job owns its tensors. */
 typedef struct om_sample {
     const char *folder;  /* NULL without Data */
+    bool is_picture;     /* `folder` is then the file of the first input */
     om_tensor *inputs;   /* one that no file gave has no data, and no dtype until it is sized */
     om_tensor *expected; /* NULL unless they were asked for and the folder has them */
 } om_sample;
 
 typedef OM_LIST(om_sample) om_samples;
 
-/* One sample, or one for each test_data_set_N folder if Data names a folder of those. */
+/* One sample, or one for each test_data_set_N folder or picture if Data names a folder of those. */
 om_status om_read_samples(om_job *job, const om_signature *signature, bool with_outputs, om_samples *out,
                           om_error *error);
 

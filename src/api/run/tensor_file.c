@@ -17,7 +17,9 @@ static om_status parse_tensor(const char *path, om_mapping file, om_tensor *out,
         return om_error_set(error, OM_INVALID, "this is a zip archive, such as .npz; save one array with numpy.save");
     om_status status = om_onnx_parse_tensor(file.data, file.size, out, error);
     if (status == OM_INVALID && !om_path_has_suffix(path, ".pb"))
-        return om_error_set(error, status, "this is neither a .npy file nor an ONNX tensor; save it with numpy.save");
+        return om_error_set(
+            error, status,
+            "this is neither a .npy file nor an ONNX tensor; save it with numpy.save, or a picture as .png or .jpg");
     return status;
 }
 

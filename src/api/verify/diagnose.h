@@ -2,7 +2,7 @@
 #ifndef OM_API_VERIFY_DIAGNOSE_H
 #define OM_API_VERIFY_DIAGNOSE_H
 
-#include "api/image.h"
+#include "api/app/app.h"
 #include "api/model.h"
 #include "api/reference.h"
 #include "api/run/sample.h"
@@ -14,6 +14,7 @@ typedef struct om_verification {
     om_signature signature; /* the ONNX model's */
     om_model *subject;      /* the same model on onemil, or the converted file */
     om_reference *reference;
+    om_app app; /* what the conversion made of the inputs and outputs */
     om_losses losses;
     double tolerance; /* the widest that any output was given */
 } om_verification;
@@ -22,8 +23,9 @@ typedef struct om_verification {
 typedef struct om_attempt {
     const om_tensor *inputs;         /* as the ONNX model takes them */
     const om_tensor *subject_inputs; /* as the subject does */
-    const om_tensor *want;
-    om_allowance *allowances; /* by output */
+    const om_tensor *want;           /* as the ONNX model gives them */
+    const om_tensor *finished;       /* as the subject should */
+    om_allowance *allowances;        /* by output */
 } om_attempt;
 
 /* The converted file's program for these inputs, which the job owns; without a graph if it cannot be raised. */

@@ -173,7 +173,8 @@ static om_status measure_losses(experiment *e, om_error *error)
                                                  : om_graph_status(g, error);
 }
 
-om_status om_allowances_for(om_losses *losses, const om_tensor *inputs, om_allowance **out, om_error *error)
+om_status om_allowances_for(om_losses *losses, om_app *app, const om_tensor *inputs, om_allowance **out,
+                            om_error *error)
 {
     om_job *job = losses->tracer.job;
     int count = losses->tracer.model->graph.n_outputs;
@@ -188,8 +189,10 @@ om_status om_allowances_for(om_losses *losses, const om_tensor *inputs, om_allow
         return OM_OK;
 
     om_status status = om_trace_compile(&losses->tracer, inputs, NULL, &e.fed, error);
-    if (status == OM_OK)
+    if (status == OM_OK) {
+        om_app_finish_outputs(app, e.fed.graph);
         status = measure_losses(&e, error);
+    }
     om_graph_destroy(e.fed.graph);
     if (status != OM_UNSUPPORTED && status != OM_INVALID)
         return status;

@@ -6,6 +6,7 @@
 #ifndef OM_API_VERIFY_TOLERANCE_H
 #define OM_API_VERIFY_TOLERANCE_H
 
+#include "api/app/app.h"
 #include "api/verify/trace.h"
 #include "passes/precision/weights.h"
 
@@ -31,8 +32,9 @@ typedef struct om_losses {
 om_status om_losses_init(om_job *job, const om_onnx_model *model, om_graph *converted, bool splits, om_losses *out,
                          om_error *error);
 
-/* One for each output of the model, in the job's arena. */
-om_status om_allowances_for(om_losses *losses, const om_tensor *inputs, om_allowance **out, om_error *error);
+/* One for each output of the model as `app` finishes it, in the job's arena. */
+om_status om_allowances_for(om_losses *losses, om_app *app, const om_tensor *inputs, om_allowance **out,
+                            om_error *error);
 
 /* Whether it computes in float16, or has compressed weights. */
 bool om_has_narrow_numbers(om_graph *g);

@@ -5,6 +5,7 @@
 #include "api/format.h"
 #include "api/run/dimensions.h"
 #include "api/verify/diagnose.h"
+#include "api/verify/finish.h"
 #include "api/verify/tolerance.h"
 #include "base/compare.h"
 
@@ -29,17 +30,17 @@ static int counterpart(om_slots theirs, const om_slot *ours, int index)
 }
 
 /* Rounds `values` to what whole pixels give, and makes those pixels. Made-up values are spread over all of 0 to 255. */
-static om_status make_pixels(const om_image_input *image, bool made_up, om_tensor *values, om_tensor *pixels,
-                             om_error *error)
+static om_status make_pixels(const om_image *image, bool made_up, om_tensor *values, om_tensor *pixels, om_error *error)
 {
     om_type type = om_type_make(OM_F32, om_type_shape(&values->type));
     OM_TRY(om_tensor_alloc(&type, pixels, error));
     size_t width = om_dtype_size(values->type.dtype);
     for (int64_t i = 0, plane = type.dim[2] * type.dim[3]; i < om_type_count(&type); i++) {
         double bias = image->bias[i / plane], value = om_element_double(values, i);
-        double pixel = fmin(fmax(round(made_up ? (value + 1) * 127.5 : (value - bias) / image->scale), 0), 255);
+        double pixel =
+            fmin(fmax(round(made_up ? (value + 1) * 127.5 : (value - bias) / image->scale[i / plane]), 0), 255);
         ((float *)pixels->data)[i] = (float)pixel;
-        value = pixel * image->scale + bias;
+        value = pixel * image->scale[i / plane] + bias;
         om_convert_elements(values->type.dtype, (char *)values->data + (size_t)i * width, OM_F64, &value, 1);
     }
     return OM_OK;
@@ -123,6 +124,22 @@ static bool report_output(om_verification *verification, const char *name, const
     return passed;
 }
 
+/* A dictionary has no shape, and Core ML makes pixels whole. So such pixels of `want` are rounded alike. */
+static om_tensor as_given(const om_slot *slot, const om_tensor *want, const om_tensor *got, const char *name,
+                          const om_app *app)
+{
+    int64_t count = om_type_count(&want->type);
+    if (!slot->feature || count != om_type_count(&got->type))
+        return *want;
+    for (int64_t i = 0; om_find_image(app->image_outputs, name) && i < count; i++) {
+        float *wanted = (float *)want->data + i, pixel = (float)om_element_double(got, i);
+        *wanted = pixel == floorf(pixel) && fabsf(pixel - *wanted) < 1 ? pixel : *wanted;
+    }
+    return slot->feature->kind == OM_FEATURE_SCORES
+               ? (om_tensor){om_type_make(want->type.dtype, OM_INTS(count)), want->data}
+               : *want;
+}
+
 /* Gives the first output that differs, or -1. */
 static int report_sample(om_verification *verification, const om_sample *sample, const om_attempt *attempt,
                          const om_tensor *got)
@@ -143,8 +160,9 @@ static int report_sample(om_verification *verification, const om_sample *sample,
     om_emit_open(&job->json, "outputs", '[');
     for (int i = 0; i < ours.count; i++) {
         int at = counterpart(verification->subject->signature.outputs, &ours.at[i], i);
-        if (!report_output(verification, ours.at[i].name, &got[at], &attempt->want[i], &attempt->allowances[i]) &&
-            wrong < 0)
+        om_tensor want = as_given(&verification->subject->signature.outputs.at[at], &attempt->finished[i], &got[at],
+                                  ours.at[i].name, &verification->app);
+        if (!report_output(verification, ours.at[i].name, &got[at], &want, &attempt->allowances[i]) && wrong < 0)
             wrong = i;
     }
     om_emit_close(&job->json, ']');
@@ -180,15 +198,8 @@ static om_status open_both(om_verification *verification, om_error *error)
                             job->other);
     OM_TRY(om_job_read_onnx_to_run(job, &verification->onnx, error));
     OM_TRY(om_signature_of_onnx(&job->arena, verification->onnx, &verification->signature, error));
-    OM_TRY(om_job_open_model(job, job->other ? job->other : job->path, job->other ? NULL : verification->onnx, true,
-                             &verification->subject, error));
-    const om_signature *ours = &verification->signature, *theirs = &verification->subject->signature;
-    if (ours->inputs.count != theirs->inputs.count || ours->outputs.count != theirs->outputs.count)
-        return om_error_set(error, OM_INVALID,
-                            "the ONNX model has %d inputs and %d outputs, but the converted one has %d and %d; "
-                            "name a file that was converted from it",
-                            ours->inputs.count, ours->outputs.count, theirs->inputs.count, theirs->outputs.count);
-    return OM_OK;
+    return om_job_open_model(job, job->other ? job->other : job->path, job->other ? NULL : verification->onnx, true,
+                             &verification->subject, error);
 }
 
 static void report_verdict(om_verification *verification, bool passed)
@@ -209,6 +220,7 @@ static om_status verify(om_job *job, om_error *error)
     om_samples samples;
     OM_TRY(open_both(&verification, error));
     OM_TRY(gather_samples(&verification, &samples, error));
+    OM_TRY(om_find_app(&verification, samples.at[0].inputs, error));
 
     om_attempt failure = {0};
     int wrong = -1;
@@ -220,10 +232,11 @@ static om_status verify(om_job *job, om_error *error)
         OM_TRY(feed_subject(&verification, &samples.at[i], &attempt, error));
         if (!attempt.want)
             OM_TRY(ask_reference(&verification, &attempt, error));
+        OM_TRY(om_finish_expected(&verification, &attempt, error));
         OM_TRY(om_job_run_model(job, verification.subject, attempt.subject_inputs, &got, error));
         if (i == 0)
             OM_TRY(find_losses(&verification, &attempt, error));
-        OM_TRY(om_allowances_for(&verification.losses, attempt.inputs, &attempt.allowances, error));
+        OM_TRY(om_allowances_for(&verification.losses, &verification.app, attempt.inputs, &attempt.allowances, error));
         int output = report_sample(&verification, &samples.at[i], &attempt, got);
         if (wrong < 0) {
             wrong = output;

@@ -380,7 +380,7 @@ static void check_ports(const subject *s)
             om_violate(s->checker, "no layer gives it");
         om_look_at(s->checker, "output", f->name, "description-agrees", OM_RULE_HOUSE);
         int rank = blob_of(s, f)->rank;
-        if (rank && rank != f->type.rank)
+        if (rank && rank != f->type.rank && f->kind != OM_FEATURE_SCORES)
             om_violate(s->checker, "the description gives it %d axes, but its layer %d", f->type.rank, rank);
     }
 }
@@ -393,7 +393,8 @@ void om_network_check(om_checker *checker, const om_coreml_file *file)
         checker->out_of_memory = true;
         return;
     }
-    subject s = {checker, network, om_coreml_interface(file), file->description.spec_version, .blobs = blobs + 1};
+    subject s = {checker, network, om_default_function(&file->description), file->description.spec_version,
+                 .blobs = blobs + 1};
     for (int i = 0; i < s.interface->n_inputs; i++)
         define_input(&s, &s.interface->inputs[i]);
     for (int i = 0; i < network->layers.count && !checker->stopped; i++)

@@ -116,16 +116,25 @@ uint32_t om_scaler_bias_field(om_feature_kind kind, int channel)
     return (uint32_t)(kind == OM_FEATURE_BGR ? SCALER_BLUE + channel : SCALER_RED - channel);
 }
 
-static void put_preprocessing(om_text *text, const om_port *port, const om_image_input *image)
+static void put_preprocessing(om_text *text, const om_port *port, const om_image *image)
 {
     size_t preprocessing = om_begin_message(text, NETWORK_PREPROCESSING);
     om_put_string(text, PREPROCESSING_FEATURE, om_feature_name(port));
     size_t scaler = om_begin_message(text, PREPROCESSING_SCALER);
-    om_put_float(text, SCALER_SCALE, (float)image->scale);
+    om_put_float(text, SCALER_SCALE, (float)image->scale[0]);
     for (int channel = 0; channel < om_dim(port->value, 1); channel++)
         om_put_float(text, om_scaler_bias_field(image->kind, channel), (float)image->bias[channel]);
     om_end_message(text, scaler);
     om_end_message(text, preprocessing);
+}
+
+static void put_classes(om_text *text, const om_port *port, const om_classes *classes)
+{
+    size_t labels = om_begin_message(text, NETWORK_STRING_LABELS);
+    for (int i = 0; i < classes->count; i++)
+        om_put_string(text, PARAM_LIST, classes->labels[i]);
+    om_end_message(text, labels);
+    om_put_string(text, NETWORK_SCORES, om_feature_name(port));
 }
 
 int om_network_emit(om_encoder *out, const om_write_options *options)
@@ -144,9 +153,12 @@ int om_network_emit(om_encoder *out, const om_write_options *options)
     om_schedule_free(&schedule);
 
     for (const om_port *port = g->inputs.at; port < g->inputs.at + g->inputs.count; port++)
-        if (port->route == OM_ROUTE_PROGRAM && om_image_option(options, port->name))
-            put_preprocessing(&out->text, port, om_image_option(options, port->name));
+        if (port->route == OM_ROUTE_PROGRAM && om_image_named(options->images, options->n_images, port->name))
+            put_preprocessing(&out->text, port, om_image_named(options->images, options->n_images, port->name));
     om_put_int(&out->text, NETWORK_ARRAY_MAPPING, EXACT_MAPPING);
     om_put_int(&out->text, NETWORK_IMAGE_MAPPING, EXACT_MAPPING);
+    for (const om_port *port = g->outputs.at; port < g->outputs.at + g->outputs.count; port++)
+        if (om_is_classified(options, port))
+            put_classes(&out->text, port, &options->classes);
     return e.spec_version;
 }

@@ -21,7 +21,8 @@ static om_status write_network(om_graph *g, const om_write_options *options, om_
     om_text head = {0};
     description->spec_version = om_network_emit(&encoder, options);
     om_description_encode(description, &head);
-    om_status status = om_encoder_write(&encoder, &head, MODEL_NETWORK, options, path, error);
+    uint32_t kind = options->classes.probabilities ? MODEL_CLASSIFIER : MODEL_NETWORK;
+    om_status status = om_encoder_write(&encoder, &head, kind, options, path, error);
     om_text_free(&head);
     om_text_free(&encoder.text);
     OM_TRY(status);

@@ -340,11 +340,12 @@ static om_mil_var *apply_to_pixels(om_emitter *e, const char *type, om_mil_var *
     return om_finish_op(e, NULL, result);
 }
 
-static om_mil_var *preprocess(om_emitter *e, om_mil_var *x, const om_mil_type *pixels, const om_image_input *image)
+static om_mil_var *preprocess(om_emitter *e, om_mil_var *x, const om_mil_type *pixels, const om_image *image)
 {
     om_value bias = om_const_reals(e->g, OM_F32, OM_INTS(1, pixels->dim[1], 1, 1), image->bias);
-    if (image->scale != 1)
-        x = apply_to_pixels(e, "mul", x, om_scalar(e->g, OM_F32, image->scale), pixels);
+    om_value scale = om_per_channel_factors(e->g, image->scale, om_image_channels(image->kind));
+    if (!om_is_all(e->g, scale, 1))
+        x = apply_to_pixels(e, "mul", x, scale, pixels);
     if (!om_is_all(e->g, bias, 0))
         x = apply_to_pixels(e, "add", x, bias, pixels);
     return x;
@@ -352,7 +353,7 @@ static om_mil_var *preprocess(om_emitter *e, om_mil_var *x, const om_mil_type *p
 
 static void emit_input(om_emitter *e, const om_port *port)
 {
-    const om_image_input *image = om_image_option(e->options, port->name);
+    const om_image *image = om_image_named(e->options->images, e->options->n_images, port->name);
     om_mil_type type = type_of(port->value);
     type.dtype = image ? om_mil_dtype_of(OM_F32) : type.dtype;
     om_mil_var *var = need(e, om_mil_add_var(e->program, e->function, om_feature_name(port), &type));
@@ -394,7 +395,7 @@ static void emit_body(om_emitter *e, const om_schedule *schedule, const char **n
         if (g->inputs.at[i].route == OM_ROUTE_PROGRAM)
             emit_input(e, &g->inputs.at[i]);
     for (int i = 0; i < g->outputs.count; i++)
-        if (g->outputs.at[i].route == OM_ROUTE_PROGRAM)
+        if (g->outputs.at[i].route == OM_ROUTE_PROGRAM && !om_is_classified(e->options, &g->outputs.at[i]))
             names[g->outputs.at[i].value->id] = om_feature_name(&g->outputs.at[i]);
 
     for (int i = 0; i < schedule->count && !om_failed(g); i++) {
@@ -410,7 +411,10 @@ static void emit_body(om_emitter *e, const om_schedule *schedule, const char **n
         if (g->outputs.at[i].route != OM_ROUTE_PROGRAM)
             continue;
         om_mil_var *var = om_emit_value(e, g->outputs.at[i].value);
-        need(e, OM_APPEND(&e->program->arena, &e->function->body.outputs, var) ? var : NULL);
+        if (om_is_classified(e->options, &g->outputs.at[i]))
+            om_emit_classify(e, var, om_feature_name(&g->outputs.at[i]));
+        else
+            need(e, OM_APPEND(&e->program->arena, &e->function->body.outputs, var) ? var : NULL);
     }
 }
 

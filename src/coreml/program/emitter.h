@@ -60,6 +60,8 @@ om_mil_var *om_emit_constant(om_emitter *e, om_value value);
 /* A known value that stands in an argument, as the operands of constexpr ops do. `bits` is 4 to pack it. */
 om_mil_var *om_emit_literal(om_emitter *e, om_value value, int bits);
 
+/* Appends a classifier's last op, and gives the function its two results. `name` is the dictionary's. */
+void om_emit_classify(om_emitter *e, om_mil_var *probabilities, const char *name);
 /* The arguments of an OM_LUT_TO_DENSE. */
 void om_emit_palette(om_emitter *e, om_value op);
 

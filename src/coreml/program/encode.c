@@ -5,23 +5,45 @@
 #include "coreml/program/fields.h"
 #include "coreml/program/program.h"
 
-static void put_type(om_text *out, uint32_t field, const om_mil_type *type)
+static void put_dimension(om_text *out, uint32_t field, int64_t size)
+{
+    size_t dimension = om_begin_message(out, field);
+    size_t form = om_begin_message(out, size == OM_MIL_UNKNOWN ? DIMENSION_UNKNOWN : DIMENSION_CONSTANT);
+    if (size != OM_MIL_UNKNOWN)
+        om_put_int(out, CONSTANT_SIZE, size);
+    om_end_message(out, form);
+    om_end_message(out, dimension);
+}
+
+static void put_tensor_type(om_text *out, uint32_t field, const om_mil_type *type)
 {
     size_t message = om_begin_message(out, field);
     size_t tensor = om_begin_message(out, TYPE_TENSOR);
     om_put_int(out, TENSOR_DTYPE, type->dtype->code);
     if (type->rank != 0)
         om_put_int(out, TENSOR_RANK, type->rank);
-    for (int i = 0; i < type->rank; i++) {
-        bool known = type->dim[i] != OM_MIL_UNKNOWN;
-        size_t dimension = om_begin_message(out, TENSOR_DIMENSIONS);
-        size_t size = om_begin_message(out, known ? DIMENSION_CONSTANT : DIMENSION_UNKNOWN);
-        if (known)
-            om_put_int(out, CONSTANT_SIZE, type->dim[i]);
-        om_end_message(out, size);
-        om_end_message(out, dimension);
-    }
+    for (int i = 0; i < type->rank; i++)
+        put_dimension(out, TENSOR_DIMENSIONS, type->dim[i]);
     om_end_message(out, tensor);
+    om_end_message(out, message);
+}
+
+/* A dictionary's keys are strings, and a list is a constant of strings. */
+static void put_type(om_text *out, uint32_t field, const om_mil_var *var)
+{
+    if (var->type.kind == OM_MIL_TENSOR) {
+        put_tensor_type(out, field, &var->type);
+        return;
+    }
+    bool is_list = var->type.kind == OM_MIL_LIST;
+    size_t message = om_begin_message(out, field), inner = om_begin_message(out, is_list ? TYPE_LIST : TYPE_DICTIONARY);
+    put_tensor_type(out, is_list ? LIST_ELEMENT : DICTIONARY_KEY,
+                    &(om_mil_type){.dtype = om_mil_dtype_of(OM_NO_DTYPE)});
+    if (is_list)
+        put_dimension(out, LIST_LENGTH, var->data->n_strings);
+    else
+        put_tensor_type(out, DICTIONARY_VALUE, &var->type);
+    om_end_message(out, inner);
     om_end_message(out, message);
 }
 
@@ -46,12 +68,20 @@ static void put_elements(om_text *out, const om_mil_var *var)
 static void put_value(om_text *out, uint32_t field, const om_mil_var *var)
 {
     size_t message = om_begin_message(out, field);
-    put_type(out, VALUE_TYPE, &var->type);
+    put_type(out, VALUE_TYPE, var);
     if (var->data->storage == OM_MIL_BLOB) {
         size_t blob = om_begin_message(out, VALUE_BLOB);
         om_put_string(out, BLOB_FILE, OM_WEIGHT_FILE);
         om_put_int(out, BLOB_OFFSET, (int64_t)var->data->record);
         om_end_message(out, blob);
+    } else if (var->type.kind == OM_MIL_LIST) {
+        size_t immediate = om_begin_message(out, VALUE_IMMEDIATE), list = om_begin_message(out, IMMEDIATE_LIST);
+        for (int i = 0; i < var->data->n_strings; i++) {
+            om_mil_data item = {.storage = OM_MIL_STRINGS, .n_strings = 1, .strings = &var->data->strings[i]};
+            put_value(out, REPEATED_VALUES, &(om_mil_var){.type = {.dtype = var->type.dtype}, .data = &item});
+        }
+        om_end_message(out, list);
+        om_end_message(out, immediate);
     } else {
         size_t immediate = om_begin_message(out, VALUE_IMMEDIATE);
         size_t tensor = om_begin_message(out, IMMEDIATE_TENSOR);
@@ -68,7 +98,7 @@ static void put_declaration(om_text *out, uint32_t field, const om_mil_var *var)
 {
     size_t message = om_begin_message(out, field);
     om_put_string(out, NAMED_NAME, var->name);
-    put_type(out, NAMED_TYPE, &var->type);
+    put_type(out, NAMED_TYPE, var);
     om_end_message(out, message);
 }
 

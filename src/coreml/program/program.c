@@ -1,6 +1,7 @@
 /* The ML Program format, as coreml.h reaches it. */
 #include "coreml/program/program.h"
 
+#include "coreml/detector.h"
 #include "coreml/fields.h"
 #include "coreml/names.h"
 #include "coreml/package.h"
@@ -37,6 +38,8 @@ om_status om_mil_write(const om_mil_program *program, const om_blobs *blobs, con
     size_t message = om_begin_message(&model, MODEL_PROGRAM);
     om_mil_encode(program, &model);
     om_end_message(&model, message);
+    if (options->classes.count && !options->classes.probabilities)
+        om_wrap_in_detector(description, &options->classes, &model);
 
     om_path weight_file;
     om_status status = create_package(&model, path, &weight_file, error);
@@ -132,7 +135,8 @@ static void check_program(om_checker *checker, const om_coreml_file *file)
 
 static int source_node(const om_coreml_file *file, const char *value_name)
 {
-    const om_mil_function *function = om_mil_find_function(file->body, om_coreml_interface(file)->function);
+    const om_mil_function *function =
+        om_mil_find_function(file->body, om_default_function(&file->description)->function);
     int id = om_map_get_name(&function->names, value_name);
     const om_mil_op *op = id < 0 ? NULL : function->vars.at[id]->producer;
     return op ? om_node_in_name(op->name) : -1;
@@ -140,7 +144,8 @@ static int source_node(const om_coreml_file *file, const char *value_name)
 
 static void visit_ops(const om_coreml_file *file, om_op_visitor *visit, void *context)
 {
-    const om_mil_function *function = om_mil_find_function(file->body, om_coreml_interface(file)->function);
+    const om_mil_function *function =
+        om_mil_find_function(file->body, om_default_function(&file->description)->function);
     for (int i = 0; i < function->body.ops.count; i++) {
         const om_mil_op *op = function->body.ops.at[i];
         if (!om_mil_is(op, "const"))

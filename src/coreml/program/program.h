@@ -15,7 +15,7 @@ om_status om_mil_emit(om_mil_program *program, om_blobs *blobs, om_graph *g, con
 om_status om_mil_write(const om_mil_program *program, const om_blobs *blobs, const om_description *description,
                        const om_write_options *options, const char *path, om_error *error);
 
-/* Appends the fields of a Program message. The program has tensors only, and no nested blocks. */
+/* Appends the fields of a Program message. The program has no nested blocks. */
 void om_mil_encode(const om_mil_program *program, om_text *out);
 /* Reads a Program message. The program borrows from `file`, which maps its weight files. */
 om_status om_mil_parse(om_mil_program *program, om_coreml_file *file, om_bytes message, om_error *error);

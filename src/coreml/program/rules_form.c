@@ -32,7 +32,7 @@ static bool is_size(const om_op_check *c)
 static void check_not_scalar(const om_op_check *c)
 {
     const om_mil_var *result = c->op->outputs[0];
-    if (!result->data && result->type.rank == 0 && !is_size(c))
+    if (!result->data && result->type.rank == 0 && !is_size(c) && !om_mil_is(c->op, "classify"))
         om_violate(c->checker, "its result is a scalar, which Core ML may turn into [1] or refuse");
 }
 

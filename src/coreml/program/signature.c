@@ -126,6 +126,8 @@ const om_mil_signature om_mil_signatures[] = {
     {"upsample_nearest_neighbor", REALS, {UPSAMPLE}, 0},
     {"upsample_bilinear", REALS, {UPSAMPLE, FLAG("align_corners"), FLAG("half_pixel_centers")}, 0},
 
+    {"classify", OM_ONLY(OM_F32), {TENSOR("probabilities"), WORD("classes")}, 0},
+
     {"constexpr_lut_to_dense", REALS, {{"indices", OM_ONLY(OM_U8), OM_PARAM_CONSTANT}, FIXED("lut"),
                                        {"shape", OM_ONLY(OM_U32), OM_PARAM_CONSTANT | OM_PARAM_OPTIONAL}}, 0},
     {"lstm", OM_ONLY(OM_F32), {X, TENSOR("initial_h"), TENSOR("initial_c"), FIXED("weight_ih"), FIXED("weight_hh"), FIXED("bias"),

@@ -1,4 +1,5 @@
-/* A feature keeps its name from the source model where Core ML allows it, and otherwise gets the nearest free one. */
+/* A feature keeps its name from the source model where Core ML and Swift allow it, and otherwise gets the nearest free
+ * one. */
 #include "passes/legalise/legalise.h"
 
 #include <string.h>
@@ -29,6 +30,77 @@ static bool is_legal(const char *name)
     return is_letter(name[0]);
 }
 
+/* Xcode makes a property of each feature, in a class that has members of its own. */
+static bool troubles_swift(const char *name)
+{
+    static const char *const reserved[] = {"Any",
+                                           "Protocol",
+                                           "Self",
+                                           "Type",
+                                           "_",
+                                           "as",
+                                           "associatedtype",
+                                           "await",
+                                           "break",
+                                           "case",
+                                           "catch",
+                                           "class",
+                                           "continue",
+                                           "default",
+                                           "defer",
+                                           "deinit",
+                                           "do",
+                                           "else",
+                                           "enum",
+                                           "extension",
+                                           "fallthrough",
+                                           "featureNames",
+                                           "featureValue",
+                                           "fileprivate",
+                                           "for",
+                                           "guard",
+                                           "if",
+                                           "import",
+                                           "in",
+                                           "init",
+                                           "inout",
+                                           "internal",
+                                           "is",
+                                           "let",
+                                           "nil",
+                                           "operator",
+                                           "precedencegroup",
+                                           "private",
+                                           "protocol",
+                                           "provider",
+                                           "public",
+                                           "repeat",
+                                           "rethrows",
+                                           "return",
+                                           "self",
+                                           "static",
+                                           "struct",
+                                           "subscript",
+                                           "super",
+                                           "switch",
+                                           "throw",
+                                           "throws",
+                                           "try",
+                                           "typealias",
+                                           "var",
+                                           "where",
+                                           "while"};
+    for (int i = 0; i < OM_COUNT(reserved); i++)
+        if (strcmp(name, reserved[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool is_free(const om_map *taken, const char *name)
+{
+    return is_legal(name) && !troubles_swift(name) && om_map_get_name(taken, name) < 0;
+}
+
 static void take(om_graph *g, om_map *taken, om_port *port, const char *name)
 {
     if (!name || !om_map_put_name(&g->arena, taken, name, 1))
@@ -52,7 +124,7 @@ static void take_chosen_name(om_graph *g, om_map *taken, om_port *port)
 
 static void take_own_name(om_graph *g, om_map *taken, om_port *port)
 {
-    if (!port->feature && is_legal(port->name) && om_map_get_name(taken, port->name) < 0)
+    if (!port->feature && is_free(taken, port->name))
         take(g, taken, port, port->name);
 }
 
@@ -68,7 +140,7 @@ static void take_nearest_name(om_graph *g, om_map *taken, om_port *port)
     /* A stem's entry holds the next suffix to try, so that many equal stems take linear time. */
     const char *name = stem;
     int suffix = stem ? OM_MAX(om_map_get_name(taken, stem), 1) : 0;
-    while (name && (!is_legal(name) || om_map_get_name(taken, name) >= 0))
+    while (name && !is_free(taken, name))
         name = om_arena_printf(&g->arena, "%s_%d", stem, suffix++);
     take(g, taken, port, name);
     if (name && !om_map_put_name(&g->arena, taken, stem, suffix))

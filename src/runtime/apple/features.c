@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernels/walk.h"
+#include "runtime/apple/classes.h"
 
 static const long array_codes[] = {[OM_I8] = OM_MLMultiArrayDataTypeInt8,
                                    [OM_I32] = OM_MLMultiArrayDataTypeInt32,
@@ -251,13 +252,18 @@ static om_status read_image(const om_objc *objc, om_pixel_buffer *image, om_bind
 
 om_status om_feature_create(const om_objc *objc, const om_binding *input, om_id *out, om_error *error)
 {
-    OM_TRY(input->kind == OM_FEATURE_ARRAY ? create_array_feature(objc, &input->tensor, out, error)
-                                           : create_image_feature(objc, input, out, error));
+    if (input->kind == OM_FEATURE_NUMBER)
+        *out = OM_SEND_CLASS(objc, MLFeatureValue, real_feature, om_element_double(&input->tensor, 0));
+    else
+        OM_TRY(input->kind == OM_FEATURE_ARRAY ? create_array_feature(objc, &input->tensor, out, error)
+                                               : create_image_feature(objc, input, out, error));
     return *out ? OM_OK : om_no_memory(error);
 }
 
 om_status om_feature_read(const om_objc *objc, om_id value, om_binding *output, om_error *error)
 {
+    if (value && (output->kind == OM_FEATURE_LABEL || output->kind == OM_FEATURE_SCORES))
+        return om_classes_read(objc, value, output, error);
     if (output->kind == OM_FEATURE_ARRAY) {
         om_id array = OM_SEND(objc, value, array_value);
         if (array)

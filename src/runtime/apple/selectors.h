@@ -40,6 +40,7 @@ typedef signed char om_yes_no;
     X(path,             NSURL, "-path", 0, om_id)                                                                      \
     X(number,           NSNumber, "+numberWithLongLong:", 0, om_id, long long)                                         \
     X(integer,          NSNumber, "-longLongValue", 0, long long)                                                      \
+    X(real,             NSNumber, "-doubleValue", 0, double)                                                           \
     X(list,             NSArray, "+arrayWithObjects:count:", 0, om_id, const om_id *, unsigned long)                   \
     X(count,            NSArray, "-count", 0, unsigned long)                                                           \
     X(item,             NSArray, "-objectAtIndex:", 0, om_id, unsigned long)                                           \
@@ -80,6 +81,10 @@ typedef signed char om_yes_no;
     X(image_feature,    MLFeatureValue, "+featureValueWithPixelBuffer:", 1013, om_id, om_pixel_buffer *)               \
     X(array_value,      MLFeatureValue, "-multiArrayValue", 1013, om_id)                                               \
     X(image_value,      MLFeatureValue, "-imageBufferValue", 1013, om_pixel_buffer *)                                  \
+    X(real_feature,     MLFeatureValue, "+featureValueWithDouble:", 1013, om_id, double)                               \
+    X(string_value,     MLFeatureValue, "-stringValue", 1013, om_id)                                                   \
+    X(integer_value,    MLFeatureValue, "-int64Value", 1013, long long)                                                \
+    X(scores_value,     MLFeatureValue, "-dictionaryValue", 1013, om_id)                                               \
     X(init_features,    MLDictionaryFeatureProvider, "-initWithDictionary:error:", 1013, om_id, om_id, om_id *)        \
     X(feature,          MLFeatureProvider, "-featureValueForName:", 1013, om_id, om_id)                                \
                                                                                                                        \

@@ -154,7 +154,7 @@ static om_status bind_input(call *c, const om_feature *feature, const om_tensor 
     OM_TRY(om_type_check(&input->type, error));
     OM_TRY(check_narrowing(feature, input, error));
     *out = (om_binding){feature->name, *input, feature->kind};
-    if (om_same_shape(&input->type, &feature->source_type))
+    if (om_same_shape(&input->type, &feature->source_type) || feature->kind == OM_FEATURE_NUMBER)
         out->tensor.type = feature->type;
     out->tensor.type.dtype = feature->type.dtype;
     if (om_type_count(&out->tensor.type) != om_type_count(&input->type))
@@ -247,6 +247,29 @@ static void suit_flexible_program(const om_file_runner *runner, om_device_option
     options->reshapes = om_choose_reshape_hint(options->compute_units, t.half_precision && !t.computes_sizes);
 }
 
+/* A detector's first inputs are its network's. */
+static om_status simulate_detector(om_file_runner *runner, call *c, const om_interface *network, om_error *error)
+{
+    int n_inputs = c->interface->n_inputs;
+    call first = {
+        .interface = network, .inputs = c->inputs, .outputs = OM_NEW(&c->arena, om_binding, network->n_outputs)};
+    om_tensor *inputs = OM_NEW(&c->arena, om_tensor, n_inputs + network->n_outputs), kept[2] = {0};
+    if (!first.outputs || !inputs)
+        return om_no_memory(error);
+    om_tensor *found = inputs + n_inputs;
+    om_status status = simulate(runner, &first, error);
+    for (int i = 0; i < n_inputs + network->n_outputs; i++)
+        inputs[i] = i < n_inputs ? c->inputs[i].tensor : first.outputs[i - n_inputs].tensor;
+    if (status == OM_OK)
+        status = om_coreml_suppress(runner->file, inputs, found, kept, error);
+    for (int i = 0; i < OM_COUNT(kept); i++)
+        c->outputs[i].tensor = kept[i];
+    for (int i = 0; i < network->n_outputs; i++)
+        free(found[i].data);
+    om_arena_free(&first.arena);
+    return status;
+}
+
 /* Systems before iOS 18 cannot be told a function. */
 static om_device_options device_options(const om_file_runner *runner, const om_interface *function)
 {
@@ -272,21 +295,9 @@ static om_status load_on_device(om_file_runner *runner, const om_interface *func
     return om_device_load(device, runner->stage.path.text, &options, &runner->model, error);
 }
 
-static om_status refuse_classifier(const om_feature *features, int count, om_error *error)
-{
-    for (int i = 0; i < count; i++)
-        if (features[i].kind == OM_FEATURE_LABEL || features[i].kind == OM_FEATURE_SCORES)
-            return om_error_set(
-                error, OM_UNSUPPORTED,
-                "the engine 'coreml' passes only arrays and images, not a classifier's '%s'; use 'simulator'",
-                features[i].name);
-    return OM_OK;
-}
-
 static om_status predict(om_file_runner *runner, call *c, om_error *error)
 {
     const om_interface *interface = c->interface;
-    OM_TRY(refuse_classifier(interface->outputs, interface->n_outputs, error));
     OM_TRY(load_on_device(runner, interface, error));
     return om_device_predict(runner->model, c->inputs, interface->n_inputs, c->outputs, interface->n_outputs, error);
 }
@@ -311,9 +322,13 @@ static om_status run(om_file_runner *runner, call *c, const om_tensor *inputs, o
     for (int i = 0; i < interface->n_inputs; i++)
         OM_TRY(bind_input(c, &interface->inputs[i], &inputs[i], &c->inputs[i], error));
     for (int i = 0; i < interface->n_outputs; i++)
-        c->outputs[i] = (om_binding){interface->outputs[i].name, .kind = interface->outputs[i].kind};
+        c->outputs[i] =
+            (om_binding){interface->outputs[i].name, .kind = interface->outputs[i].kind, .classifier = interface};
     OM_TRY(lock_runner(runner, error));
-    om_status status = runner->runtime->device ? predict(runner, c, error) : simulate(runner, c, error);
+    const om_interface *network = om_coreml_detector_network(runner->file);
+    om_status status = runner->runtime->device ? predict(runner, c, error)
+                       : network               ? simulate_detector(runner, c, network, error)
+                                               : simulate(runner, c, error);
     unlock_runner(runner);
     for (int i = 0; i < interface->n_outputs && status == OM_OK; i++)
         status = hand_back(c, i, outputs, error);
