@@ -85,7 +85,14 @@ void om_report_recipe(om_text *text, om_text *json, const om_recipe *recipe)
     om_emit_string(json, "precision", precision);
 }
 
-bool om_is_plain_word(const char *word)
+om_spelling om_spell_for_shell(const char *word)
 {
-    return !word[strcspn(word, " '\"()[]*?;&|<>$\\")];
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:@%,";
+    const char *quote = word[strspn(word, plain)] ? "'" : "";
+    om_spelling out = {""};
+    extend(&out, "%s", quote);
+    for (; *word; word++)
+        extend(&out, *word == '\'' ? "'\\'%c" : "%c", *word);
+    extend(&out, "%s", quote);
+    return out;
 }

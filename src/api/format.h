@@ -20,7 +20,7 @@ void om_emit_type(om_text *out, const om_type *type);
 /* Appends "ML Program for iOS 17, fp16", and the members "format", "target" and "precision". */
 void om_report_recipe(om_text *text, om_text *json, const om_recipe *recipe);
 
-/* Whether a shell needs no quotes around it. */
-bool om_is_plain_word(const char *word);
+/* A name as part of an argument that can be pasted into a shell. */
+om_spelling om_spell_for_shell(const char *word);
 
 #endif

@@ -18,7 +18,9 @@ om_item om_item_of(om_graph *g, om_scope *scope, int value)
     if (om_onnx_dtype(constant->elem_type) == OM_NO_DTYPE)
         return om_tensor_item(om_fail(g, OM_UNSUPPORTED, "'%s' is a %s tensor, which Core ML does not have",
                                       name_of(scope, value), om_onnx_elem_name(constant->elem_type)));
-    om_item item = om_tensor_item(om_const_view(g, &constant->weight));
+    om_weight weight = constant->weight;
+    weight.name = name_of(scope, value);
+    om_item item = om_tensor_item(om_const_view(g, &weight));
     if (!om_failed(g))
         scope->items[value] = item;
     return item;

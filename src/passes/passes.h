@@ -15,6 +15,9 @@ void om_choose_recurrent_forms(om_graph *g, const om_target *target);
  * names or operator types stay as they are. Comes after om_optimise. */
 void om_use_half_precision(om_graph *g, const char *const *keep_fp32, int count);
 
+/* Whether a value of a program may have this name. */
+bool om_is_mil_name(const char *name);
+
 /* Whether legalisation will store as floats some weight that is quantised in blocks, which ios18 would keep. */
 bool om_expands_blocks(om_graph *g, const om_target *target);
 

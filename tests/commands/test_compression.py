@@ -1,5 +1,7 @@
 """Palettes and 4-bit blocks: what they store, as Apple's loader reads it, and the search for each layer's bits."""
 
+import re
+
 import coremltools as ct
 import coremltools.optimize.coreml as cto
 import numpy as np
@@ -12,7 +14,7 @@ import onemil
 from check_package import check
 from support import assert_close, cpu_session, parse, random
 from support.jobs import listing, refusal, report, save, save_data
-from support.packages import WEIGHT_FILE, op_types, our_network, our_package, read_spec
+from support.packages import WEIGHT_FILE, op_types, operations, our_network, our_package, read_spec
 
 W, X = random(256, 512, seed=1), random(3, 512, seed=2)
 DENSE = "(float[3,512] x) => (float[] y) { y = Gemm<transB=1>(x, W) }"
@@ -195,3 +197,17 @@ def test_a_classifier_is_judged_by_its_probabilities(tmp_path):
     package = our_package(model, tmp_path, "--labels", tmp_path / "labels.txt", *options)
     got = onemil.Model(package).predict({"x": X[:1]})["classLabel_probs"]
     assert 1e-3 < noise(list(got.values()), softmax(X[0] @ W.T / 8)) < 0.03
+
+
+@pytest.mark.parametrize("options", [[], ["--precision", "fp16"], ["--weights", "palette4"], ["--weights", "int4"]])
+def test_weights_keep_their_names(options, tmp_path):
+    names = {"a": "layer.0.weight", "b": "layer/0/weight", "c": "v1", "d": "state", "e": "7"}
+    nodes = "  ".join(f"{to} = MatMul({source}, {weight})" for source, to, weight in zip("xpqrs", "pqrsy", names))
+    model = parse(f"(float[1,64] x) => (float[] y) {{ {nodes} }}", **{k: random(64, 64, seed=k) for k in names})
+    for node, weight in zip(model.graph.node, model.graph.initializer):
+        node.input[1] = weight.name = names[weight.name]
+    package = our_package(model, tmp_path, *options)
+    check(package)
+    layers = [op for op in operations(read_spec(package)) if op.type in ("linear", "matmul")]
+    got = [op.inputs["weight" if op.type == "linear" else "y"].arguments[0].name for op in layers]
+    assert re.fullmatch(r"layer_0_weight layer_0_weight_\d+ v1_\d+ state_\d+ var_7", " ".join(got))

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shlex
 import signal
 import subprocess
 
@@ -119,11 +120,17 @@ def test_blocks_that_the_target_cannot_keep_come_with_a_warning(convert):
     assert run_command(*convert(model), "--target", "ios18", "--force").stderr == ""
 
 
-def test_open_dimensions_come_with_the_option_that_closes_them(convert):
-    model = parse("(float[batch,4] a, float[?,4] b) => (float[?,4] y) { y = Concat<axis = 0>(a, b) }")
-    message = refusal(*convert(model))
-    assert "--dim batch=N" in message and "--shape b=Nx4" in message
-    assert report(*convert(model), "--dim", "batch=2", "--shape", "b=3x4")["outputs"][0]["shape"] == [5, 4]
+def test_open_dimensions_come_with_options_that_can_be_pasted(convert):
+    inputs = [f"in{i}" for i in range(60)]
+    text = f"({', '.join(f'float[batch,4] {name}' for name in inputs)}, float[?,4] b, float[n,4] c) => (float[?,4] y)"
+    model = parse(f"{text} {{ y = Concat<axis = 0>({', '.join(inputs)}, b, c) }}")
+    model.graph.input[-1].type.tensor_type.shape.dim[0].dim_param = "it's $n + 1"
+    model.graph.input[-2].name = model.graph.node[0].input[-2] = "b (#2)"
+    lines = refusal(*convert(model)).splitlines()
+    assert len(lines) <= 4 and "the sizes of 61 other inputs" in lines[-1]
+    options = shlex.split(lines[-1].partition(" as in ")[2])
+    assert options == ["--dim", "batch=1", "--shape", "b (#2)=1x4", "--dim", "it's $n + 1=1"]
+    assert report(*convert(model), *options)["outputs"][0]["shape"] == [62, 4]
 
 
 def test_every_obstacle_is_listed_at_once(convert, package):
@@ -134,7 +141,7 @@ def test_every_obstacle_is_listed_at_once(convert, package):
         three=random(3),
     )
     message = refusal(*convert(model))
-    for mention in "--dim n=N", "NonZero 'b'", "RandomNormalLike 'c'", "Add 'd'", "Add 'e'", "Remedy":
+    for mention in "--dim n=16", "NonZero 'b'", "RandomNormalLike 'c'", "Add 'd'", "Add 'e'", "Remedy":
         assert mention in message
     assert len(report(*convert(model), status=1)["fallbacks"]) >= 2
     assert listing(package.parent) == {}

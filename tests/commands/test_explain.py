@@ -40,7 +40,7 @@ def test_split_model_agrees_with_the_plugin(tmp_path):
 def test_goes_as_far_as_the_shapes_allow(tmp_path):
     model = save(parse("(float[n,4] x) => (float[n,4] y) { y = Relu(x) }"), tmp_path / "model.onnx")
     explained = report("explain", model)
-    assert explained["whole"] and "--dim n=N" in explained["open_inputs"][0]
+    assert explained["whole"] and "--dim n=1" in explained["open_inputs"][0]
     assert explained["partitions"][0]["ops"] is explained["partitions"][0]["bytes_in"] is None
     assert report("explain", model, "--dim", "n=2")["partitions"][0]["bytes_in"] == 32
 

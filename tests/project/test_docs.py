@@ -69,7 +69,7 @@ def test_links(page):
 def test_c_examples(scratch):
     examples = BUILD / "examples"
     assert "fp16" in run_native(examples / "convert", "model.onnx", "m.mlpackage", "Precision", "fp16").stdout
-    assert "--dim seq=N" in run_native(examples / "convert", "encoder.onnx", "e.mlpackage", status=1).stderr
+    assert "--dim seq=16" in run_native(examples / "convert", "encoder.onnx", "e.mlpackage", status=1).stderr
     run_native(examples / "predict", "m.mlpackage", "x.npy", "half.npy")
     run_native(examples / "predict", "model.onnx", "x.npy", "full.npy")
     assert 0 < np.abs(np.load("half.npy") - np.load("full.npy")).max() < 0.05

@@ -60,11 +60,9 @@ static om_status refuse(const om_family *f, const char *cause, const char *remed
 
 static void suggest_dim(om_text *out, const char *name, int64_t first, char between, int64_t last)
 {
-    const char *quote = om_is_plain_word(name) ? "" : "'";
-    om_text_printf(out, " --dim %s%s=%" PRId64, quote, name, first);
+    om_text_printf(out, " --dim %s=%" PRId64, om_spell_for_shell(name).text, first);
     if (last != first)
         om_text_printf(out, "%c%" PRId64, between, last);
-    om_text_puts(out, quote);
 }
 
 /* The ends of the ranges, as far as the model takes them. */

@@ -11,6 +11,7 @@
 #include "api/format.h"
 #include "api/model.h"
 #include "api/run/dimensions.h"
+#include "api/run/open_inputs.h"
 #include "base/map.h"
 #include "base/stage.h"
 #include "compile/overflow.h"
@@ -101,20 +102,16 @@ static om_status check_destination(const conversion *c, om_error *error)
 }
 
 /* In a model that would split anyway, fixing values is no remedy, and most inputs decide some shape. */
-static om_status note_open_input(conversion *c, const om_slot *slot, const om_tensor *input, om_error *error)
+static om_status note_deciding_input(conversion *c, const om_slot *slot, om_error *error)
 {
     om_arena *arena = &c->job->arena;
     om_coverage with_values;
-    if (input->type.dtype) {
-        OM_TRY(om_find_coverage(arena, c->onnx, &c->options, (om_claim_options){0}, &with_values, error));
-        if (!om_is_whole(&with_values))
-            return OM_OK;
-    }
+    OM_TRY(om_find_coverage(arena, c->onnx, &c->options, (om_claim_options){0}, &with_values, error));
+    if (!om_is_whole(&with_values))
+        return OM_OK;
     const char *why =
-        input->type.dtype
-            ? om_arena_printf(arena, "the value of input '%s' decides a shape or a branch; fix it with --input %s=FILE",
-                              slot->name, slot->name)
-            : om_explain_open_input(c->job, slot);
+        om_arena_printf(arena, "the value of input '%s' decides a shape or a branch; fix it with --input %s=FILE",
+                        slot->name, om_spell_for_shell(slot->name).text);
     return why && OM_APPEND(arena, &c->open_inputs, why) ? OM_OK : om_no_memory(error);
 }
 
@@ -162,10 +159,11 @@ static om_status settle_inputs(conversion *c, om_error *error)
         }
     om_claim_options claim = {.standalone = true, .built_in = built_in};
     OM_TRY(om_find_coverage(&job->arena, c->onnx, &c->options, claim, &c->coverage, error));
+    OM_TRY(om_explain_open_inputs(job, slots, c->inputs, &c->open_inputs, error));
     /* A model that is whole without a value that lowering could use selects between branches instead. */
     for (int i = 0; i < slots.count; i++)
-        if (!c->inputs[i].type.dtype || (needed[i] && !built_in[i] && !om_is_whole(&c->coverage)))
-            OM_TRY(note_open_input(c, &slots.at[i], &c->inputs[i], error));
+        if (c->inputs[i].type.dtype && needed[i] && !built_in[i] && !om_is_whole(&c->coverage))
+            OM_TRY(note_deciding_input(c, &slots.at[i], error));
     return OM_OK;
 }
 
@@ -354,7 +352,7 @@ static void report_choices(conversion *c)
     om_text_puts(text, recipe->keep_fp32.count ? "These stay fp32: KeepFp32=" : "No node needs to be kept in fp32.");
     om_emit_open(json, "keep_fp32", '[');
     for (int i = 0; i < recipe->keep_fp32.count; i++) {
-        om_say(text, i ? "," : "", recipe->keep_fp32.at[i], "");
+        om_say(text, i ? "," : "", om_spell_for_shell(recipe->keep_fp32.at[i]).text, "");
         om_emit_string(json, NULL, recipe->keep_fp32.at[i]);
     }
     om_emit_close(json, ']');
@@ -426,7 +424,7 @@ static om_status write_if_whole(conversion *c, om_error *error)
 {
     OM_TRY(om_require_whole(c->onnx, &c->coverage, error));
     if (c->open_inputs.count)
-        return om_error_set(error, OM_UNSUPPORTED, "a Core ML model needs fixed shapes, but %s", c->open_inputs.at[0]);
+        return om_error_set(error, OM_UNSUPPORTED, "a Core ML model declares its sizes, but %s", c->open_inputs.at[0]);
     OM_TRY(om_app_init(c->job, c->onnx, &c->signature, c->inputs, c->recipe.target.format, &c->app, error));
     if (c->job->config->auto_precision)
         OM_TRY(om_search_precision(c->job, c->onnx, c->signature.inputs, &c->samples, &c->recipe.keep_fp32, error));

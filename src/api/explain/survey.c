@@ -1,6 +1,7 @@
 #include "api/explain/survey.h"
 
 #include "api/run/dimensions.h"
+#include "api/run/open_inputs.h"
 #include "api/run/sample.h"
 #include "passes/passes.h"
 
@@ -109,14 +110,11 @@ static om_status take_input_types(surveyor *s, om_error *error)
     OM_TRY(keep_given_inputs(s, signature.inputs, inputs, error));
     OM_TRY(om_settle_inputs(job, model, signature.inputs, inputs, error));
     for (int i = 0; i < signature.inputs.count; i++) {
-        const om_slot *slot = &signature.inputs.at[i];
         s->data[model->graph.inputs[i]] = inputs[i].data;
         if (inputs[i].type.dtype)
             s->survey->types[model->graph.inputs[i]] = inputs[i].type;
-        else if (slot->type.dtype && !OM_APPEND(&job->arena, &s->survey->open_inputs, om_explain_open_input(job, slot)))
-            return om_no_memory(error);
     }
-    return OM_OK;
+    return om_explain_open_inputs(job, signature.inputs, inputs, &s->survey->open_inputs, error);
 }
 
 /* A model of the part's nodes alone, which shares the values of the whole. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/run/dimensions.h"
+#include "api/run/open_inputs.h"
 
 static bool only_rearranges(const om_onnx_node *node)
 {
@@ -110,6 +111,10 @@ om_status om_generate_inputs(om_job *job, const om_onnx_model *model, om_slots i
     }
     sizing.guess = true;
     OM_TRY(om_size_inputs(job, inputs, sizing, tensors, error));
+    om_names open = {0};
+    OM_TRY(om_explain_open_inputs(job, inputs, tensors, &open, error));
+    if (open.count)
+        return om_error_set(error, OM_UNSUPPORTED, "%s", open.at[0]);
     const int64_t *tables = find_tables(&job->arena, model, inputs.count);
     if (!tables)
         return om_no_memory(error);
@@ -117,8 +122,6 @@ om_status om_generate_inputs(om_job *job, const om_onnx_model *model, om_slots i
     for (int i = 0; i < inputs.count; i++) {
         const om_slot *slot = &inputs.at[i];
         om_type type = tensors[i].type;
-        if (!type.dtype)
-            return om_error_set(error, OM_UNSUPPORTED, "%s", om_explain_open_input(job, slot));
         if (tensors[i].data || om_slot_is_optional(slot))
             continue;
         OM_TRY(om_tensor_alloc(&type, &tensors[i], error));

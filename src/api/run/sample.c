@@ -36,7 +36,7 @@ static om_status read_picture(om_job *job, om_slots slots, int index, const char
     if (!image)
         return om_error_set(error, OM_BAD_OPTION,
                             "'%s' is a picture; say how its pixels are scaled, as with --image %s:scale=1/255", path,
-                            slot->name);
+                            om_spell_for_shell(slot->name).text);
     const om_type *type = sized[index].type.dtype ? &sized[index].type : &slot->type;
     OM_TRY(om_read_picture(path, image, type->rank == 4 ? type->dim[2] : -1, type->rank == 4 ? type->dim[3] : -1, out,
                            error));
@@ -167,7 +167,8 @@ om_status om_require_inputs(om_slots inputs, const om_sample *sample, om_error *
             return om_error_set(error, OM_INVALID,
                                 "input '%.200s' (%s) is missing; give it with --input %.200s=FILE, or as input_%d.npy "
                                 "or .pb in %s",
-                                slot->name, om_spell_open_type(&slot->type, slot->dim_names).text, slot->name, i,
+                                slot->name, om_spell_open_type(&slot->type, slot->dim_names).text,
+                                om_spell_for_shell(slot->name).text, i,
                                 sample->folder ? sample->folder : "a --data folder");
     }
     return OM_OK;
@@ -268,43 +269,6 @@ om_status om_size_inputs(om_job *job, om_slots inputs, om_sizing sizing, om_tens
         }
     }
     return OM_OK;
-}
-
-/* Appends the --dim options that would close the input. False if one of its open dimensions has no name. */
-static bool suggest_dims(const om_job *job, const om_slot *input, om_text *out)
-{
-    bool named = input->type.rank >= 0;
-    for (int axis = 0; axis < input->type.rank; axis++) {
-        const char *name = dim_name(input, axis), *quote = om_is_plain_word(name) ? "" : "'";
-        if (input->type.dim[axis] >= 0 || om_dims_find_axis(&job->config->options.dims, input->name, axis, name))
-            continue;
-        named &= *name != '\0';
-        om_text_printf(out, " --dim %s%s=N%s", quote, name, quote);
-    }
-    return named;
-}
-
-const char *om_explain_open_input(om_job *job, const om_slot *input)
-{
-    om_text remedy = {0};
-    if (!input->type.dtype) {
-        om_text_puts(&remedy, "Core ML takes only tensors of numbers; export the model with such an input");
-    } else {
-        om_text_puts(&remedy, "give its sizes with");
-        if (!suggest_dims(job, input, &remedy)) {
-            om_text_free(&remedy);
-            om_text_printf(&remedy, "give its shape with --shape %s=", input->name);
-            for (int axis = 0; axis < input->type.rank; axis++)
-                om_text_printf(&remedy, input->type.dim[axis] < 0 ? "%sN" : "%s%lld", axis ? "x" : "",
-                               (long long)input->type.dim[axis]);
-            om_text_puts(&remedy, input->type.rank < 0 ? "AxBxC" : "");
-        }
-    }
-    const char *line =
-        om_arena_printf(&job->arena, "input '%s' is %s; %s", input->name,
-                        om_spell_open_type(&input->type, input->dim_names).text, om_text_string(&remedy));
-    om_text_free(&remedy);
-    return line ? line : "an input has no fixed shape; give one with --shape";
 }
 
 om_status om_lowering_inputs(om_job *job, const om_onnx_model *model, const om_tensor *tensors, om_tensor **out,

@@ -32,9 +32,6 @@ typedef struct om_sizing {
  * Those that stay open keep OM_NO_DTYPE. */
 om_status om_size_inputs(om_job *job, om_slots inputs, om_sizing sizing, om_tensor *tensors, om_error *error);
 
-/* Why `input` stays open, with the option that settles it; in the job's arena. */
-const char *om_explain_open_input(om_job *job, const om_slot *input);
-
 /* Sizes the inputs that have no data, and fills them with values that suit what they are: token ids within their
  * table, masks, positions, or noise. Always the same values. `model` may be NULL. */
 om_status om_generate_inputs(om_job *job, const om_onnx_model *model, om_slots inputs, om_sizing sizing,

@@ -6,6 +6,7 @@
 #include "coreml/names.h"
 #include "coreml/program/emitter.h"
 #include "ir/build.h"
+#include "ir/compressed.h"
 #include "ir/expression.h"
 
 enum {
@@ -100,9 +101,10 @@ om_mil_var *om_remember_var(om_emitter *e, om_digest content, om_mil_var *var)
     return var && key ? need(e, om_map_put(arena, &e->by_content, key, sizeof *key, var->id) ? var : NULL) : NULL;
 }
 
-static om_mil_var *add_const(om_emitter *e, om_digest content, const om_mil_type *type, om_mil_data data)
+static om_mil_var *add_const(om_emitter *e, const char *name, om_digest content, const om_mil_type *type,
+                             om_mil_data data)
 {
-    om_mil_var *var = add_op(e, "const", NULL, 0, NULL, type);
+    om_mil_var *var = add_op(e, "const", NULL, 0, name, type);
     if (var)
         var->data = need(e, om_arena_copy(&e->program->arena, &data, sizeof data));
     return om_remember_var(e, content, var);
@@ -141,7 +143,8 @@ static om_mil_var *constant(om_emitter *e, om_value value, bool in_blob)
     if (var || om_failed(e->g))
         return var;
     om_mil_type type = type_of(value);
-    return add_const(e, value->digest, &type, store(e, value, type.dtype, in_blob));
+    return add_const(e, in_blob ? om_weight_name(e, value) : NULL, value->digest, &type,
+                     store(e, value, type.dtype, in_blob));
 }
 
 om_mil_var *om_emit_constant(om_emitter *e, om_value value)
@@ -169,7 +172,7 @@ static om_mil_var *string_constant(om_emitter *e, const char *text)
         return var;
     om_mil_data data = {.storage = OM_MIL_STRINGS, .n_strings = 1};
     data.strings = need(e, om_arena_copy(&e->program->arena, &text, sizeof text));
-    return add_const(e, content, &(om_mil_type){.dtype = om_mil_dtype_of(OM_NO_DTYPE)}, data);
+    return add_const(e, NULL, content, &(om_mil_type){.dtype = om_mil_dtype_of(OM_NO_DTYPE)}, data);
 }
 
 static bool floats_hold(void *context, const void *data, size_t size)
@@ -372,7 +375,7 @@ static void emit_op(om_emitter *e, om_value op, const char *name)
     }
     om_mil_type type = type_of(op);
     om_emit_arguments(e, op);
-    om_set_var(e, op, om_finish_op(e, name, &type));
+    om_set_var(e, op, om_finish_op(e, name || !om_is_compressed(op) ? name : om_weight_name(e, op), &type));
     if (!e->block)
         om_note_axes(e, op);
 }

@@ -31,6 +31,7 @@ typedef struct om_emitter {
     om_map by_content;          /* ids of the vars of constants, shapes and sizes */
     const char *prefix;         /* of the names that we make up */
     int names;
+    om_map taken_names; /* by features and weights */
     om_pending_op op;
     om_emitted_axis *axes; /* by the id of an expression */
     int n_expressions;
@@ -62,6 +63,8 @@ om_mil_var *om_emit_literal(om_emitter *e, om_value value, int bits);
 
 /* Appends a classifier's last op, and gives the function its two results. `name` is the dictionary's. */
 void om_emit_classify(om_emitter *e, om_mil_var *probabilities, const char *name);
+/* A new name for a value that is a weight of the source model, or a part or another form of one. Else NULL. */
+const char *om_weight_name(om_emitter *e, om_value value);
 /* The arguments of an OM_LUT_TO_DENSE. */
 void om_emit_palette(om_emitter *e, om_value op);
 

@@ -16,7 +16,7 @@ static bool is_letter_or_digit(char c)
     return is_letter(c) || (c >= '0' && c <= '9');
 }
 
-static bool is_legal(const char *name)
+bool om_is_mil_name(const char *name)
 {
     static const char *const keywords[] = {
         "any",  "bf16", "bool",    "dict",  "false",  "fp16",   "fp32", "fp64",  "func",   "int16",  "int32",  "int64",
@@ -98,7 +98,7 @@ static bool troubles_swift(const char *name)
 
 static bool is_free(const om_map *taken, const char *name)
 {
-    return is_legal(name) && !troubles_swift(name) && om_map_get_name(taken, name) < 0;
+    return om_is_mil_name(name) && !troubles_swift(name) && om_map_get_name(taken, name) < 0;
 }
 
 static void take(om_graph *g, om_map *taken, om_port *port, const char *name)
@@ -112,7 +112,7 @@ static void take_chosen_name(om_graph *g, om_map *taken, om_port *port)
 {
     if (!port->feature)
         return;
-    if (!is_legal(port->feature))
+    if (!om_is_mil_name(port->feature))
         om_fail(g, OM_BAD_OPTION,
                 "'%s' cannot be renamed to '%s': a name in Core ML has only letters, digits and '_', does not start "
                 "with a digit, and is not a keyword such as 'state' or 'tensor'",
