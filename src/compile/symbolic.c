@@ -350,7 +350,7 @@ om_status om_symbolic_nearest(const om_symbolic *s, om_ints wanted, om_ints *out
 void om_guard_explain(const om_guard *guard, om_error *out)
 {
     const om_origin *node = guard->origin;
-    om_spelling condition = om_condition_spell(&guard->condition);
+    om_spelling condition = om_condition_describe(&guard->condition);
     const char *because = guard->reason ? ", since " : "";
     const char *reason = guard->reason ? guard->reason : "";
     if (node)

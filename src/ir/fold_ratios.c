@@ -4,11 +4,12 @@
  * one rounded quotient still lies between the same two whole numbers. */
 #include "ir/internal.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "ir/target.h"
 
-enum { DEEPEST = 12, LARGEST_DENOMINATOR = 1 << 12, MOST_TRIED = 1 << 20 };
+enum { MOST_STEPS = 400, LARGEST_DENOMINATOR = 1 << 12, MOST_TRIED = 1 << 20 };
 
 typedef struct {
     om_size above, below; /* `below` is positive */
@@ -80,6 +81,8 @@ static bool divide(ratio a, ratio b, ratio *out)
 
 static bool add(om_kind kind, ratio a, ratio b, ratio *out)
 {
+    if (a.rounded || b.rounded)
+        return false;
     om_size below = om_size_max(a.below, b.below); /* both are powers of two */
     om_size x = om_size_mul(a.above, om_size_div(below, a.below));
     om_size y = om_size_mul(b.above, om_size_div(below, b.below));
@@ -91,9 +94,36 @@ static bool add(om_kind kind, ratio a, ratio b, ratio *out)
     return is_exact(out);
 }
 
-static bool combine(om_kind kind, ratio a, ratio b, ratio *out)
+/* Halves go to the even neighbour. */
+static om_size nearest_whole(ratio a)
 {
+    om_size above = om_size_add(om_size_mul(a.above, 2), a.below), below = om_size_mul(a.below, 2);
+    om_size up = om_size_div(above, below);
+    return om_size_sub(up, om_size_min(om_size_at_most(om_size_mod(above, below), 0), om_size_mod(up, 2)));
+}
+
+static bool bound(om_kind kind, ratio a, double limit, ratio *out)
+{
+    ratio b;
+    *out = a;
+    return fabs(limit) >= FLT_MAX ? (limit < 0) == (kind == OM_MAXIMUM)
+                                  : ratio_of_constant(limit, &b) && add(kind, a, b, out);
+}
+
+static bool combine(om_value op, ratio a, ratio b, ratio *out)
+{
+    om_kind kind = op->kind;
     switch (kind) {
+    case OM_ROUND:
+        *out = (ratio){nearest_whole(a), om_fixed(1)};
+        return !a.rounded;
+    case OM_ABS:
+        *out = (ratio){om_size_max(a.above, om_size_sub(0, a.above)), a.below, a.rounded};
+        return true;
+    case OM_RELU:
+        return bound(OM_MAXIMUM, a, 0, out);
+    case OM_CLIP:
+        return bound(OM_MAXIMUM, a, op->attr->alpha, &b) && bound(OM_MINIMUM, b, op->attr->beta, out);
     case OM_CAST:
         *out = a;
         return true;
@@ -110,20 +140,20 @@ static bool combine(om_kind kind, ratio a, ratio b, ratio *out)
     case OM_SUB:
     case OM_MAXIMUM:
     case OM_MINIMUM:
-        return !a.rounded && !b.rounded && add(kind, a, b, out);
+        return add(kind, a, b, out);
     default:
         return false;
     }
 }
 
-static bool follow(om_graph *g, om_value x, int depth, ratios *out);
+static bool follow(om_graph *g, om_value x, int *steps, ratios *out);
 
-static bool follow_movement(om_graph *g, om_value op, int depth, ratios *out)
+static bool follow_movement(om_graph *g, om_value op, int *steps, ratios *out)
 {
     ratios all = {0}, own;
     om_ints from;
     for (int k = 0; k < (om_has_flag(op, OM_VARIADIC) ? op->n_in : 1); k++) {
-        if (!follow(g, op->in[k], depth, &own) || all.count + own.count > OM_MAX_INTS)
+        if (!follow(g, op->in[k], steps, &own) || all.count + own.count > OM_MAX_INTS)
             return false;
         for (int i = 0; i < own.count; i++)
             all.at[all.count++] = own.at[i];
@@ -135,25 +165,25 @@ static bool follow_movement(om_graph *g, om_value op, int depth, ratios *out)
     return true;
 }
 
-static bool follow_elementwise(om_graph *g, om_value op, int depth, ratios *out)
+static bool follow_elementwise(om_graph *g, om_value op, int *steps, ratios *out)
 {
     ratios in[2];
     om_ints from[2];
     int last = op->n_in - 1;
     for (int k = 0; k <= last; k++)
-        if (k > 1 || !follow(g, op->in[k], depth, &in[k]) || !om_broadcast_elements(g, op->in[k], op, &from[k]))
+        if (k > 1 || !follow(g, op->in[k], steps, &in[k]) || !om_broadcast_elements(g, op->in[k], op, &from[k]))
             return false;
     for (out->count = 0; out->count < from[0].count; out->count++)
-        if (!combine(op->kind, in[0].at[from[0].at[out->count]], in[last].at[from[last].at[out->count]],
+        if (!combine(op, in[0].at[from[0].at[out->count]], in[last].at[from[last].at[out->count]],
                      &out->at[out->count]))
             return false;
     return true;
 }
 
-static bool follow(om_graph *g, om_value x, int depth, ratios *out)
+static bool follow(om_graph *g, om_value x, int *steps, ratios *out)
 {
     om_sizes sizes;
-    if (x->expressions || om_count(x) > OM_MAX_INTS || om_dtype_of(x) == OM_F16 || ++depth > DEEPEST)
+    if (x->expressions || om_count(x) > OM_MAX_INTS || om_dtype_of(x) == OM_F16 || ++*steps > MOST_STEPS)
         return false;
     out->count = (int)om_count(x);
     bool followed = om_holds_sizes(g, x, &sizes);
@@ -164,8 +194,8 @@ static bool follow(om_graph *g, om_value x, int depth, ratios *out)
     if (!om_is_float(om_dtype_of(x)))
         return followed;
     if (!x->known)
-        return om_has_flag(x, OM_MOVES) ? follow_movement(g, x, depth, out)
-                                        : om_is_elementwise(x) && follow_elementwise(g, x, depth, out);
+        return om_has_flag(x, OM_MOVES) ? follow_movement(g, x, steps, out)
+                                        : om_is_elementwise(x) && follow_elementwise(g, x, steps, out);
     const double *values = om_force_reals(g, x);
     for (int i = 0; values && i < out->count; i++)
         if (!ratio_of_constant(values[i], &out->at[i]) || (out->at[i].rounded && om_dtype_of(x) != OM_F32))
@@ -176,7 +206,7 @@ static bool follow(om_graph *g, om_value x, int depth, ratios *out)
 bool om_truncate_ratios(om_graph *g, om_value x, om_sizes *out)
 {
     ratios all;
-    if (!follow(g, x, 0, &all))
+    if (!follow(g, x, &(int){0}, &all))
         return false;
     *out = (om_sizes){0};
     for (const ratio *r = all.at; r < all.at + all.count; r++) {

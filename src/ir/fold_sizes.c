@@ -133,6 +133,8 @@ static bool combine(om_kind kind, const om_size *in, om_size *out)
         *out = om_size_mul(a, a);
         return om_same(b, 2);
     case OM_FLOOR_DIV:
+        if (om_varies(b) && om_divides(b, a, out))
+            return true; /* where the divisor is 0, ONNX has no answer */
         *out = om_size_high(b) < 0 ? om_size_div(om_size_sub(0, a), om_size_sub(0, b)) : om_size_div(a, b);
         return om_size_high(b) < 0 || om_size_low(b) >= 0;
     case OM_MINIMUM:

@@ -42,7 +42,9 @@ om_condition om_negated(om_condition condition);
 bool om_holds_at(om_point point, const om_condition *condition);
 /* "seq <= 512". */
 om_spelling om_condition_spell(const om_condition *condition);
-/* The reverse, as om_size_parse. */
+/* For people only, since it may join comparisons: "seq <= 3 or seq >= 8". */
+om_spelling om_condition_describe(const om_condition *condition);
+/* The reverse of om_condition_spell, as om_size_parse. */
 bool om_condition_parse(const char *text, om_name_finder *find, void *context, om_condition *out);
 
 /* The first guard that fails, or NULL. */

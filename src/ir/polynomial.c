@@ -17,6 +17,11 @@ int64_t om_saturating_mul(int64_t a, int64_t b)
     return __builtin_mul_overflow(a, b, &product) ? ((a < 0) != (b < 0) ? INT64_MIN : INT64_MAX) : product;
 }
 
+int64_t om_common_divisor(int64_t a, int64_t b)
+{
+    return b ? om_common_divisor(b, a % b) : a < 0 ? -a : a;
+}
+
 int64_t om_apply_atom(om_atom_kind kind, int64_t a, int64_t b)
 {
     if (kind == OM_ATOM_DIV)

@@ -50,6 +50,24 @@ om_interval om_size_bounds(om_size size, om_box *box);
 /* From the bounds of its operands. */
 om_interval om_atom_bounds(const om_atom *atom, om_box *box);
 
+/* The slack stands in the relation to 0: it is 0, is not, or is at least that. */
+typedef struct om_comparison {
+    om_relation relation;
+    om_polynomial slack;
+} om_comparison;
+
+enum { OM_MAX_COMPARISONS = 4 };
+
+/* All of them hold, or `any` does. */
+typedef struct om_comparisons {
+    bool any;
+    int count;
+    om_comparison at[OM_MAX_COMPARISONS];
+} om_comparisons;
+
+/* The same within the symbols' ranges, with as few minima and maxima as can be. False if no such list says it. */
+bool om_comparisons_of(const om_condition *condition, om_comparisons *out);
+
 /* The graph that either belongs to, or NULL. */
 static inline om_graph *om_graph_of(om_size a, om_size b)
 {
@@ -58,6 +76,7 @@ static inline om_graph *om_graph_of(om_size a, om_size b)
 
 int64_t om_saturating_add(int64_t a, int64_t b);
 int64_t om_saturating_mul(int64_t a, int64_t b);
+int64_t om_common_divisor(int64_t a, int64_t b);
 int64_t om_apply_atom(om_atom_kind kind, int64_t a, int64_t b);
 
 #endif

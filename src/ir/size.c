@@ -227,17 +227,12 @@ bool(om_divides)(om_size b, om_size a, om_size *quotient)
     return true;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b)
-{
-    return b ? common_divisor(b, a % b) : a;
-}
-
 /* `rest` has coefficients in [0, divisor). */
 static om_size divide_remainder(om_graph *g, om_polynomial *rest, int64_t divisor)
 {
     int64_t common = divisor;
     for (int i = 0; i < rest->count && rest->terms[i].degree; i++)
-        common = common_divisor(common, rest->terms[i].coefficient);
+        common = om_common_divisor(common, rest->terms[i].coefficient);
     om_polynomial reduced;
     om_polynomial_clear(&reduced);
     const om_atom *inner = NULL;
@@ -274,6 +269,9 @@ om_size(om_size_div)(om_size a, om_size b)
         term.coefficient = a.expr->terms[i].coefficient - term.coefficient * b.hint;
         om_polynomial_add_term(&rest, &term);
     }
+    /* Rounding -n down is rounding n up, and this gives both one form: that with the smaller leading coefficient. */
+    if (rest.count && rest.terms[0].degree && 2 * rest.terms[0].coefficient > b.hint)
+        return om_size_sub(0, om_size_div(om_size_sub(b.hint - 1, a), b));
     quotient = intern(a.expr->g, &whole);
     return om_size_add(quotient, divide_remainder(a.expr->g, &rest, b.hint));
 }

@@ -1,5 +1,5 @@
 /* Sizes as text. */
-#include "ir/guard.h"
+#include "ir/polynomial.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -61,7 +61,8 @@ static void spell_atom(om_spelling *out, const om_atom *atom, bool alone)
 static void spell_term(om_spelling *out, const om_term *term, bool first)
 {
     int64_t magnitude = term->coefficient < 0 ? -term->coefficient : term->coefficient;
-    put(out, term->coefficient < 0 ? (first ? "0 - " : " - ") : first ? "" : " + ");
+    const char *minus = !first ? " - " : term->degree ? "0 - " : "-"; /* -a / 2 would round the other way */
+    put(out, term->coefficient < 0 ? minus : first ? "" : " + ");
     if (magnitude != 1 || !term->degree)
         put_number(out, magnitude, term->degree ? " * " : "");
     for (int k = 0; k < term->degree; k++) {
@@ -105,15 +106,90 @@ om_spelling om_sizes_spell(om_sizes list)
     return text;
 }
 
-om_spelling om_condition_spell(const om_condition *condition)
+static void put_relation(om_spelling *out, om_relation relation, bool turned)
 {
     static const char *const signs[] = {[OM_IS_EQUAL] = " == ", [OM_IS_UNEQUAL] = " != ", [OM_IS_AT_MOST] = " <= "};
-    bool turn = !condition->a.expr;
+    put(out, turned && relation == OM_IS_AT_MOST ? " >= " : signs[relation]);
+}
+
+/* The quotient a / d, if `p` is  sign * (a % d - *value). */
+static const om_atom *find_remainder(const om_polynomial *p, int64_t sign, int64_t *value)
+{
+    for (const om_term *term = p->terms; term < p->terms + p->count; term++) {
+        const om_atom *atom = term->degree == 1 ? term->atoms[0] : NULL;
+        if (!atom || atom->kind != OM_ATOM_DIV || om_varies(atom->b))
+            continue;
+        om_polynomial rest = *p;
+        om_polynomial_add(&rest, &(om_term){-sign}, atom->a);
+        om_polynomial_add_term(&rest, &(om_term){sign * atom->b.hint, 1, {atom}});
+        *value = rest.count ? -sign * rest.terms[0].coefficient : 0;
+        if (!rest.overgrown && (!rest.count || !rest.terms[0].degree))
+            return atom;
+    }
+    return NULL;
+}
+
+/* The terms that have this sign, as if they were positive. False if there are none. */
+static bool spell_side(om_spelling *out, const om_polynomial *p, int64_t sign)
+{
+    bool first = true;
+    for (int i = 0; i < p->count && p->terms[i].degree; i++) {
+        om_term term = p->terms[i];
+        term.coefficient *= sign;
+        if (term.coefficient > 0)
+            spell_term(out, &term, first);
+        first &= term.coefficient < 0;
+    }
+    return !first;
+}
+
+/* The leading term is on the left and the constant on the right, and no term with a symbol is negative. */
+static void spell_comparison(om_spelling *out, const om_comparison *c)
+{
+    const om_polynomial *p = &c->slack;
+    int64_t sign = p->terms[0].coefficient < 0 ? -1 : 1;
+    int64_t value;
+    const om_atom *quotient = find_remainder(p, sign, &value);
+    if (quotient) {
+        spell_factor(out, quotient->a);
+        put(out, " % ");
+        spell(out, quotient->b);
+    } else {
+        spell_side(out, p, sign);
+        value = p->terms[p->count - 1].degree ? 0 : -sign * p->terms[p->count - 1].coefficient;
+    }
+    put_relation(out, c->relation, sign > 0);
+    bool has_terms = !quotient && spell_side(out, p, -sign);
+    if (value || !has_terms)
+        spell_term(out, &(om_term){value}, !has_terms);
+}
+
+static om_spelling spell_condition(const om_condition *condition, int most_comparisons)
+{
     om_spelling text = {0};
+    om_comparisons list;
+    if (om_comparisons_of(condition, &list) && list.count <= most_comparisons) {
+        for (int i = 0; i < list.count; i++) {
+            put(&text, !i ? "" : list.any ? " or " : " and ");
+            spell_comparison(&text, &list.at[i]);
+        }
+        return text;
+    }
+    bool turn = !condition->a.expr;
     spell(&text, turn ? condition->b : condition->a);
-    put(&text, turn && condition->relation == OM_IS_AT_MOST ? " >= " : signs[condition->relation]);
+    put_relation(&text, condition->relation, turn);
     spell(&text, turn ? condition->a : condition->b);
     return text;
+}
+
+om_spelling om_condition_spell(const om_condition *condition)
+{
+    return spell_condition(condition, 1);
+}
+
+om_spelling om_condition_describe(const om_condition *condition)
+{
+    return spell_condition(condition, OM_MAX_COMPARISONS);
 }
 
 typedef struct {
@@ -141,7 +217,7 @@ static om_size parse_until(parser *p, const char *token)
     return size;
 }
 
-static om_size parse_factor(parser *p)
+static om_size parse_unsigned(parser *p)
 {
     if (accept(p, "(") || accept(p, "floor("))
         return parse_until(p, ")");
@@ -161,6 +237,11 @@ static om_size parse_factor(parser *p)
         p->failed |= !length || !p->find(p->context, p->at, length, &size);
     p->at += length;
     return size;
+}
+
+static om_size parse_factor(parser *p)
+{
+    return accept(p, "-") ? om_size_sub(0, parse_unsigned(p)) : parse_unsigned(p);
 }
 
 static om_size parse_product(parser *p)

@@ -123,6 +123,13 @@ FORMS = {
     "by a fraction": "y = Resize(x, , fractions)",
     "by float arithmetic": """s = Shape(x)  f = Cast<to = 1>(s)  m = Mul(f, fractions)  c = Ceil(m)  t = Cast<to = 7>(c)
         y = Resize<mode = "linear", coordinate_transformation_mode = "align_corners">(x, , , t)""",
+    "by rounding": """s = Shape(x)  f = Cast<to = 1>(s)  m = Mul(f, halves)  c = Round(m)  t = Cast<to = 7>(c)
+        y = Resize(x, , , t)""",
+    "timm's same padding": """s = Shape(x)  f = Cast<to = 1>(s)  q = Div(f, scales)  c = Ceil(q)  d = Sub(c, unit)
+        e = Mul(d, scales)  g = Add(e, scales)  i = Add(g, unit)  j = Sub(i, f)  all = Clip(j, half)
+        l = Div(all, scales)  m = Cast<to = 7>(l)  o = Cast<to = 1>(m)  p = Sub(all, o)  r = Abs(p)
+        both = Concat<axis = 0>(o, r)  t = Cast<to = 7>(both)  y = Pad(x, t)""",
+    "tile": "s = Shape(x)  y = Tile(x, s)",
     "two sizes merged": "y = Reshape(x, rows)",
     "lower triangle": "y = Trilu<upper = 0>(x)",
     "einsum": 'y = Einsum<equation = "nchw,ndhv->ncdwv">(x, x)',
@@ -134,7 +141,12 @@ FORMS = {
 def image_model(body):
     constants = dict(
         k=random(4, 4, 3, 3),
+        zero=[0],
         one=[1],
+        far=[99],
+        unit=np.float32(1),
+        halves=np.float32([1, 1, 0.5, 1.5]),
+        shift=[0, 0, 1, 1, 0, 0, -1, 0],
         two=[2],
         four=[4],
         minus_one=[-1],
@@ -161,6 +173,27 @@ def test_ops_whose_arguments_follow_the_sizes(convert, body):
     assert (result["shapes"]["kind"], result["shapes"]["conditions"]) == ("range", [])
     shapes = [(1, 4, 4), (2, 5, 8), (1, 8, 7), (2, 6, 6), (2, 9, 9)]
     assert_serves(package, model, *({"x": random(n, 4, h, w)} for n, h, w in shapes))
+
+
+SOMETIMES_EMPTY = {
+    "roll": "a = Slice(x, two, far, two)  b = Slice(x, zero, two, two)  y = Concat<axis = 2>(a, b)",
+    "shift": "a = Slice(x, zero, minus_one, two)  m = ReduceMax<axes = [2]>(x)  y = Concat<axis = 2>(m, a)",
+    "backwards": "a = Slice(x, minus_one, zero, two, minus_one)  y = Concat<axis = -2>(x, a, a)",
+    "shift by padding": "y = Pad(x, shift, half)",
+    "fill": "a = Slice(x, one, far, two)  s = Shape(a)  z = ConstantOfShape(s)  y = Concat<axis = 2>(x, z)",
+}
+
+
+@pytest.mark.parametrize("body", SOMETIMES_EMPTY.values(), ids=SOMETIMES_EMPTY)
+def test_a_joined_part_may_be_empty_at_some_sizes(convert, body):
+    model = image_model(body)
+    package, _ = convert(model, "n=1:2", "h=1:9", "w=3")
+    assert_serves(package, model, *({"x": random(n, 4, h, 3)} for n, h in [(1, 1), (2, 2), (1, 3), (2, 9)]))
+
+
+def test_a_tile_needs_no_computed_counts(tmp_path):
+    model = save(image_model(FORMS["tile"]), tmp_path / "model.onnx")
+    assert not run_command("convert", model, "-o", tmp_path / "m.mlpackage", "--shape=x=1:2x4x4:9x4:9").stderr
 
 
 def test_a_cut_to_a_fixed_size_has_the_type_that_apple_infers(convert):
@@ -220,7 +253,7 @@ def branching(test):
 def test_one_shape_that_differs_among_thousands_is_found(tmp_path):
     model = save(branching("Equal(size, odd)"), tmp_path / "model.onnx")
     result = run_command("convert", model, "-o", tmp_path / "m.mlpackage", "--dim=h=2:70", "--dim=w=2:70", status=1)
-    assert re.search("If 'y' needs .* fails at h=(37, w=53|53, w=37)", result.stderr)
+    assert re.search(r"If 'y' needs h \* w != 1961, which fails at h=(37, w=53|53, w=37)", result.stderr)
     assert list(listing(tmp_path)) == ["model.onnx"]
 
 
@@ -234,7 +267,11 @@ def test_a_constant_that_follows_the_size_is_never_frozen(convert):
     ("body", "dims", "cause"),
     [
         ("y = Relu(x)", "n=0:32", "'n' may be 0"),
-        ("y = Slice(x, two, far)", "n=1:32", "Slice 'y' needs .* Core ML has no empty tensors, which fails at n=2"),
+        (
+            "y = Slice(x, two, far)",
+            "n=1:32",
+            "Slice 'y' needs n >= 3, since Core ML has no empty tensors, which fails at n=2",
+        ),
         ("y = Reshape(x, eight)", "n=1:32", "Reshape 'y' needs n == 8, so the model takes only n=8"),
         ("u = Unsqueeze(x, ends)  y = DFT(u)", "n=4:32", "DFT 'y' needs n == 32"),
     ],

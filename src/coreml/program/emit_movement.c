@@ -306,10 +306,7 @@ static void emit_broadcast(om_emitter *e, om_value op, om_sizes reps)
 void om_emit_tile(om_emitter *e, om_value op)
 {
     om_sizes reps = OM_ATTR_SIZES(op->attr, reps);
-    bool broadcasts = om_varying(reps);
-    for (int axis = 0; axis < reps.count; axis++)
-        broadcasts &= !om_varies(reps.at[axis]) || om_is_unit(op->in[0], axis);
-    if (broadcasts) {
+    if (om_varying(reps)) {
         emit_broadcast(e, op, reps);
         return;
     }

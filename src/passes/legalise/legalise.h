@@ -17,8 +17,9 @@
  * - A dequantize has constant operands. Except in an ios18 ML Program, its scale varies along one whole axis at most;
  *   in an earlier ML Program it has 8 bits.
  * - An OM_COPY is an output.
- * - Where sizes vary, guards say that none is 0. Each symbol that an op needs is an axis of a feature. Only a constant
- * pad has amounts that vary, and a window has them only if they are those of "same".
+ * - Where sizes vary, guards say that none is 0. Each symbol that an op needs is an axis of a feature.
+ *   Only a constant pad has amounts that vary, and a window has them only if they are those of "same". A tile has a
+ *   count that varies only along an axis of size 1.
  *
  * And in a NeuralNetwork:
  * - No feature is float16. A float that is cast to an integer is whole. There is no silu.
@@ -35,8 +36,9 @@
 
 /* In the order in which they run. */
 void om_route_outputs(om_graph *g, const om_target *target);
-om_rule om_legalise_math, om_legalise_layer, om_legalise_indexing,
-    om_legalise_sized; /* their context is the om_target */
+om_rule om_legalise_empty_parts;
+om_rule om_legalise_math, om_legalise_layer; /* their context is the om_target */
+om_rule om_legalise_indexing, om_legalise_sized;
 void om_legalise_dtypes(om_graph *g);
 void om_legalise_ranks(om_graph *g);
 void om_legalise_network(om_graph *g);  /* for a NeuralNetwork */

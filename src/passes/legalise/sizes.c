@@ -50,11 +50,29 @@ static om_value recognise_blocks(om_graph *g, om_value op)
     return NULL;
 }
 
+/* A tile with computed counts has failed to load, so each such axis is broadcast along a new one. */
+static om_value tile_by_broadcasts(om_graph *g, om_value op)
+{
+    om_value x = op->in[0];
+    om_sizes reps = OM_ATTR_SIZES(op->attr, reps);
+    for (int axis = 0; axis < reps.count; axis++) {
+        if (!om_varies(reps.at[axis]) || om_is_unit(x, axis))
+            continue;
+        om_sizes shape = om_sizes_of(x);
+        shape.at[axis] = om_size_of(op, axis);
+        x = om_reshape(g, om_tile(g, om_fold_to_3d(g, x, axis, axis), OM_SIZES(1, reps.at[axis], 1)), shape);
+        reps.at[axis] = om_fixed(1);
+    }
+    return x == op->in[0] ? NULL : om_tile(g, x, reps);
+}
+
 om_value om_legalise_sized(om_pass *p, om_value op)
 {
     om_graph *g = p->g;
     if (om_is(op, OM_SLICE) && op->in[0]->known && om_dtype_of(op) == OM_BOOL) /* it crashes the GPU's compiler */
         return om_binary_scalar(g, OM_NOT_EQUAL, om_with_operand(g, op, 0, om_cast(g, op->in[0], OM_F16)), 0);
+    if (om_is(op, OM_TILE))
+        return tile_by_broadcasts(g, op);
     return op->expressions && op->kind == OM_RESHAPE ? recognise_blocks(g, op) : NULL;
 }
 
