@@ -17,6 +17,7 @@ if not (build / "python/onemil").is_dir():
     raise pytest.UsageError(f"{build} holds no build: run `make`, or set ONEMIL_BUILD")
 os.environ["ONEMIL_BUILD"] = str(build)
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.pop("ONEMIL_OPTIONS", None)
 sys.path.insert(0, str(build / "python"))
 pytest.register_assert_rewrite("support")
 tempfile.gettempdir()  # Python keeps its first answer, so ask before a test points TMPDIR at a folder that will go.

@@ -114,6 +114,27 @@ def test_a_flexible_file_is_told_how_often_it_reshapes(standin, tmp_path, flags,
     assert standin.count(f"load {units}", "infrequent reshapes", "frequent reshapes") == [1, *hints]
 
 
+@pytest.mark.parametrize(
+    ("macos", "options", "units", "hints"),
+    [("15.0", {}, "CPUAndGPU", 1), ("15.0", {"MLComputeUnits": "ALL"}, "ALL", 1), ("14.0", {}, "CPUAndGPU", 0)],
+)
+def test_a_file_that_computes_sizes_is_kept_from_the_neural_engine(standin, tmp_path, macos, options, units, hints):
+    standin.pose(macos)
+    onnx.save(parse("(float[n,n] x) => (float[n,n] y) { t = Trilu(x)  y = MatMul(t, x) }"), tmp_path / "m.onnx")
+    run_command("convert", tmp_path / "m.onnx", "-o", tmp_path / "m.mlpackage", "--dim=n=1:9", "--precision=fp16")
+    onemil.Model(tmp_path / "m.mlpackage", Engine="coreml", **options).predict({"x": random(3, 3)})
+    assert standin.count(f"load {units}", "infrequent reshapes", "frequent reshapes") == [1, 0, hints]
+
+
+@pytest.mark.parametrize(("units", "tolerance"), [("ALL", 0.05), ("CPUOnly", 0.001)])
+def test_verify_knows_where_a_network_is_float16(standin, tmp_path, units, tolerance):
+    onnx.save(LAYER.model, source := tmp_path / "m.onnx")
+    run_command("convert", source, "-o", network := tmp_path / "m.mlmodel")
+    for words in [network], ["--format=NeuralNetwork"]:
+        done = run_command("verify", source, *words, "--engine=coreml", f"--compute-units={units}", "--json")
+        assert json.loads(done.stdout)["tolerance"] == tolerance
+
+
 def test_a_network_is_held_to_float32_only_on_the_cpu(standin):
     example = op("Sin", 10 * random(64))
     assert_whole(*example, Engine="coreml", ModelFormat="NeuralNetwork")

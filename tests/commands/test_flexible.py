@@ -10,6 +10,7 @@ import onemil
 from check_package import check
 from harness.compare import first_difference
 from harness.folders import data_sets, load_feed
+from harness.sessions import float32_units
 from support import ENGINE, case, cpu_session, parse, random
 from support.commands import run_command
 from support.jobs import listing, refusal, report, save, save_data
@@ -33,7 +34,8 @@ def convert(tmp_path):
 def assert_serves(package, model, *feeds, tolerance=None):
     __tracebackhide__ = True
     reference = cpu_session(model)
-    converted = onemil.Model(package, Engine=ENGINE)
+    units = float32_units(network=True) if package.suffix == ".mlmodel" else None
+    converted = onemil.Model(package, compute_units=units, Engine=ENGINE)
     for feed in feeds:
         why = first_difference(list(converted.predict(feed).values()), reference.run(None, feed), tolerance)
         assert not why, f"{[value.shape for value in feed.values()]}: {why}"

@@ -9,13 +9,17 @@ import onemil
 from harness.compare import first_difference
 from harness.folders import data_sets, load_tensors
 from harness.grading import has_plain_tensors
+from harness.sessions import float32_units
 from run_cases import onnx_suite
 from support import ENGINE, FORMATS, TARGETS, assert_whole, const, graph, op, random
 from support.jobs import save
 
 
 def answers(path, inputs, cache, model_format="MLProgram"):
-    model = onemil.Model(path, Engine=ENGINE, Strict=1, ModelFormat=model_format, ModelCacheDirectory=cache)
+    units = float32_units(network=model_format == "NeuralNetwork")
+    model = onemil.Model(
+        path, Engine=ENGINE, Strict=1, ModelFormat=model_format, MLComputeUnits=units, ModelCacheDirectory=cache
+    )
     results = model.predict(dict(zip(model.input_names, inputs, strict=True)))
     return [results[name] for name in model.output_names]
 

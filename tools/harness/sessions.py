@@ -29,6 +29,11 @@ def quiet_settings() -> ort.SessionOptions:
     return settings
 
 
+def float32_units(network: bool) -> str:
+    """The most compute units that keep float32. Off the CPU, Core ML computes a NeuralNetwork in float16."""
+    return "CPUOnly" if network else "ALL"
+
+
 def cpu_session(model: Model, settings: ort.SessionOptions | None = None) -> ort.InferenceSession:
     """The reference."""
     providers = ["CPUExecutionProvider"]
@@ -46,7 +51,7 @@ def plugin_session(
     settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     options = {"Engine": ENGINE, "Strict": "1", "Threads": "0"} | options  # All cores, whatever the settings say.
     if options["Engine"] == "coreml" and options.get("ModelFormat") == "NeuralNetwork":
-        options.setdefault("MLComputeUnits", "CPUOnly")  # The other units compute a NeuralNetwork in float16.
+        options.setdefault("MLComputeUnits", float32_units(network=True))
     return onemil.InferenceSession(_source(model), settings, **{k: v for k, v in options.items() if v is not None})
 
 

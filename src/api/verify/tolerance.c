@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "api/model.h"
 #include "ir/compressed.h"
 #include "passes/pass.h"
 #include "passes/precision/compress_weights.h"
@@ -64,19 +65,28 @@ static void stop_measuring(om_job *job, om_losses *losses, const char *why)
     losses->compressed.count = 0;
 }
 
-om_status om_losses_init(om_job *job, const om_onnx_model *model, om_graph *converted, bool splits, om_losses *out,
-                         om_error *error)
+/* Off the CPU, Core ML computes a NeuralNetwork in float16, whatever its types. */
+static bool runs_in_half(const om_job *job, const om_model *subject)
+{
+    const om_options *options = subject->runtime ? om_runtime_options(subject->runtime) : &job->config->options;
+    bool network = job->other ? om_path_has_suffix(job->other, ".mlmodel") : options->format == OM_NEURAL_NETWORK;
+    return network && subject->engine == OM_ENGINE_COREML && options->compute_units != OM_UNITS_CPU_ONLY;
+}
+
+om_status om_losses_init(om_job *job, const om_onnx_model *model, om_graph *converted, const om_model *subject,
+                         om_losses *out, om_error *error)
 {
     const om_config *config = job->config;
     *out = (om_losses){0};
     if (config->tolerance > 0)
         return om_tracer_init(job, model, config->tolerance, &out->tracer, error);
-    out->half_precision = (converted && has_halves(converted)) || config->options.half_precision;
+    out->half_precision =
+        (converted && has_halves(converted)) || config->options.half_precision || runs_in_half(job, subject);
     for (int i = 0; i < model->values.count; i++)
         out->half_precision |= om_onnx_dtype(model->values.at[i].elem_type) == OM_F16;
     out->quantised_activations = quantises_activations(model, &model->graph);
     out->compressed = converted ? om_find_layers(converted, true) : (om_layers){0};
-    if (splits && out->quantised_activations)
+    if (subject->split && out->quantised_activations)
         stop_measuring(job, out, "the model splits");
     if (converted)
         OM_TRY(om_graph_status(converted, error));

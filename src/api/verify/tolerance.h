@@ -28,9 +28,9 @@ typedef struct om_losses {
     om_layers compressed; /* of the converted file */
 } om_losses;
 
-/* `converted` is the converted file's program, or NULL. In a model that `splits` nothing can be measured. */
-om_status om_losses_init(om_job *job, const om_onnx_model *model, om_graph *converted, bool splits, om_losses *out,
-                         om_error *error);
+/* `converted` is the converted file's program, or NULL. In a subject that splits nothing can be measured. */
+om_status om_losses_init(om_job *job, const om_onnx_model *model, om_graph *converted, const om_model *subject,
+                         om_losses *out, om_error *error);
 
 /* One for each output of the model as `app` finishes it, in the job's arena. */
 om_status om_allowances_for(om_losses *losses, om_app *app, const om_tensor *inputs, om_allowance **out,

@@ -16,8 +16,7 @@ static om_status find_losses(om_verification *verification, const om_attempt *at
     const om_tensor *features;
     if (job->other && !(job->config->tolerance > 0))
         OM_TRY(om_raise_converted(job, attempt->subject_inputs, &converted, &features, error));
-    return om_losses_init(job, verification->onnx, converted, verification->subject->split, &verification->losses,
-                          error);
+    return om_losses_init(job, verification->onnx, converted, verification->subject, &verification->losses, error);
 }
 
 /* Another converter's file may have other names, and then the order decides. */

@@ -24,7 +24,6 @@ struct om_device_program {
     om_entry entry;
     om_path bundle;
     om_compute_units asked;
-    bool half_precision;
     atomic_bool failed;
 
     pthread_mutex_t lock; /* for all below */
@@ -242,7 +241,6 @@ om_status om_device_program_open(om_unit *unit, const om_package *package, om_co
                                                                om_device_system(unit->runtime->device)->build),
                                    .entry.lock = -1,
                                    .asked = compute_units,
-                                   .half_precision = om_computes_in_half(unit, package->graph, compute_units),
                                    .rest = FIRST_REST,
                                    .lock = PTHREAD_MUTEX_INITIALIZER,
                                    .options = om_runtime_device_options(unit->runtime)};
