@@ -37,7 +37,7 @@ def test_it_passes_on_the_simulator_and_tries_all_that_we_emit(temporary_folder)
     assert not list(temporary_folder.iterdir())
 
 
-@pytest.mark.parametrize("prefix", ["cos", "flexible_range", "weights_palette4"])
+@pytest.mark.parametrize("prefix", ["cos", "flexible_range", "weights_palette4", "classifier", "image"])
 def test_it_passes_on_each_compute_unit(standin, prefix):
     _, report = selftest(prefix)
     assert not report["failures"] and {trial["compute_units"] for trial in report["trials"]} == UNITS

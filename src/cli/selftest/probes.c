@@ -138,6 +138,10 @@ const om_probe om_probes[] = {
     {"weights_palette4", LAYERS, OM_FP16_PROGRAM, "Weights=palette4"},
     {"weights_palette4_ios16", LAYERS, OM_FP16_PROGRAM, "Weights=palette4 Target=ios16"},
 
+    {"classifier", "Softmax(Gemm(x[1,256],![64,256],transB=1))", 0, "Labels=" OM_PROBE_LABELS},
+    {"image_input", "Conv(p[1,3,64,64],![16,3,3,3])", 0, "Image=p:rgb"},
+    {"fp16_features", "Cast(" X ",to=10)", OM_FP16_PROGRAM, "IoPrecision=fp16"},
+
     {"flexible_range", "Relu(" SQUARE ")", PROGRAMS, "Dims=n=2:64", {2, 38, 64}},
     {"flexible_list", "Relu(" SQUARE ")", PROGRAMS, "Dims=n=8,16,32", {8, 16, 32}},
     {"flexible_flatten", "Flatten(" SQUARE ",axis=3)", PROGRAMS, "Dims=n=2:64", {2, 38, 64}},

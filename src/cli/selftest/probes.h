@@ -4,6 +4,10 @@
 
 #include "compile/options.h"
 
+/* A file of labels that a probe's options may name. */
+#define OM_PROBE_LABELS "labels.txt"
+enum { OM_PROBE_LABEL_COUNT = 64 };
+
 /* Kinds of file. */
 typedef enum { OM_FP32_PROGRAM = 1, OM_FP16_PROGRAM = 2, OM_NETWORK = 4 } om_file_kind;
 

@@ -45,6 +45,17 @@ static om_status write_source(const trial *t, om_error *error)
     return status;
 }
 
+static om_status write_labels(om_error *error)
+{
+    om_text lines = {0};
+    for (int i = 0; i < OM_PROBE_LABEL_COUNT; i++)
+        om_text_printf(&lines, "class %d\n", i);
+    om_status status =
+        lines.failed ? om_no_memory(error) : om_write_file(OM_PROBE_LABELS, lines.data, lines.size, error);
+    om_text_free(&lines);
+    return status;
+}
+
 static om_status set_conversion_options(trial *t, om_error *error)
 {
     OM_TRY(om_config_set(t->config, "Precision", t->setup->kind == OM_FP16_PROGRAM ? "fp16" : "fp32", error));
@@ -75,31 +86,41 @@ static om_status open_model(const trial *t, const char *path, om_engine engine, 
     return status;
 }
 
-/* Floats from -1 to 1 that float16 holds, or integers below 8. */
-static om_status make_input(om_type type, int size, uint64_t *random, om_tensor *out, om_error *error)
+/* Floats from -1 to 1 that float16 holds, pixels for an input named p, or integers below 8. */
+static om_status make_input(const om_model *model, int index, int size, uint64_t *random, om_tensor *out,
+                            om_error *error)
 {
+    om_type type = om_model_input_type(model, index);
+    bool pixels = strcmp(om_model_input_name(model, index), "p") == 0;
     for (int axis = 0; axis < type.rank; axis++)
         type.dim[axis] = type.dim[axis] < 0 ? size : type.dim[axis];
     OM_TRY(om_tensor_alloc(&type, out, error));
     for (int64_t i = 0, count = om_type_count(&type); i < count; i++) {
-        if (type.dtype == OM_F32)
-            ((float *)out->data)[i] = (float)(om_next_random(random, 2049) - 1024) / 1024;
-        else
+        if (type.dtype == OM_I64)
             ((int64_t *)out->data)[i] = om_next_random(random, 8);
+        else if (pixels)
+            ((float *)out->data)[i] = (float)om_next_random(random, 256);
+        else
+            ((float *)out->data)[i] = (float)(om_next_random(random, 2049) - 1024) / 1024;
     }
     return OM_OK;
 }
 
 static om_status compare_call(trial *t, int size, uint64_t seed, om_error *error)
 {
-    int n_inputs = om_model_input_count(t->host);
+    int n_inputs = om_model_input_count(t->host), n_outputs = om_model_output_count(t->converted);
     om_tensor *inputs = NULL;
-    OM_TRY(om_job_tensors(&t->job, n_inputs + 2, &inputs, error));
+    OM_TRY(om_job_tensors(&t->job, n_inputs + 1 + n_outputs, &inputs, error));
     om_tensor *want = &inputs[n_inputs], *got = want + 1;
     for (int i = 0; i < n_inputs; i++)
-        OM_TRY(make_input(om_model_input_type(t->host, i), size, &seed, &inputs[i], error));
+        OM_TRY(make_input(t->host, i, size, &seed, &inputs[i], error));
     OM_TRY(om_model_run(t->host, inputs, n_inputs, want, 1, error));
-    OM_TRY(om_model_run(t->converted, inputs, n_inputs, got, 1, error));
+    OM_TRY(om_model_run(t->converted, inputs, n_inputs, got, n_outputs, error));
+    if (n_outputs > 1) { /* A classifier gives a label too, and its scores have no shape. */
+        got += got->type.dtype != want->type.dtype;
+        if (om_type_count(&got->type) == om_type_count(&want->type))
+            want->type = om_type_make(want->type.dtype, om_type_shape(&got->type));
+    }
     if (!om_type_equal(&got->type, &want->type))
         return om_error_set(error, OM_DIFFERENT, "the result is %s instead of %s", om_type_spell(&got->type).text,
                             om_type_spell(&want->type).text);
@@ -144,6 +165,7 @@ static om_status run(trial *t, om_error *error)
     om_coreml_file *file = NULL;
     note(t, "step", "convert");
     OM_TRY(write_source(t, error));
+    OM_TRY(write_labels(error));
     OM_TRY(open_model(t, SOURCE, OM_ENGINE_HOST, &t->host, error));
     OM_TRY(set_conversion_options(t, error));
     OM_TRY(om_convert(SOURCE, path, t->config, NULL, error));
