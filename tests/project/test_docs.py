@@ -1,7 +1,7 @@
 """Runs the manual: each `onemil` line of a ```sh block, and each ```python block, in the order of its page.
 
 A page has a scratch folder, which holds the files that `scratch` makes, and one Python namespace. A block that cannot
-run there follows the line <!-- not run -->.
+run there follows the line <!-- not run -->. The guides need pretrained models, so `make guides` runs those.
 """
 
 import re
@@ -60,7 +60,7 @@ def test_examples(page, scratch):
         follow(page)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("docs/guides/*.md"))], ids=lambda page: page.name)
 def test_links(page):
     targets = re.findall(r"\]\(([^)#:\s]+)(?:#[^)]*)?\)", BLOCK.sub("", page.read_text()))
     assert [target for target in targets if not (page.parent / target).exists()] == []

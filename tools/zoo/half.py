@@ -1,4 +1,5 @@
-"""Converts the pretrained MiniLM in both precisions, and holds the float16 package to the CPU provider's embeddings."""
+"""Converts the pretrained MiniLM to float16, and to bits chosen for each layer, and holds both packages to the CPU
+provider's embeddings of sentences that played no part in the choice."""
 
 import subprocess
 import sys
@@ -14,14 +15,25 @@ from harness.disk import disk_usage
 from harness.sessions import cpu_session
 from zoo.pretrained import MINILM, SENTENCES, sentence_feed
 
-LEAST_COSINE = 0.999
-LARGEST_SHARE = 0.55
+UNSEEN = [
+    "cat",
+    "Thanks!",
+    "Where is the nearest station?",
+    "A man is eating noodles in the rain.",
+    "Error 404: the page could not be found.",
+    "Preheat the oven to 180 degrees, and grease two tins.",
+    "The central bank left its rate unchanged for a third month.",
+    "She tuned the cello, closed her eyes, and began the slow movement.",
+    "Mitochondria turn the energy of food into a form that cells can use.",
+    "I ordered the blue one but received green, and nobody answers my emails.",
+    "The tenant shall return the premises in the condition in which they were received.",
+    "Two goals in the last five minutes turned a dull defeat into the match of the season, and the crowd stayed to sing.",
+]
 
 
-def convert(model: Path, shape: tuple[int, ...], precision: str, folder: Path) -> Path:
-    package = folder / f"{precision}.mlpackage"
-    dims = f"--dim=batch_size={shape[0]}", f"--dim=sequence_length={shape[1]}"
-    subprocess.run(["onemil", "convert", model, "-o", package, "--precision", precision, "--quiet", *dims], check=True)
+def convert(model: Path, package: Path, *options: str | Path) -> Path:
+    dims = "--dim=batch_size=1", "--dim=sequence_length=1:512"
+    subprocess.run(["onemil", "convert", model, "-o", package, "--quiet", *dims, *options], check=True)
     return package
 
 
@@ -34,17 +46,26 @@ def embeddings(hidden: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 def main() -> int:
     model = Path(hf_hub_download(MINILM, "onnx/model.onnx"))
-    feed = sentence_feed(Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json")).compile(), SENTENCES)
-    mask = feed["attention_mask"]
-    (want,) = cpu_session(model).run(None, feed)
+    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json")).compile()
+    feeds, reference = [sentence_feed(tokenizer, [sentence]) for sentence in UNSEEN], cpu_session(model)
+    want = np.vstack([embeddings(reference.run(None, feed)[0], feed["attention_mask"]) for feed in feeds])
+    passed = True
     with tempfile.TemporaryDirectory() as folder:
-        half, single = (convert(model, mask.shape, precision, Path(folder)) for precision in ("fp16", "fp32"))
-        (got,) = onemil.Model(half).predict(feed).values()
-        share = disk_usage(half) / disk_usage(single)
-    cosine = (embeddings(got, mask) * embeddings(want, mask)).sum(axis=1).min()
-    print(f"Lowest cosine similarity of {len(SENTENCES)} sentences: {cosine:.7f} (at least {LEAST_COSINE})")
-    print(f"Size of the float16 package: {share:.1%} of the float32 one (at most {LARGEST_SHARE:.0%})")
-    return int(not (cosine >= LEAST_COSINE and share <= LARGEST_SHARE))
+        for number, sentence in enumerate(SENTENCES):
+            (data := Path(folder, f"test_data_set_{number}")).mkdir()
+            for k, array in enumerate(sentence_feed(tokenizer, [sentence]).values()):
+                np.save(data / f"input_{k}.npy", array)
+        whole = disk_usage(convert(model, Path(folder, "fp32.mlpackage")))
+        chosen = "--weights=palette4", "--tolerance=0.1", "--data", folder
+        for name, options, least_cosine, largest_share in ("fp16", (), 0.999, 0.55), ("chosen", chosen, 0.99, 0.2):
+            package = convert(model, Path(folder, f"{name}.mlpackage"), "--precision=fp16", *options)
+            results = onemil.Model(package).predict(feeds)
+            got = np.vstack([embeddings(r["last_hidden_state"], f["attention_mask"]) for r, f in zip(results, feeds)])
+            cosine, share = (got * want).sum(axis=1).min(), disk_usage(package) / whole
+            print(f"{name}: lowest cosine similarity of {len(UNSEEN)} sentences {cosine:.6f} (at least {least_cosine})")
+            print(f"{name}: {share:.1%} of the size of the float32 package (at most {largest_share:.0%})")
+            passed &= bool(cosine >= least_cosine and share <= largest_share)
+    return int(not passed)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "api/format.h"
 #include "api/verify/trace.h"
@@ -13,7 +14,7 @@
 #include "passes/passes.h"
 #include "passes/precision/weights.h"
 
-enum { RANKING_SAMPLES = 8 };
+enum { RANKING_SAMPLES = 8, MOST_COUNTS = 3 };
 
 typedef struct sample {
     om_fed_graph fed;
@@ -116,12 +117,17 @@ static om_weight_format next_format(om_weight_format format)
                             : (om_weight_format){format.palette ? format.bits + 2 : 8, format.palette};
 }
 
+static int bits_of(om_weight_format format)
+{
+    return format.bits ? format.bits : 16;
+}
+
 /* A bit more halves the error. Each step is worth less than the one before it, so sorting keeps them in order. */
 static om_status list_steps(search *s, int weight, double squared_noise, om_error *error)
 {
     for (om_weight_format from = s->fewest; from.bits; from = next_format(from)) {
         om_weight_format to = next_format(from);
-        int more_bits = (to.bits ? to.bits : 16) - from.bits;
+        int more_bits = bits_of(to) - from.bits;
         double removed = squared_noise * (1 - ldexp(1, -2 * more_bits));
         step step = {weight, to, removed / (double)(more_bits * s->counts.at[weight])};
         squared_noise -= removed;
@@ -162,8 +168,10 @@ static void take_steps(search *s, int count)
 {
     for (int i = 0; i < s->choices.count; i++)
         s->choices.at[i].format = s->fewest;
-    for (int i = 0; i < count; i++)
-        s->choices.at[s->steps.at[i].weight].format = s->steps.at[i].format;
+    for (const step *step = s->steps.at; step < s->steps.at + count; step++) {
+        om_weight_format *format = &s->choices.at[step->weight].format;
+        *format = bits_of(step->format) > bits_of(*format) ? step->format : *format;
+    }
 }
 
 /* It stops at the first sample that is out of tolerance. */
@@ -175,6 +183,24 @@ static om_status try_all_samples(search *s, double *worst, om_error *error)
         OM_TRY(om_job_progress(s->tracer.job, "searching", (uint64_t)i, 0, error));
         OM_TRY(try_sample(s, &s->samples[i], &noise, error));
         *worst = fmax(*worst, noise);
+    }
+    return OM_OK;
+}
+
+/* `*enough` steps are within the tolerance, with that `*noise`, and `too_few` are not. */
+static om_status bisect(search *s, int too_few, int *enough, double *noise, om_error *error)
+{
+    while (too_few + 1 < *enough) {
+        int middle = (too_few + *enough) / 2;
+        double found;
+        take_steps(s, middle);
+        OM_TRY(try_all_samples(s, &found, error));
+        if (found > s->tracer.tolerance) {
+            too_few = middle;
+        } else {
+            *enough = middle;
+            *noise = found;
+        }
     }
     return OM_OK;
 }
@@ -195,14 +221,16 @@ static om_status find_fewest_steps(search *s, double *noise, om_error *error)
             "%g; raise --tolerance, or use --precision auto or fp32",
             *noise, s->tracer.tolerance);
     OM_TRY(rank_steps(s, error));
+    /* The step that makes the difference may be so large that many before it are needless. So it goes first, and the
+     * others are counted again. */
     int enough = s->steps.count;
-    for (int too_few = 0; too_few + 1 < enough;) {
-        int middle = (too_few + enough) / 2;
-        double found;
-        take_steps(s, middle);
-        OM_TRY(try_all_samples(s, &found, error));
-        *(found <= s->tracer.tolerance ? &enough : &too_few) = middle;
-        *noise = found <= s->tracer.tolerance ? found : *noise;
+    for (int sure = 0; sure < MOST_COUNTS && sure < enough; sure++) {
+        OM_TRY(bisect(s, sure ? sure - 1 : 0, &enough, noise, error));
+        if (enough <= sure)
+            break;
+        step last = s->steps.at[enough - 1];
+        memmove(&s->steps.at[sure + 1], &s->steps.at[sure], (size_t)(enough - 1 - sure) * sizeof last);
+        s->steps.at[sure] = last;
     }
     take_steps(s, enough);
     return OM_OK;
