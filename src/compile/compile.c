@@ -29,12 +29,19 @@ om_status om_compile_graph(const om_onnx_model *model, const om_tensor *inputs, 
     return status;
 }
 
+void om_compile_precision(om_graph *g, const om_recipe *recipe)
+{
+    if (recipe->half_precision)
+        om_use_half_precision(g, recipe->keep_fp32.at, recipe->keep_fp32.count);
+    else
+        om_widen_named(g, recipe->keep_fp32.at, recipe->keep_fp32.count);
+}
+
 om_status om_compile_legalise(om_graph *g, const om_recipe *recipe, om_error *error)
 {
     g->memo = recipe->memo;
     om_choose_recurrent_forms(g, &recipe->target);
-    if (recipe->half_precision)
-        om_use_half_precision(g, recipe->keep_fp32.at, recipe->keep_fp32.count);
+    om_compile_precision(g, recipe);
     om_compression compression = recipe->compression;
     compression.one_palette |= !om_has_blocks(&recipe->target);
     om_compress_weights(g, &compression);

@@ -21,7 +21,8 @@ static void run_kernel(om_graph *g, const om_op *op, const om_tensor *in, om_ten
                     .out = out,
                     .scratch = &g->state->scratch,
                     .error = &cause};
-    call.isa = OM_ISA_BASE; /* so that a file does not depend on which processor of a family wrote it */
+    /* A file must not depend on which processor of a family wrote it. A cast rounds alike on all. */
+    call.isa = op->kind == OM_CAST ? OM_ISA_BEST : OM_ISA_BASE;
     om_kernel *kernel = om_op_defs[op->kind].kernel;
     om_status status = om_has_flag(op, OM_FLOAT32_KERNEL) ? om_run_widened(kernel, &call) : kernel(&call);
     if (status != OM_OK)

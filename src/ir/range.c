@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/memo.h"
+#include "kernels/simd.h"
 
 enum { BLOCK = 512 };
 
@@ -15,11 +16,32 @@ typedef struct {
     double largest_finite;
 } scan;
 
+/* The quick way through a block of ordinary weights. False, with nothing changed, if it holds an infinity. */
+static bool scan_floats(scan *s, const char *data)
+{
+    om_vec low = om_vec_splat(INFINITY), high = -low;
+    for (size_t at = 0; at < BLOCK * sizeof(float); at += sizeof(om_vec)) {
+        om_vec v;
+        memcpy(&v, data + at, sizeof v);
+        low = om_vec_select(v < low, v, low);
+        high = om_vec_select(v > high, v, high);
+    }
+    om_range block = {-om_vec_largest(-low), om_vec_largest(high), false};
+    if (!isfinite(block.low) || !isfinite(block.high))
+        return false;
+    s->range = (om_range){fmin(s->range.low, block.low), fmax(s->range.high, block.high), false};
+    s->largest_finite = fmax(s->largest_finite, om_magnitude(block));
+    return true;
+}
+
 static bool scan_piece(void *context, const void *data, size_t size)
 {
     scan *s = context;
     size_t width = om_dtype_size(s->dtype);
     for (size_t done = 0; done < size / width; done += BLOCK) {
+        if (s->dtype == OM_F32 && !s->range.integral && done + BLOCK <= size / width &&
+            scan_floats(s, (const char *)data + done * width))
+            continue;
         alignas(double) char aligned[BLOCK * sizeof(double)];
         double values[BLOCK];
         size_t count = OM_MIN(size / width - done, BLOCK);

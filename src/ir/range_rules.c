@@ -139,6 +139,12 @@ om_range om_range_abs(om_ranges *ranges, om_value op)
     return (om_range){fmax(fmax(x.low, -x.high), 0), om_magnitude(x), x.integral};
 }
 
+om_range om_range_exp(om_ranges *ranges, om_value op)
+{
+    om_range x = operand(ranges, op, 0);
+    return computed(op, (om_range){0, exp(x.high), false});
+}
+
 om_range om_range_cast(om_ranges *ranges, om_value op)
 {
     return om_dtype_of(op) == OM_BOOL ? om_range_any(ranges, op) : computed(op, operand(ranges, op, 0));

@@ -41,6 +41,7 @@
 #define PLAIN     OM_HALF_PLAIN
 #define BOUNDED   OM_HALF_BOUNDED
 #define MAGNIFIES OM_HALF_MAGNIFIES
+#define SHRINKS   OM_HALF_SHRINKS
 #define WIDENS    OM_HALF_WIDENS
 #define PRODUCT   (OM_HALF_LAYER | OM_HALF_HEAVY)
 #define NORM      (OM_HALF_LAYER | OM_HALF_BOUNDED | OM_HALF_NORM)
@@ -69,31 +70,31 @@ const om_op_def om_op_defs[OM_KIND_COUNT] = {
     [OM_COS]           = {"cos",           UNARY(OM_FLOATS),        om_range_unit,     0, MAGNIFIES | BOUNDED},
     [OM_COSH]          = {"cosh",          UNARY(OM_FLOATS),        om_range_any,      0, WIDENS},
     [OM_ERF]           = {"erf",           UNARY(OM_FLOATS),        om_range_unit,     0, BOUNDED},
-    [OM_EXP]           = {"exp",           UNARY(OM_FLOATS),        om_range_any,      0, WIDENS},
+    [OM_EXP]           = {"exp",           UNARY(OM_FLOATS),        om_range_exp,      0, WIDENS},
     [OM_FLOOR]         = {"floor",         UNARY(OM_FLOATS),        om_range_rounded,  0, MAGNIFIES | WIDENS},
     [OM_GELU]          = {"gelu",          UNARY_WITH(MODE),        om_range_any,      0, PLAIN},
     [OM_LEAKY_RELU]    = {"leaky_relu",    UNARY_WITH(ALPHA),       om_range_any,      0, PLAIN},
-    [OM_LOG]           = {"log",           UNARY(OM_FLOATS),        om_range_any,      0, BOUNDED},
+    [OM_LOG]           = {"log",           UNARY(OM_FLOATS),        om_range_any,      0, BOUNDED | SHRINKS},
     [OM_LOGICAL_NOT]   = {"logical_not",   UNARY(BOOLS),            om_range_any,      0, PLAIN},
     [OM_RELU]          = {"relu",          UNARY(OM_NUMERIC),       om_range_relu,     0, PLAIN},
     [OM_ROUND]         = {"round",         UNARY(OM_FLOATS),        om_range_rounded,  0, MAGNIFIES | WIDENS},
-    [OM_RSQRT]         = {"rsqrt",         UNARY(OM_FLOATS),        om_range_any,      0, PLAIN},
+    [OM_RSQRT]         = {"rsqrt",         UNARY(OM_FLOATS),        om_range_any,      0, SHRINKS},
     [OM_SIGMOID]       = {"sigmoid",       UNARY(OM_FLOATS),        om_range_fraction, 0, BOUNDED},
     [OM_SIGMOID_HARD]  = {"sigmoid_hard",  UNARY_WITH(ALPHA, BETA), om_range_fraction, 0, PLAIN},
     [OM_SIGN]          = {"sign",          UNARY(OM_NUMERIC),       om_range_unit,     0, BOUNDED},
     [OM_SILU]          = {"silu",          UNARY(OM_FLOATS),        om_range_any,      0, PLAIN},
     [OM_SIN]           = {"sin",           UNARY(OM_FLOATS),        om_range_unit,     0, MAGNIFIES | BOUNDED},
     [OM_SINH]          = {"sinh",          UNARY(OM_FLOATS),        om_range_any,      0, WIDENS},
-    [OM_SQRT]          = {"sqrt",          UNARY(OM_FLOATS),        om_range_any,      0, PLAIN},
+    [OM_SQRT]          = {"sqrt",          UNARY(OM_FLOATS),        om_range_any,      0, SHRINKS},
     [OM_TAN]           = {"tan",           UNARY(OM_FLOATS),        om_range_any,      0, MAGNIFIES},
     [OM_TANH]          = {"tanh",          UNARY(OM_FLOATS),        om_range_unit,     0, BOUNDED},
 
     [OM_ADD]           = {"add",           BINARY(OM_NUMERIC),     om_range_add,       OM_GROWS | OM_COMMUTATIVE, PLAIN},
     [OM_SUB]           = {"sub",           BINARY(OM_NUMERIC),     om_range_sub,       OM_GROWS, PLAIN},
     [OM_MUL]           = {"mul",           BINARY(OM_NUMERIC),     om_range_mul,       OM_GROWS | OM_COMMUTATIVE, PLAIN},
-    [OM_REAL_DIV]      = {"real_div",      BINARY(OM_FLOATS),      om_range_real_div,  0, PLAIN},
+    [OM_REAL_DIV]      = {"real_div",      BINARY(OM_FLOATS),      om_range_real_div,  0, SHRINKS},
     [OM_FLOOR_DIV]     = {"floor_div",     BINARY(OM_NUMERIC),     om_range_floor_div, OM_GROWS, MAGNIFIES | WIDENS},
-    [OM_POW]           = {"pow",           BINARY(OM_NUMERIC),     om_range_pow,       OM_GROWS, OM_HALF_POWER},
+    [OM_POW]           = {"pow",           BINARY(OM_NUMERIC),     om_range_pow,       OM_GROWS, OM_HALF_POWER | SHRINKS},
     [OM_MAXIMUM]       = {"maximum",       BINARY(OM_NUMERIC),     om_range_maximum,   OM_COMMUTATIVE, PLAIN},
     [OM_MINIMUM]       = {"minimum",       BINARY(OM_NUMERIC),     om_range_minimum,   OM_COMMUTATIVE, PLAIN},
     [OM_EQUAL]         = {"equal",         COMPARISON(OM_ANY),     om_range_any,       OM_COMMUTATIVE, MAGNIFIES},
@@ -141,11 +142,11 @@ const om_op_def om_op_defs[OM_KIND_COUNT] = {
     [OM_REDUCE_MEAN]   = {"reduce_mean",   REDUCTION,     om_range_mean,     OM_GROWS,   PLAIN},
     [OM_REDUCE_MAX]    = {"reduce_max",    REDUCTION,     om_range_moved,    OM_SELECTS, PLAIN},
     [OM_REDUCE_MIN]    = {"reduce_min",    REDUCTION,     om_range_moved,    OM_SELECTS, PLAIN},
-    [OM_REDUCE_PROD]   = {"reduce_prod",   REDUCTION,     om_range_product,  OM_GROWS,   WIDENS},
+    [OM_REDUCE_PROD]   = {"reduce_prod",   REDUCTION,     om_range_product,  OM_GROWS,   WIDENS | OM_HALF_ACCUMULATES},
     [OM_REDUCE_ARGMAX] = {"reduce_argmax", ARG_REDUCTION, om_range_position, 0,          PLAIN},
     [OM_REDUCE_ARGMIN] = {"reduce_argmin", ARG_REDUCTION, om_range_position, 0,          PLAIN},
     [OM_CUMSUM]        = {"cumsum", {X(OM_NUMERIC)}, {AXIS, ATTR(BOOL, exclusive), ATTR(BOOL, reverse)},
-                          om_type_along_axis, NULL, om_run_cumsum, OM_ACCESS_ONE_AXIS, om_range_sum, OM_GROWS, WIDENS},
+                          om_type_along_axis, NULL, om_run_cumsum, OM_ACCESS_ONE_AXIS, om_range_sum, OM_GROWS, WIDENS | OM_HALF_ACCUMULATES},
     [OM_ARGSORT]       = {"argsort", {X(OM_NUMERIC)}, {AXIS, ATTR(BOOL, ascending)},
                           om_type_argsort, NULL, om_run_argsort, OM_ACCESS_ONE_AXIS, om_range_position, 0, OM_HALF_LAYER},
 

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/wildcard.h"
+
 /* By TensorProto.DataType. */
 static const struct {
     const char *name;
@@ -100,7 +102,7 @@ bool om_names_a_node(const om_onnx_graph *graph, const char *name)
 {
     for (int n = 0; n < graph->n_nodes; n++) {
         const om_onnx_node *node = &graph->nodes[n];
-        if (strcmp(node->name, name) == 0 || strcmp(node->op_type, name) == 0)
+        if (om_matches(name, node->name) || om_matches(name, node->op_type))
             return true;
         for (int i = 0; i < node->n_attrs; i++)
             if (node->attrs[i].type == OM_ONNX_ATTR_GRAPH && om_names_a_node(node->attrs[i].graph, name))

@@ -122,7 +122,7 @@ om_status om_onnx_parse_tensor(const void *data, size_t size, om_tensor *out, om
 /* NULL if the node has no such attribute. */
 const om_onnx_attr *om_onnx_find_attr(const om_onnx_node *node, const char *name);
 
-/* Whether a node of the graph or its bodies has `name` as its name or operator type. */
+/* Whether a node of the graph or its bodies has a name or operator type that om_matches `name`. */
 bool om_names_a_node(const om_onnx_graph *graph, const char *name);
 
 #endif

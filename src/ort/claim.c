@@ -63,7 +63,7 @@ static om_status fuse_partitions(claim *c, const om_partitioning *partitioning, 
 
 static const char *find_unmatched_keep(const om_options *options, const om_onnx_model *model)
 {
-    for (int i = 0; i < options->keep_fp32.count && options->half_precision; i++)
+    for (int i = 0; i < options->keep_fp32.count; i++)
         if (!om_names_a_node(&model->graph, options->keep_fp32.at[i]))
             return options->keep_fp32.at[i];
     return NULL;

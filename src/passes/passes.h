@@ -11,9 +11,11 @@ void om_optimise(om_graph *g);
 /* Unrolls recurrent layers, or gives them the form in which Core ML runs them. Comes after om_optimise. */
 void om_choose_recurrent_forms(om_graph *g, const om_target *target);
 
-/* Computes in float16 where that is safe. Ports keep their types. Ops whose origin has one of the `keep_fp32` node
- * names or operator types stay as they are. Comes after om_optimise. */
+/* Computes in float16 where that is safe. Ports keep their types. Ops whose origin has a node name or operator type
+ * that om_matches one of `keep_fp32` compute in float32. Comes after om_optimise. */
 void om_use_half_precision(om_graph *g, const char *const *keep_fp32, int count);
+/* Only the last of that, for a model that is float16 already. */
+void om_widen_named(om_graph *g, const char *const *keep_fp32, int count);
 
 /* Whether a value of a program may have this name. */
 bool om_is_mil_name(const char *name);

@@ -79,8 +79,7 @@ static om_status prepare_sample(search *s, const om_tensor *inputs, const om_rec
     OM_TRY(om_job_tensors(job, g->outputs.count, &out->expected, error));
     OM_TRY(om_trace_run_after(&s->tracer, out->fed, &s->latest, out->expected, error));
     g->memo = &s->memo;
-    if (recipe->half_precision)
-        om_use_half_precision(g, recipe->keep_fp32.at, recipe->keep_fp32.count);
+    om_compile_precision(g, recipe);
     out->outputs = om_arena_copy(&job->arena, g->outputs.at, (size_t)g->outputs.count * sizeof *out->outputs);
     return out->outputs ? list_weights(s, g, error) : om_no_memory(error);
 }

@@ -1,0 +1,28 @@
+/* Forms of norms, softmaxes and logits that float16 is enough for. What must be float16 in them is built so, between
+ * casts that vanish once the neighbours are narrowed. */
+#ifndef OM_PASSES_PRECISION_SAFE_FORMS_H
+#define OM_PASSES_PRECISION_SAFE_FORMS_H
+
+#include "passes/precision/policy.h"
+
+typedef struct om_rewriter om_rewriter;
+
+/* Gives a value of the type of `op`, or NULL to leave it. */
+typedef om_value om_safe_form(const om_rewriter *r, om_value op);
+om_safe_form om_safe_softmax, om_safe_norm, om_safe_logits;
+
+/* Patterns are matched on the graph as it was, which the notes describe, and built from its replacements. */
+struct om_rewriter {
+    om_graph *g;
+    om_safe_form *form;
+    const om_precision_note *notes;
+    om_value *replacements; /* by id; NULL for a leaf */
+    om_value_list *exact;   /* gains the new values that must be computed in float32 */
+};
+
+static inline om_value om_replaced(const om_rewriter *r, om_value old)
+{
+    return r->replacements[old->id] ? r->replacements[old->id] : old;
+}
+
+#endif

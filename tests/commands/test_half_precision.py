@@ -1,0 +1,197 @@
+"""Between two layers, float16 is enough: one segment, and right for any finite input."""
+
+import numpy as np
+import pytest
+
+import onemil
+from harness.sessions import cpu_session
+from support import const, graph, parse, random
+from support.packages import op_types, our_package, segments
+
+LOWEST = np.finfo(np.float32).min
+
+
+def half(example, folder, *options):
+    """The float16 package's one output, the CPU provider's, and the package."""
+    model, feed = example
+    package = our_package(model, folder, "--precision", "fp16", "--force", *options)
+    (got,) = onemil.Model(package).predict(feed).values()
+    return got, cpu_session(model).run(None, feed)[0], package
+
+
+def assert_one_right_segment(example, folder, *options, error=0.004):
+    got, want, package = half(example, folder, *options)
+    assert segments(package) == 1
+    rows = np.abs(want).max(-1, keepdims=True)
+    assert (np.abs(got - want) <= error * np.maximum(rows, 0.05)).all()
+
+
+def between_layers(text, data, dtype=np.float32, **constants):
+    """`text` makes n of x. The layers around it change nothing."""
+    data = data.astype(np.float16).astype(dtype)
+    typed = {k: const(v, dtype if np.asarray(v).dtype.kind == "f" else None) for k, v in constants.items()}
+    eye = const(np.eye(data.shape[-1]), dtype)
+    return graph(f"x = MatMul(data, eye)  {text}  y = MatMul(n, eye)", data=data, eye=eye, **typed)
+
+
+def hard_rows(width=96):
+    noise = random(width) / np.abs(random(width)).max()
+    spike, sides = np.eye(width)[3], np.where(np.arange(width) > 2, 1, -1)
+    rows = [level * noise for level in (0, 2e-4, 1e-3, 1, 300, 65504)]
+    return np.float32([[*rows, 65504 * spike + noise, 65504 * sides, np.full(width, 2)]])
+
+
+SQUARES = "s = Mul(x, x)  m = ReduceMean(s, last)  v = Add(m, eps)"
+NORMS = {
+    "layer": "n = LayerNormalization(x, gamma, beta)",
+    "bert's layer": "n = LayerNormalization<epsilon=1e-12>(x, gamma, beta)",
+    "instance": "n = InstanceNormalization(x, nine, nine)",
+    "group": "n = GroupNormalization<num_groups=9>(x, nine, nine)",
+    "rms": f"{SQUARES}  r = Sqrt(v)  n = Div(x, r)",
+    "rms by a reciprocal": f"{SQUARES}  r = Sqrt(v)  i = Reciprocal(r)  u = Mul(i, x)  n = Mul(gamma, u)",
+    "rms by a power": f"{SQUARES}  r = Pow(v, minus_half)  n = Mul(x, r)",
+    "lp": "n = LpNormalization(x)",
+    "torch's normalize": "r = ReduceL2(x, last)  c = Clip(r, tiny)  d = Shape(x)  e = Expand(c, d)  n = Div(x, e)",
+    "l2 with an offset": "r = ReduceL2(x, last)  c = Add(r, offset)  n = Div(x, c)",
+    "tensorflow's l2": "s = ReduceSumSquare(x, last)  c = Max(s, eps)  r = Sqrt(c)  n = Div(x, r)",
+    "channels first": "t = Transpose<perm=[0,2,1]>(x)  u = ReduceMean(t, second)  d = Sub(t, u)  s = Mul(d, d)"
+    "  m = ReduceMean(s, second)  v = Add(m, eps)  r = Sqrt(v)  q = Div(d, r)  n = Transpose<perm=[0,2,1]>(q)",
+    "tensorflow's layer": "u = ReduceMean(x, last)  d = Sub(x, u)  s = Mul(d, d)  m = ReduceMean(s, last)"
+    "  v = Add(m, eps)  r = Sqrt(v)  i = Reciprocal(r)  k = Mul(i, gamma)  p = Mul(x, k)  q = Mul(u, k)"
+    "  b = Sub(beta, q)  n = Add(p, b)",
+}
+PARAMETERS = {"gamma": random(96), "beta": random(96, seed=1), "nine": random(9), "last": [-1], "second": [1]}
+PARAMETERS |= {"eps": 1e-6, "tiny": 1e-12, "offset": 1e-3, "minus_half": -0.5}
+
+
+def norm(name, data, dtype=np.float32):
+    used = {k: v for k, v in PARAMETERS.items() if f" {k})" in NORMS[name] or f"{k}," in NORMS[name]}
+    return between_layers(NORMS[name], data, dtype, **used)
+
+
+@pytest.mark.parametrize("name", NORMS)
+def test_a_norm_is_right_for_any_finite_row(name, tmp_path):
+    rows = hard_rows()
+    # That form subtracts two products, so float32 itself loses a constant row.
+    assert_one_right_segment(norm(name, rows[:, :-1] if name == "tensorflow's layer" else rows), tmp_path)
+
+
+@pytest.mark.parametrize("name", ["bert's layer", "torch's normalize"])
+def test_a_subnormal_row_is_as_right_as_its_few_bits_allow(name, tmp_path):
+    assert_one_right_segment(norm(name, 1e-5 * random(1, 9, 96)), tmp_path, error=2**-24 / 1e-5 * 2)
+
+
+@pytest.mark.parametrize("name", ["layer", "rms"])
+def test_the_norms_of_a_float16_model_are_rewritten_too(name, tmp_path):
+    assert_one_right_segment(norm(name, hard_rows()[:, 3:], np.float16), tmp_path)
+
+
+def test_a_spike_in_a_large_image_keeps_its_norm(tmp_path):
+    image = np.zeros((1, 1, 512, 512), np.float32)
+    image[0, 0, 5, 7] = 9000
+    text = "x = Conv(image, w)  n = InstanceNormalization(x, one, one)  y = Conv(n, w)"
+    assert_one_right_segment(graph(text, image=image, w=const([[[[1.0]]]]), one=const([1.0])), tmp_path)
+
+
+@pytest.mark.parametrize("level", [0, 1e-3, 1, 5000])
+def test_demodulation_is_right_for_any_style(level, tmp_path):
+    text = """s = MatMul(style, eye)  t = Reshape(s, by_input)  w = Mul(kernel, t)  q = Mul(w, w)  e = ReduceSum(q, axes)
+        v = Add(e, eps)  r = Sqrt(v)  d = Reciprocal(r)  k = Mul(w, d)  c = Conv(image, k)  y = Conv(c, last)"""
+    values = {"kernel": const(random(6, 8, 3, 3)), "eye": const(np.eye(8), np.float32), "eps": const(1e-8)}
+    values |= {"by_input": const([1, 8, 1, 1]), "axes": const([1, 2, 3]), "last": const(random(2, 6, 1, 1))}
+    example = graph(text, style=level * random(1, 8), image=9 * random(1, 8, 5, 12), **values)
+    assert_one_right_segment(example, tmp_path, error=0.01)
+
+
+@pytest.mark.parametrize("kept", ["LayerNormalization", "Layer*", "*Norm*ion"])
+def test_a_named_norm_is_core_mls_own_in_float32(kept, tmp_path):
+    *_, package = half(norm("layer", hard_rows()), tmp_path, "--keep-fp32", kept)
+    assert op_types(package) == ["cast", "matmul", "cast", "layer_norm", "cast", "matmul", "cast"]
+
+
+def test_naming_any_step_keeps_a_spelled_norm(tmp_path):
+    *_, package = half(norm("rms", hard_rows()), tmp_path, "--keep-fp32", "ReduceMean")
+    assert op_types(package)[2:-3] == ["cast", "mul", "reduce_mean", "add", "sqrt", "real_div"]
+
+
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+def test_nodes_of_a_float16_model_can_be_kept_in_float32(precision, tmp_path):
+    model = parse("(float16[2] x) => (float16[2] y) { s = Exp(x)  t = Sqrt(s)  y = Neg(t) }")
+    package = our_package(model, tmp_path, "--precision", precision, "--keep-fp32", "Exp,Sq*")
+    (y,) = onemil.Model(package).predict({"x": np.float16([20, 0])}).values()
+    assert np.allclose(y, [-np.exp(10), -1], rtol=1e-3)
+
+
+OPEN = np.array([[1, 1, 0, 1], [0, 1, 0, 0], [0, 0, 0, 0]], bool)
+MASKS = {
+    "an input": ("t = Add(x, lowest)", {}),
+    "and then a bias": ("u = Add(x, lowest)  t = Add(u, bias)", {}),
+    "twice": ("u = Add(x, billion)  t = Add(u, twice)", {}),
+    "before a scale": ("u = Add(billion, x)  t = Div(u, k)", {"k": const(4.0)}),
+    "subtracted": ("m = Mul(shut, k)  t = Sub(x, m)", {"k": const(1e9)}),
+    "small enough to keep the scores": ("m = Mul(shut, k)  t = Add(x, m)", {"k": const(-1e4)}),
+    "a selection": ("t = Where(open, x, k)", {"k": const(LOWEST)}),
+    "a selection and a sum": ("u = Where(open, x, k)  t = Add(u, bias)", {"k": const(LOWEST)}),
+    "clamped": ("u = Add(x, lowest)  t = Max(u, k)", {"k": const(LOWEST)}),
+    "less the peak": ("u = Add(x, lowest)  p = ReduceMax(u, k)  t = Sub(u, p)", {"k": const([-1])}),
+    "logits that are merely large": ("m = Mul(bias, k)  t = Add(x, m)", {"k": const(-1e6)}),
+}
+
+
+@pytest.mark.parametrize("name", MASKS)
+def test_a_mask_is_followed_into_its_softmax(name, tmp_path):
+    text, constants = MASKS[name]
+    shut = np.float32(~OPEN)
+    inputs = {"lowest": shut * LOWEST, "billion": shut * -1e9, "twice": np.float32([0, -1e9, 0, 0]) * shut}
+    inputs |= {"bias": random(3, 4), "shut": shut, "open": OPEN}
+    used = {k: v for k, v in inputs.items() if f"{k})" in text or f"({k}," in text}
+    text = f"x = MatMul(data, eye)  {text}  p2 = Softmax(t)  y = MatMul(p2, eye)"
+    example = graph(text, data=random(3, 4, seed=1), eye=const(np.eye(4), np.float32), **used, **constants)
+    assert_one_right_segment(example, tmp_path)
+
+
+def test_a_row_hidden_by_infinities_is_zeroed_without_a_test_for_nan(tmp_path):
+    text = """x = MatMul(data, eye)  t = Where(open, x, low)  p = Softmax(t)  q = IsNaN(p)  n = Where(q, zero, p)
+        y = MatMul(n, eye)"""
+    values = {"eye": const(np.eye(4), np.float32), "low": const(-np.inf), "zero": const(0.0)}
+    assert_one_right_segment(graph(text, data=random(3, 4), open=OPEN, **values), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "p = Softmax(x)  n = Log(p)",
+        "n = LogSoftmax(x)",
+        "n = Softplus(x)",
+        "n = Mish(x)",
+        "n = Elu(x)",
+        "r = Relu(x)  n = Mul(r, r)",
+        "s = Sin(x)  q = Mul(s, s)  n = Add(x, q)",
+    ],
+)
+def test_other_ops_between_layers_stay_in_float16(text, tmp_path):
+    assert_one_right_segment(between_layers(text, 20 * random(4, 16)), tmp_path)
+
+
+def test_an_epsilon_that_guards_a_logarithm_still_gets_float32(tmp_path):
+    example = between_layers("p = Softmax(x)  q = Add(p, eps)  n = Log(q)", 20 * random(4, 16), eps=1e-12)
+    got, want, package = half(example, tmp_path)
+    assert segments(package) == 2
+    assert np.abs(got - want).max() < 0.02
+
+
+def test_a_spectrum_at_the_start_keeps_its_range(tmp_path):
+    text = "c = Conv<strides=[32]>(wave, bank)  p = Mul(c, c)  q = Add(p, one)  n = Log(q)  y = MatMul(n, last)"
+    bank = np.sin(np.arange(8)[:, None, None] * 0.05 * np.arange(256), dtype=np.float32)
+    wave = 20000 * np.sin(0.2 * np.arange(512, dtype=np.float32))[None, None]
+    example = graph(text, wave=wave, bank=const(bank), one=const(1.0), last=const(random(9, 4)))
+    assert_one_right_segment(example, tmp_path)
+
+
+@pytest.mark.parametrize("text", ["y = MatMul(x, w)", "t = Transpose(w)  y = Gemm<transB=1>(x, t, b)"])
+def test_a_shift_of_all_logits_costs_them_no_digits(text, tmp_path):
+    x, w = random(5, 32), random(32, 2000) / 8
+    x[:, 7], w[7] = 256, -1 + w[7] / 100
+    bias = {"b": const(random(2000))} if "Gemm" in text else {}
+    got, want, _ = half(graph(text, x=x, w=const(w), **bias), tmp_path)
+    assert (got - want).std(-1).max() < 0.002
