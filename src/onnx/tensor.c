@@ -194,6 +194,11 @@ static const om_onnx_tensor *with_digest(om_reader *r, om_onnx_tensor *tensor)
     size_t size = om_type_bytes(&weight->type);
     if (!size)
         weight->data = "";
+    /* Reading a small weight in place would keep the large ones around it resident. */
+    if (weight->mapped && size < LARGE_WEIGHT)
+        weight->data = om_arena_copy(&r->model->arena, weight->data, size);
+    if (!om_reader_got(r, weight->data))
+        return NULL;
     weight->mapped &= size >= LARGE_WEIGHT;
     weight->digest = weight->mapped ? om_digest_mapped(weight->data, size) : om_digest_bytes(weight->data, size);
     return tensor;

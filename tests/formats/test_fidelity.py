@@ -22,7 +22,7 @@ def test_apples_tests_cover_every_op_that_we_emit():
 
 @pytest.mark.parametrize(
     ("rules", "page", "least"),
-    [(FEATURE_RULES | PROGRAM_RULES, FIDELITY, 50), (NETWORK_RULES, ROOT / "docs/neural-network.md", 15)],
+    [(FEATURE_RULES | PROGRAM_RULES, FIDELITY, 50), (NETWORK_RULES, FIDELITY, 15)],
     ids=FORMATS,
 )
 def test_every_rule_is_documented(rules, page, least):

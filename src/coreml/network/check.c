@@ -1,4 +1,4 @@
-/* The rules for a NeuralNetwork. docs/neural-network.md says which of them Apple's validator has. */
+/* The rules for a NeuralNetwork. docs/fidelity.md says which of them Apple's validator has. */
 #include <stdlib.h>
 
 #include "coreml/network/weights.h"

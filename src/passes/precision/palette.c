@@ -256,7 +256,7 @@ bool om_fit_palettes(om_graph *g, om_value weight, int64_t runs, int bits, float
     f.centre = (float)fmin(fmax(range.low, 0), range.high);
     f.floor = (float)fmax(ldexp(fmax(range.high - f.centre, f.centre - range.low), -OCTAVES), 0x1p-126);
     /* Both are so chosen that a fit costs about as much as reading its run. */
-    int fraction_bits = OM_MIN(OM_MAX(ilogb((double)f.length) - 7, bits), 12);
+    int fraction_bits = OM_MIN(OM_MAX(ilogb((double)f.length) - 7, bits), 10);
     f.most_cuts = OM_MIN(OM_MAX((int)sqrt((double)f.length), 2 * f.entries), MOST_CUTS);
     f.shift = FLOAT_FRACTION_BITS - fraction_bits;
     f.bins_a_side = (OCTAVES << fraction_bits) + 1;
