@@ -39,8 +39,8 @@ function(onemil_set_source_flags)
         if(name MATCHES "^src/kernels/")
             set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=fast $<$<CONFIG:Debug>:-O2>)
         endif()
-        if(name MATCHES "/stb\\.c$") # stb's own code, which reads unaligned words on purpose
-            set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -O1 -w -fno-sanitize=undefined)
+        if(name MATCHES "/stb\\.c$") # It reads unaligned words on purpose, and allocates otherwise under a sanitizer.
+            set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -O1 -w -fno-sanitize=all)
         endif()
         if(name MATCHES "_(avx2|avx512)\\.c$")
             set(flags ${${CMAKE_MATCH_1}})

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from support import BUILD, cpu_session, parse, random, run_command, run_native
 from support.jobs import save, save_data
@@ -21,7 +22,17 @@ WHOLE = parse(
     LAYERS, kernel=random(2, 2, 1, 1), w=random(16, 40), table=random(3, 40), yes=True, zero=[0], rank3=[0, 2, 16]
 )
 SPLIT = parse("(float[2,2] x) => (float[2,?] y) { p = MatMul(x, x)  z = NonZero(p)  y = Cast<to = 1>(z) }")
+PICTURES = parse(
+    "(float[1,3,4,4] x) => (float[] y) { f = Flatten(x)  p = MatMul(f, w)  y = Reshape(p, head) }",
+    w=random(48, 48),
+    head=[1, 6, 8],
+)
+APP = "pictures.onnx --image x:mean=0.5:std=0.2,0.3,0.4"
 JOBS = [
+    f"convert {APP} -o out/model.mlpackage --force --labels 48.txt --weights palette4 --data photos --tolerance 0.05 --threads 1",
+    f"convert {APP} -o out/model.mlpackage --force --labels 2.json --detector yolo --weights int4",
+    f"convert {APP} -o out/model.mlmodel --force --labels 48.txt --outputs p --weights palette6",
+    "run detector.mlpackage -o out --force --data photos -O Engine=simulator -O Threads=1",
     "explain whole.onnx --dim n=1 --precision fp16",
     "explain split.onnx",
     "convert whole.onnx -o out/model.mlpackage --force --dim n=1 --weights int8 --rename y=scores",
@@ -47,6 +58,13 @@ def test_a_job_may_run_short_at_any_point(resource, job, tmp_path):
     save(SPLIT, tmp_path / "split.onnx")
     feed = {"x": random(1, 2, 4, 4), "ids": np.array([2, 0])}
     save_data(tmp_path / "data", feed.values(), cpu_session(WHOLE).run(None, feed))
+    save(PICTURES, tmp_path / "pictures.onnx")
+    (tmp_path / "48.txt").write_text("\n".join(str(k % 47) for k in range(48)))
+    (tmp_path / "2.json").write_text("{0: 'a', 1: 'b'}")
+    (tmp_path / "photos").mkdir()
+    Image.fromarray(random(5, 7, 3, dtype=np.uint8, high=256)).save(tmp_path / "photos/a.png")
+    if words[1].startswith("detector"):
+        run_command("convert", *APP.split(), "-o", words[1], "--labels", "2.json", "--detector", "yolo", cwd=tmp_path)
     if words[1].startswith("converted"):
         run_command("convert", "whole.onnx", "-o", words[1], "--dim", "n=1", cwd=tmp_path)
     (tmp_path / "tmp").mkdir()

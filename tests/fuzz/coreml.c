@@ -31,12 +31,17 @@ static bool read_violation(void *context, const om_violation *violation)
     return true;
 }
 
+static const om_interface *program_of(const om_coreml_file *file)
+{
+    return om_coreml_detector_network(file) ? om_coreml_detector_network(file) : om_coreml_interface(file);
+}
+
 static bool raise_and_execute(const om_coreml_file *file, om_tensor *inputs, bool *needs_values)
 {
     om_error error;
     om_graph *g = NULL;
     fuzz_require(om_graph_create(&g, &error), &error);
-    *needs_values = om_coreml_raise(g, file, om_coreml_interface(file), inputs) == OM_RAISE_NEEDS_VALUES;
+    *needs_values = om_coreml_raise(g, file, program_of(file), inputs) == OM_RAISE_NEEDS_VALUES;
     bool ran = fuzz_accepted(om_graph_status(g, &error), &error) && fuzz_execute(g, false);
     om_graph_destroy(g);
     return ran;
@@ -67,7 +72,7 @@ static void run_as_user(om_arena *arena, const char *path)
 
 static bool run(om_arena *arena, const om_coreml_file *file)
 {
-    const om_interface *interface = om_coreml_interface(file);
+    const om_interface *interface = program_of(file);
     om_tensor *inputs = OM_NEW(arena, om_tensor, interface->n_inputs);
     bool small = true, needs_values = false;
     for (int i = 0; i < interface->n_inputs; i++) {

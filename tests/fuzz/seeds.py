@@ -28,12 +28,14 @@ MODELS = 600  # random graphs, for a real run
 MANIFEST_FIELD, WEIGHTS_FIELD = 198, 199  # as in harness.h
 # Bits of model_version, as in onnx.c: each target, then float16, int8 weights, a converted file, wild inputs, the jobs.
 CHOICES = (1, 3, 0, 2, 1 | 4, 3 | 16, 2 | 8 | 16, 1 | 32, 3, 0 | 4 | 16, 2 | 64)
-FLAGS = (["--target", "ios16"], [], ["--target", "ios18", "--weights", "int8"], ["--precision", "fp16"])
+FLAGS = (["--target", "ios16", "--weights", "palette6"], [], ["--target", "ios18", "--weights", "int8"], ["--precision", "fp16"])
 
 OPTIONS = """
 Dims=n=1;c=3;h=4;w=2|Warmup=background
 Dims=n=1:4;c=3|Dims=h=2,4;w=2|Target=ios18|PadDims=h|Precision=FP16|KeepFp32=Add
 Shape=x=1x3x2x2|Shape=b=[2]|Image=x:bgr:scale=1/255:bias=-1,0.5,1e-1|Rename=y=out|Weights=int8|Force=1
+Shape=x=1x3x2x2|Image=x:mean=0.5:std=1,2,3|ImageOutput=y:bgr:scale=255|IoPrecision=fp16|Outputs=y|Weights=palette4
+Shape=x=1x3x2x2|Image=x|Detector=y,y:xyxy:pixels:softmax:background=last:iou=0.5|Segmenter=0
 Shape=x=1,1,2,2|ModelFormat=NeuralNetwork|MLComputeUnits=CPUOnly|Image=x:grey
 Strict=1|Threads=2|Engine=host|CacheSizeLimit=2.5GB|Tolerance=1e-2|Runs=10|Function=main|Precision=auto
 RequireStaticInputShapes=0|EnableOnSubgraphs=0|SpecializationStrategy=FastPrediction|Dims=n=1;c=1;h=1;w=1

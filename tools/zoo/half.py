@@ -56,7 +56,7 @@ def main() -> int:
             for k, array in enumerate(sentence_feed(tokenizer, [sentence]).values()):
                 np.save(data / f"input_{k}.npy", array)
         whole = disk_usage(convert(model, Path(folder, "fp32.mlpackage")))
-        chosen = "--weights=palette4", "--target=ios18", "--tolerance=0.08", "--data", folder
+        chosen = "--weights=palette4", "--target=ios18", "--tolerance=0.07", "--data", folder
         for name, options, least_cosine, largest_share in ("fp16", (), 0.999, 0.55), ("chosen", chosen, 0.99, 0.2):
             package = convert(model, Path(folder, f"{name}.mlpackage"), "--precision=fp16", *options)
             results = onemil.Model(package).predict(feeds)

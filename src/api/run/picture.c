@@ -96,6 +96,8 @@ om_status om_read_picture(const char *path, const om_image *image, int64_t heigh
     const char *problem = file.size ? om_decode_picture((om_bytes){file.data, file.size}, &stored) : "it is empty";
     turn turn = turn_of(orientation_of((om_bytes){file.data, file.size}));
     om_unmap(&file);
+    if (problem && strcmp(problem, "Out of memory") == 0)
+        return om_no_memory(error);
     if (problem)
         return om_error_set(error, OM_INVALID, "%s: the picture cannot be read (%s); save it again as PNG or JPEG",
                             path, problem);
