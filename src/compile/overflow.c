@@ -94,9 +94,18 @@ static void analyse(analysis *a)
     }
 }
 
+/* A negative number comes out of such a cast as a very large one. */
+static bool drops_sign(om_value op)
+{
+    return op->kind == OM_CAST && om_dtype_in(om_dtype_of(op), OM_ONLY(OM_U32) | OM_ONLY(OM_U64)) &&
+           om_dtype_in(om_dtype_of(op->in[0]), OM_SIGNED);
+}
+
 static bool is_at_risk(const analysis *a, const step *s)
 {
     const bounds *b = &a->at[s->op.id];
+    if (s->kind == STEP_COMPUTED && drops_sign(&s->op))
+        return a->at[s->op.in[0]->id].settled.low < 0;
     if (s->kind != STEP_COMPUTED || !om_can_grow(&s->op) || om_magnitude(b->exact) <= OM_MAX_EXACT_INTEGER)
         return false;
     /* ONNX leaves a float that is beyond an integer type undefined. */
@@ -195,7 +204,7 @@ static void copy_op(copier *c, om_value op)
     s->op.in = in;
     s->op.n_in = op->n_in;
     s->op.attr = need(c, om_arena_copy(c->arena, op->attr, sizeof *op->attr));
-    s->op.origin = op->origin && om_can_grow(op) ? copy_origin(c, op->origin) : NULL;
+    s->op.origin = op->origin && (om_can_grow(op) || drops_sign(op)) ? copy_origin(c, op->origin) : NULL;
     s->source = op->attr->index;
 }
 
@@ -297,7 +306,7 @@ static void add_witness(const copier *c)
 static bool can_any_grow(const om_schedule *schedule)
 {
     for (int i = 0; i < schedule->count; i++)
-        if (!schedule->at[i]->known && om_can_grow(schedule->at[i]))
+        if (!schedule->at[i]->known && (om_can_grow(schedule->at[i]) || drops_sign(schedule->at[i])))
             return true;
     return false;
 }
@@ -344,7 +353,7 @@ om_status om_overflow_check_call(const om_overflow_check *check, const om_tensor
             a.at[i].exact = within(s->range, witness ? witness[s->source] * (1 + 0x1p-9) : 0);
     }
     const step *risk = first_at_risk(&a);
-    double reach = risk ? om_magnitude(a.at[risk->op.id].exact) : 0;
+    double reach = risk ? om_magnitude(drops_sign(&risk->op) ? a.at[risk->op.id].settled : a.at[risk->op.id].exact) : 0;
     free(a.at);
     if (!risk)
         return OM_OK;
@@ -380,7 +389,9 @@ om_status om_overflow_check_file(const om_overflow_check *check, om_error *error
     if (!risk)
         return OM_OK;
     char inputs[80] = "whatever the inputs";
-    if (safe)
+    if (drops_sign(&risk->op))
+        (void)snprintf(inputs, sizeof inputs, "if the number that it makes unsigned is negative");
+    else if (safe)
         (void)snprintf(inputs, sizeof inputs, "unless the numbers that it starts from lie between -%d and %d", safe,
                        safe);
     om_error_format(error, OM_UNSUPPORTED,

@@ -23,6 +23,7 @@ typedef struct om_placement {
     const char *cause;
     const char *remedy;  /* what the user can do about that */
     bool is_side_effect; /* it could be taken, and only follows other nodes to the CPU */
+    bool is_narrowed;    /* it is taken, and its float64 becomes float32 */
 } om_placement;
 
 typedef struct om_partitioning {
@@ -34,6 +35,9 @@ typedef struct om_partitioning {
 /* Decides from the operator table alone, before shapes are known. The result lives in `arena`. */
 om_status om_partition(const om_onnx_model *model, const om_claim_options *options, om_arena *arena,
                        om_partitioning *out, om_error *error);
+
+/* Says in `out` which nodes are narrowed. False if none is. */
+bool om_describe_narrowing(const om_onnx_model *model, const om_partitioning *partitioning, om_error *out);
 
 /* Sets `known[i]` for each input of the graph whose value, not only whose shape, lowering needs.
  * Those of a partition are nearly always a few numbers, but they may have any size and dtype. */

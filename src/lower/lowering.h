@@ -19,10 +19,12 @@ typedef struct om_node {
     int opset;
     int variant;            /* from the row */
     const int *elem_types;  /* by value of the model */
+    const bool *is_fixed;   /* likewise: it follows from constants and shapes alone */
     struct om_scope *scope; /* the values so far; NULL while claiming */
 } om_node;
 
 #define OM_MICROSOFT "com.microsoft"
+#define OM_MACHINE_LEARNING "ai.onnx.ml"
 #define OM_OPERAND(index) (1U << (index))
 #define OM_EVERY_OPERAND (~0U)
 #define OM_VARIADIC INT_MAX
@@ -32,6 +34,16 @@ typedef struct om_refusal {
     const char *cause, *remedy;
 } om_refusal;
 
+/* What an operator needs of its float64 operands for float32 to give its answers too; see claim/float64.c. */
+typedef enum {
+    OM_NEEDS_FLOAT64,
+    OM_PICKS,          /* nothing, and its results are among its operands or their negatives */
+    OM_SCALES,         /* nothing, since a small relative error stays one */
+    OM_SATURATES,      /* the same, but its result may hide a small operand behind a constant */
+    OM_ADDS,           /* that they have few rounding errors to expose, since they may cancel */
+    OM_NEEDS_UNROUNDED /* that float32 holds them exactly */
+} om_conditioning;
+
 typedef struct om_onnx_op {
     const char *name;
     int since; /* the oldest opset that we take */
@@ -39,8 +51,9 @@ typedef struct om_onnx_op {
     int variant;        /* lets rows share a function; often an om_kind */
     const char *domain; /* NULL for the standard operators */
 
-    /* Beyond these, float64 and types without an om_dtype are refused for every operator. */
-    om_dtypes dtypes; /* of the first input; 0 for any */
+    /* Beyond these, types without an om_dtype are refused for every operator. */
+    om_dtypes dtypes;             /* of the first input; 0 for any */
+    om_conditioning conditioning; /* an operator that only moves elements need not say OM_PICKS */
     unsigned known;   /* inputs whose values the lowering reads, which must be known when a variant is compiled */
     unsigned unread;  /* inputs that give only their shape or type */
     unsigned indices; /* inputs that hold indices; they are zeroed in the branch of an If that is not taken */
@@ -54,6 +67,8 @@ typedef struct om_onnx_op {
     /* Whether a node may wrap a negative number into an unsigned one that Core ML cannot hold. It is then taken only
      * where all its inputs are known. */
     bool (*wraps)(const om_node *n);
+    /* Any other reason to take a node only where all its inputs are known, or NULL. */
+    const om_refusal *(*must_fold)(const om_node *n);
     const char *note; /* a restriction, for docs/operators.md */
 
     /* What the lowering was written for, over all opsets. A node with more is refused, since ignoring part of it
@@ -115,7 +130,9 @@ om_value om_required_input(om_graph *g, const om_node *n, int index, om_sizes sh
 int om_input_elem_type(const om_node *n, int index);
 /* The initializer behind an input, or NULL. For `refuse`; a lowering asks the value whether it is known. */
 const om_onnx_tensor *om_initializer_input(const om_node *n, int index);
-/* The first element of such an input, if there is one. */
+/* Whether an input follows from constants and shapes alone. */
+bool om_is_fixed_input(const om_node *n, int index);
+/* The first element of an initializer, if there is one. */
 bool om_initializer_scalar(const om_node *n, int index, double *value);
 /* The sizes that an input holds, which the row marks as known. */
 om_sizes om_input_sizes(om_graph *g, const om_node *n, int index);

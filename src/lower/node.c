@@ -30,6 +30,8 @@ om_value om_input(om_graph *g, const om_node *n, int index)
     if (!om_has_input(n, index))
         return missing_input(g, index);
     om_value x = om_tensor_of(g, n->scope, n->onnx->in[index]);
+    if (om_dtype_of(x) == OM_F64 && om_is_narrowed(&n->scope->facts, n->onnx))
+        x = om_cast(g, x, OM_F32);
     /* An If often guards an index that would be out of range, and its branches may both run. */
     if (n->scope->taken && om_marks(n->scope->row->indices, index) && !x->known)
         return om_zero_unless(g, n->scope->taken, x);
@@ -49,6 +51,11 @@ int om_input_elem_type(const om_node *n, int index)
 const om_onnx_tensor *om_initializer_input(const om_node *n, int index)
 {
     return om_has_input(n, index) ? n->model->values.at[n->onnx->in[index]].constant : NULL;
+}
+
+bool om_is_fixed_input(const om_node *n, int index)
+{
+    return om_has_input(n, index) && n->is_fixed[n->onnx->in[index]];
 }
 
 bool om_initializer_scalar(const om_node *n, int index, double *value)

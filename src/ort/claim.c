@@ -132,6 +132,9 @@ static om_status claim_model(claim *c, const om_onnx_model *model, bool is_body,
     OM_TRY(om_partition(model, &wishes, &c->arena, &partitioning, error));
     if (!is_body && !partitioning.count && model->graph.n_nodes)
         note_first_obstacle(c->provider, &model->graph, partitioning.nodes);
+    om_error narrowing;
+    if (om_describe_narrowing(model, &partitioning, &narrowing))
+        om_warn(&c->provider->runtime->log, "%s", narrowing.message);
     return fuse_partitions(c, &partitioning, error);
 }
 

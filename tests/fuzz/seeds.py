@@ -28,7 +28,12 @@ MODELS = 600  # random graphs, for a real run
 MANIFEST_FIELD, WEIGHTS_FIELD = 198, 199  # as in harness.h
 # Bits of model_version, as in onnx.c: each target, then float16, int8 weights, a converted file, wild inputs, the jobs.
 CHOICES = (1, 3, 0, 2, 1 | 4, 3 | 16, 2 | 8 | 16, 1 | 32, 3, 0 | 4 | 16, 2 | 64)
-FLAGS = (["--target", "ios16", "--weights", "palette6"], [], ["--target", "ios18", "--weights", "int8"], ["--precision", "fp16"])
+FLAGS = (
+    ["--target", "ios16", "--weights", "palette6"],
+    [],
+    ["--target", "ios18", "--weights", "int8"],
+    ["--precision", "fp16"],
+)
 
 OPTIONS = """
 Dims=n=1;c=3;h=4;w=2|Warmup=background

@@ -158,12 +158,12 @@ def test_large_bounds_are_claimed(example):
 
 def test_types_are_inferred_where_a_file_declares_none(tmp_path):
     model = graph(
-        "a = CastLike(x, like)  b = Sqrt(a)  c = Neg(b)  y = Cast<to=1>(c)", x=X, like=const(np.float64(0))
+        "a = CastLike(x, like)  b = Sin(a)  c = Neg(b)  y = Cast<to=1>(c)", x=X, like=const(np.float64(0))
     ).model
     del model.graph.value_info[:]
     onnx.save(model, tmp_path / "model.onnx")
     message = run_command("convert", tmp_path / "model.onnx", "-o", tmp_path / "model.mlpackage", status=1).stderr
-    assert all(word in message for word in ("float64", "Sqrt", "Neg"))
+    assert all(word in message for word in ("float64", "Sin", "Neg"))
 
 
 def test_static_shapes_can_be_required():

@@ -14,6 +14,8 @@ MICROSOFT = "com.microsoft"
 SHORTER = {
     (MICROSOFT, "CausalConvWithState"): (4, 2),
     (MICROSOFT, "GroupQueryAttention"): (16, 3),
+    (MICROSOFT, "MoE"): (6, 1),
+    (MICROSOFT, "QMoE"): (13, 1),
     (MICROSOFT, "MultiHeadAttention"): (8, 3),
 }
 

@@ -19,7 +19,7 @@ static void print_introduction(void)
 {
     printf("# Operators\n\n"
            "<!-- `make operators` writes this page from the table in src/lower. -->\n\n"
-           "onemil takes %d operators of the default domain and %d of `com.microsoft`, in both of Core ML's formats.\n",
+           "onemil takes %d operators of the default domain and %d of other domains, in both of Core ML's formats.\n",
            count_lowered(true), count_lowered(false));
     printf(
         "Each is taken with all its attributes and for every valid shape, from the opset shown to opset %d, unless\n"

@@ -324,6 +324,9 @@ static om_status compile(conversion *c, om_error *error)
     if (status == OM_UNSUPPORTED && c->conversion.obstacle.status != OM_OK)
         note_failure(c, -1, error);
     OM_TRY(status);
+    om_error narrowing;
+    if (om_describe_narrowing(c->onnx, &c->coverage.partitioning, &narrowing))
+        om_warn(&job->config->log, "%s", narrowing.message);
     if (c->overflow.status != OM_OK)
         om_warn(&job->config->log, "%s", c->overflow.message);
     if (c->expands_blocks)

@@ -224,6 +224,9 @@ static om_status explain(om_job *job, om_error *error)
     om_emit_close(&job->json, ']');
     om_text_puts(&job->text, survey.coverage.fallbacks.count ? "\nWhy it splits\n" : "");
     om_report_fallbacks(job, survey.model, &survey.coverage);
+    om_error narrowing;
+    if (om_describe_narrowing(survey.model, &survey.coverage.partitioning, &narrowing))
+        om_warn(&job->config->log, "%s", narrowing.message);
     om_text_puts(&job->text, survey.open_inputs.count ? "\nTo compile ahead, or to convert\n" : "");
     om_report_lines(job, "open_inputs", &survey.open_inputs);
     OM_TRY(report_conversion(job, &survey, error));

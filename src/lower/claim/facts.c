@@ -5,7 +5,7 @@ enum { MAX_BODY_DEPTH = 64, TYPED_INPUTS = 32 };
 
 om_node om_view_node(const om_facts *facts, const om_onnx_node *node, const om_onnx_op *row)
 {
-    return (om_node){facts->model, node, node->opset, row ? row->variant : 0, facts->elem_types, NULL};
+    return (om_node){facts->model, node, node->opset, row ? row->variant : 0, facts->elem_types, facts->is_fixed, NULL};
 }
 
 bool om_declared_type(const om_facts *facts, int value, om_type *out)
@@ -55,10 +55,10 @@ static int common_shape(const om_facts *facts, const om_onnx_node *node, const o
     return common;
 }
 
-static bool reads_only_settings(const om_facts *facts, const om_onnx_node *node, const om_onnx_op *row)
+static bool reads_only(const bool *such, const om_onnx_node *node, const om_onnx_op *row)
 {
     for (int i = 0; i < node->n_in; i++)
-        if (node->in[i] != OM_ONNX_ABSENT && !om_marks(row->unread, i) && !facts->is_setting[node->in[i]])
+        if (node->in[i] != OM_ONNX_ABSENT && !om_marks(row->unread, i) && !such[node->in[i]])
             return false;
     return true;
 }
@@ -71,12 +71,13 @@ static void infer_node(om_facts *facts, const om_onnx_node *node, om_operator op
         in[i] = om_input_elem_type(&n, i);
     unsigned form = op.row->form ? op.row->form(om_has_input(&n, 0) ? facts->forms[node->in[0]] : 0) : 0;
     int shape = op.role == OM_ROLE_ELEMENTWISE ? common_shape(facts, node, op.row) : OM_ONNX_ABSENT;
-    bool is_setting = reads_only_settings(facts, node, op.row);
+    bool is_setting = reads_only(facts->is_setting, node, op.row), is_fixed = reads_only(facts->is_fixed, node, op.row);
     for (int i = 0; i < node->n_out; i++) {
         if (node->out[i] == OM_ONNX_ABSENT)
             continue;
         infer(facts, node->out[i], op.row->result ? op.row->result(&n, in, i) : in[0], form);
         facts->is_setting[node->out[i]] = is_setting;
+        facts->is_fixed[node->out[i]] = is_fixed;
         if (shape != OM_ONNX_ABSENT)
             facts->shape_source[node->out[i]] = shape;
     }
@@ -132,7 +133,8 @@ om_status om_infer_facts(const om_onnx_model *model, om_arena *arena, om_facts *
     out->forms = OM_NEW(arena, unsigned, count);
     out->shape_source = OM_NEW(arena, int, count);
     out->is_setting = OM_NEW(arena, bool, count);
-    if (!out->elem_types || !out->forms || !out->shape_source || !out->is_setting ||
+    out->is_fixed = OM_NEW(arena, bool, count);
+    if (!out->is_fixed || !out->elem_types || !out->forms || !out->shape_source || !out->is_setting ||
         !om_index_operators(arena, &out->operators))
         return om_no_memory(error);
 
@@ -142,7 +144,7 @@ om_status om_infer_facts(const om_onnx_model *model, om_arena *arena, om_facts *
         if (value->form != OM_ONNX_TENSOR)
             out->forms[i] = value->form == OM_ONNX_SEQUENCE ? OM_FORM_SEQUENCE : OM_FORM_OPTIONAL;
         out->shape_source[i] = i;
-        out->is_setting[i] = value->constant != NULL;
+        out->is_fixed[i] = out->is_setting[i] = value->constant != NULL;
     }
     for (int i = 0; i < model->graph.n_inputs; i++) {
         int input = model->graph.inputs[i];
@@ -151,5 +153,5 @@ om_status om_infer_facts(const om_onnx_model *model, om_arena *arena, om_facts *
     if (!infer_graph(out, &model->graph, 0))
         return om_error_set(error, OM_UNSUPPORTED, "control flow nests more than %d deep; flatten the model",
                             MAX_BODY_DEPTH);
-    return OM_OK;
+    return om_find_narrowed(out, arena, error);
 }

@@ -12,6 +12,8 @@ typedef struct om_facts {
     unsigned *forms;   /* OM_FORM bits */
     int *shape_source; /* the earliest value that is sure to have the same shape */
     bool *is_setting; /* it follows from constants, shapes and short lists of integers or bools, so it seldom changes */
+    bool *is_fixed;   /* it follows from constants and shapes alone */
+    bool *narrowed;   /* it is float64 and is computed in float32. NULL if the model has no float64 */
 
     /* Filled by om_find_needs. */
     unsigned *large; /* the sides on which it holds a constant integer beyond OM_MAX_EXACT_INTEGER */
@@ -23,6 +25,11 @@ om_status om_infer_facts(const om_onnx_model *model, om_arena *arena, om_facts *
 
 /* The node as its row's hooks see it, with no scope. `row` may be NULL. */
 om_node om_view_node(const om_facts *facts, const om_onnx_node *node, const om_onnx_op *row);
+
+/* Fills `narrowed`. */
+om_status om_find_narrowed(om_facts *facts, om_arena *arena, om_error *error);
+/* Whether the node reads or gives such a value. */
+bool om_is_narrowed(const om_facts *facts, const om_onnx_node *node);
 
 /* Fills `large`. */
 om_status om_find_large(om_facts *facts, om_arena *arena, om_error *error);

@@ -98,14 +98,16 @@ om_status om_find_large(om_facts *facts, om_arena *arena, om_error *error)
     return OM_OK;
 }
 
-static const om_refusal *beyond_core_ml(const om_facts *facts, int value, unsigned harmless_sides)
+static const om_refusal *beyond_core_ml(const om_facts *facts, const om_onnx_node *node, int value,
+                                        unsigned harmless_sides)
 {
-    static const om_refusal float64 = {"Core ML has no float64 arithmetic", "export the model in float32"};
+    static const om_refusal float64 = {"Core ML has no float64 arithmetic, and float32 might change these answers",
+                                       "export the model in float32"};
     static const om_refusal large = {"it computes with an integer constant beyond 2^24, which Core ML would round",
                                      "use smaller integers, or move this arithmetic out of the model"};
     if (value == OM_ONNX_ABSENT)
         return NULL;
-    if (om_onnx_dtype(facts->elem_types[value]) == OM_F64)
+    if (om_onnx_dtype(facts->elem_types[value]) == OM_F64 && !om_is_narrowed(facts, node))
         return &float64;
     return facts->large[value] & ~harmless_sides ? &large : NULL;
 }
@@ -115,13 +117,15 @@ const om_refusal *om_must_fold(const om_facts *facts, const om_onnx_node *node, 
     static const om_refusal wrapping = {"a negative number would wrap to a uint32 or uint64 that Core ML cannot hold",
                                         "compute with signed integers"};
     const om_refusal *refusal = wraps(facts, node, row) ? &wrapping : row->unsupported;
+    const om_node n = om_view_node(facts, node, row);
+    refusal = !refusal && row->must_fold ? row->must_fold(&n) : refusal;
     bool has_bodies = om_flow_of(node).kind != OM_FLOW_NONE; /* whose own nodes answer for what they read */
     for (int i = 0; !refusal && !has_bodies && i < node->n_in; i++) {
         unsigned harmless = (om_marks(row->any_high, i) ? TOO_HIGH : 0) | (om_marks(row->any_low, i) ? TOO_LOW : 0);
         if (computes_with(node, row, i))
-            refusal = beyond_core_ml(facts, node->in[i], harmless);
+            refusal = beyond_core_ml(facts, node, node->in[i], harmless);
     }
     for (int i = 0; !refusal && i < node->n_out; i++)
-        refusal = beyond_core_ml(facts, node->out[i], 0);
+        refusal = beyond_core_ml(facts, node, node->out[i], 0);
     return refusal;
 }

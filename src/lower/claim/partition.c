@@ -67,12 +67,13 @@ static void fill_tally(grouping *p, int value)
 
 /* ---- Stages ---- */
 
-/* Sequences and optionals exist only while lowering, and ONNX Runtime packs four-bit integers. */
+/* Sequences, optionals and narrowed float64 exist only while lowering, and ONNX Runtime packs four-bit integers. */
 static bool stays_inside(const grouping *p, int value)
 {
     const om_facts *facts = p->claims.facts;
     return value != OM_ONNX_ABSENT && !facts->model->values.at[value].constant &&
-           (facts->forms[value] || om_is_four_bit(facts->elem_types[value]));
+           (facts->forms[value] || (facts->narrowed && facts->narrowed[value]) ||
+            om_is_four_bit(facts->elem_types[value]));
 }
 
 /* Whether the node must know the value, which another partition then has to compute first. */
@@ -198,8 +199,9 @@ static bool release_torn_bundles(grouping *p, bool all)
     for (int i = 0; i < p->graph->n_nodes; i++) {
         if (!claimed(p, i) || !torn[bundle_of(p, i)])
             continue;
-        send_to_cpu(p, i, "a sequence, optional or four-bit tensor that it uses would have to enter or leave Core ML",
-                    "pass plain tensors in and out of the model, and between its parts");
+        send_to_cpu(
+            p, i, "a sequence, optional, float64 or four-bit tensor that it uses would have to enter or leave Core ML",
+            "pass plain tensors in and out of the model, and between its parts");
         released = true;
     }
     return released;
@@ -345,7 +347,8 @@ static void describe(grouping *p, om_partitioning *out)
     for (int i = 0; i < p->graph->n_nodes; i++) {
         om_refusal why = starts_after_cut(p, i) ? cut : p->claims.refusals[i];
         out->nodes[i] = (om_placement){claimed(p, i) ? number[p->stage[i] / 2] : -1, why.cause, why.remedy,
-                                       why.cause == only_for_cpu.cause || why.cause == too_cheap.cause};
+                                       why.cause == only_for_cpu.cause || why.cause == too_cheap.cause,
+                                       claimed(p, i) && om_is_narrowed(p->claims.facts, &p->graph->nodes[i])};
     }
 }
 

@@ -2,51 +2,6 @@
  * inputs are known, which is how shape arithmetic uses them. */
 #include "lower/lowering.h"
 
-enum { BIT_AND, BIT_OR, BIT_XOR, BIT_NOT, BIT_SHIFT, BIT_SHIFT_RIGHT, BIT_SHIFT_RIGHT_SIGNED };
-
-static uint64_t combine_bits(int operation, uint64_t x, uint64_t y)
-{
-    switch (operation) {
-    case BIT_AND:
-        return x & y;
-    case BIT_OR:
-        return x | y;
-    case BIT_XOR:
-        return x ^ y;
-    case BIT_NOT:
-        return ~x;
-    case BIT_SHIFT:
-        return y < 64 ? x << y : 0;
-    case BIT_SHIFT_RIGHT_SIGNED:
-        return x >> 63 ? ~combine_bits(BIT_SHIFT_RIGHT, ~x, y) : combine_bits(BIT_SHIFT_RIGHT, x, y);
-    default:
-        return y < 64 ? x >> y : 0;
-    }
-}
-
-static void fold_bitwise(om_graph *g, const om_node *n)
-{
-    static const char *const directions[] = {"LEFT", "RIGHT", NULL};
-    int operation = n->variant == BIT_SHIFT ? BIT_SHIFT + om_attr_choice(g, n, "direction", directions) : n->variant;
-    om_value x = om_known_input(g, n, 0);
-    om_value y = om_known_input(g, n, operation == BIT_NOT ? 0 : 1);
-    if (operation == BIT_SHIFT_RIGHT && om_dtype_in(om_dtype_of(x), OM_SIGNED))
-        operation = BIT_SHIFT_RIGHT_SIGNED;
-    om_ints shape = {0};
-    if (om_dtype_of(x) != om_dtype_of(y) || !om_broadcast_shapes(om_shape(x), om_shape(y), &shape))
-        om_fail(g, OM_INVALID, "%s and %s must have one dtype, and broadcast", om_value_spell(x).text,
-                om_value_spell(y).text);
-    x = om_broadcast(g, x, shape);
-    const int64_t *left = om_force_ints(g, x);
-    const int64_t *right = om_force_ints(g, om_broadcast(g, y, shape));
-    int64_t *result = OM_GRAPH_NEW(g, int64_t, om_count(x));
-    if (!left || !right || !result)
-        return;
-    for (int64_t i = 0; i < om_count(x); i++)
-        result[i] = (int64_t)combine_bits(operation, (uint64_t)left[i], (uint64_t)right[i]);
-    om_set_output(g, n, 0, om_const_ints(g, om_dtype_of(x), shape, result));
-}
-
 static void fold_non_zero(om_graph *g, const om_node *n)
 {
     om_value x = om_with_rank(g, om_known_input(g, n, 0), OM_MAX(om_rank(om_input(g, n, 0)), 1));
@@ -107,16 +62,6 @@ const om_onnx_op om_unsupported_ops[] = {
     {"Adam", 1, .domain = TRAINING, .unsupported = &training},
     {"Bernoulli", 15, .unsupported = &random_numbers, .result = om_yields_dtype_or_first},
     {"BitCast", 26, .unsupported = &bitwise, .result = om_yields_cast_target},
-    {"BitShift", 11, .lower = fold_bitwise, .variant = BIT_SHIFT, .dtypes = OM_INTEGERS, .unsupported = &bitwise,
-     .inputs = 2, .attributes = "direction"},
-    {"BitwiseAnd", 18, .lower = fold_bitwise, .variant = BIT_AND, .dtypes = OM_INTEGERS, .unsupported = &bitwise,
-     .inputs = 2},
-    {"BitwiseNot", 18, .lower = fold_bitwise, .variant = BIT_NOT, .dtypes = OM_INTEGERS, .unsupported = &bitwise,
-     .inputs = 1},
-    {"BitwiseOr", 18, .lower = fold_bitwise, .variant = BIT_OR, .dtypes = OM_INTEGERS, .unsupported = &bitwise,
-     .inputs = 2},
-    {"BitwiseXor", 18, .lower = fold_bitwise, .variant = BIT_XOR, .dtypes = OM_INTEGERS, .unsupported = &bitwise,
-     .inputs = 2},
     {"DequantizePacked", 29, .unsupported = &packed, .result = dequantize_packed_result},
     {"Gradient", 1, .domain = TRAINING, .unsupported = &training},
     {"ImageDecoder", 20, .unsupported = &decoding},

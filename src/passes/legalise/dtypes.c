@@ -54,7 +54,7 @@ static om_value wrap(om_graph *g, om_value op, om_value result)
         om_value from_zero = om_binary_scalar(g, OM_SUB, result, low);
         return om_binary_scalar(g, OM_ADD, om_floor_mod(g, from_zero, om_like(g, result, high - low + 1)), low);
     }
-    if (range.low < 0 && (op->kind == OM_SUB || op->kind == OM_CAST))
+    if (range.low < 0 && op->kind == OM_SUB) /* compile/overflow.c watches a cast */
         return om_fail(g, OM_UNSUPPORTED, "a negative number would wrap to a %s that Core ML cannot hold; use int64",
                        om_dtype_name(dtype));
     return result;

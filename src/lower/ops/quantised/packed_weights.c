@@ -23,8 +23,7 @@ static om_value looked_up(om_graph *g, om_value table, om_value bytes)
     return om_reshape(g, om_gather(g, table, om_cast(g, bytes, OM_I32), 0), shape);
 }
 
-/* The first `count` fields along the last axis, from the low bits of each byte up. */
-static om_value unpacked(om_graph *g, om_value bytes, int bits, int64_t count)
+om_value om_unpacked(om_graph *g, om_value bytes, int bits, int64_t count)
 {
     int per_byte = 8 / bits;
     int64_t fields[BYTE_VALUES * 4];
@@ -99,14 +98,14 @@ static void lower_matmul_nbits(om_graph *g, const om_node *n)
     int64_t features = om_attr_size(g, n, "K", 0), rows = om_attr_size(g, n, "N", 0);
     om_quantised q = {.bits = OM_MAX(bits, 4), .axis = 1, .block = om_attr_size(g, n, "block_size", 0)};
     int64_t blocks = om_ceil_div(features, q.block), padded = blocks * q.block;
-    q.data = unpacked(g, matrix_input(g, n, DATA, rows, om_ceil_div(padded * bits, 8)), bits, padded);
+    q.data = om_unpacked(g, matrix_input(g, n, DATA, rows, om_ceil_div(padded * bits, 8)), bits, padded);
     q.scale = matrix_input(g, n, SCALES, rows, blocks);
     if (!om_has_input(n, ZEROS))
         q.zero = middle_value(g, bits);
     else if (om_is_float(om_dtype_of(om_input(g, n, ZEROS))))
         q.zero = matrix_input(g, n, ZEROS, rows, blocks);
     else
-        q.zero = unpacked(g, matrix_input(g, n, ZEROS, rows, om_ceil_div(blocks * bits, 8)), bits, blocks);
+        q.zero = om_unpacked(g, matrix_input(g, n, ZEROS, rows, om_ceil_div(blocks * bits, 8)), bits, blocks);
     om_value x = activations_input(g, n, features);
     if (om_has_input(n, GROUPS))
         x = regrouped(g, &q, x, om_narrow(g, om_ranked_input(g, n, GROUPS, 1, 1), 0, 0, features));
@@ -158,8 +157,8 @@ static void lower_gather_block_quantized(om_graph *g, const om_node *n)
     if (q.bits == 8) {
         int bits = read_bits(g, n);
         q.bits = OM_MAX(bits, 4);
-        q.data = unpacked(g, q.data, bits, om_dim(q.data, -1) * (8 / bits));
-        q.zero = q.zero ? unpacked(g, q.zero, bits, om_dim(om_input(g, n, 2), -1)) : middle_value(g, bits);
+        q.data = om_unpacked(g, q.data, bits, om_dim(q.data, -1) * (8 / bits));
+        q.zero = q.zero ? om_unpacked(g, q.zero, bits, om_dim(om_input(g, n, 2), -1)) : middle_value(g, bits);
     }
     om_ints blocks = om_shape(q.data);
     blocks.at[q.axis] = om_ceil_div(blocks.at[q.axis], q.block);

@@ -24,6 +24,9 @@ om_quantised om_quantised_input(om_graph *g, const om_node *n, int data, int sca
 /* 4 or 8 for an input that om_dequantize can hold. */
 int om_input_bits(const om_node *n, int index);
 
+/* The first `count` fields along the last axis, from the low bits of each byte up. */
+om_value om_unpacked(om_graph *g, om_value bytes, int bits, int64_t count);
+
 /* In the dtype of the scale. */
 om_value om_dequantised(om_graph *g, const om_quantised *q);
 /* data - zero, in float32. */
