@@ -33,6 +33,7 @@ om_status om_config_create(om_config **out, om_error *error)
     om_status status = om_options_read_environment(&(*out)->options, error);
     (*out)->default_dims = om_options_given(&(*out)->options, "Dims");
     (*out)->default_keep_fp32 = om_options_given(&(*out)->options, "KeepFp32");
+    (*out)->default_scales = om_options_given(&(*out)->options, "ScaleFp16");
     if (status != OM_OK) {
         om_config_destroy(*out);
         *out = NULL;
@@ -304,7 +305,7 @@ static om_status set_job_option(om_config *config, const struct job_option *opti
 static om_status add_to_list(om_config *config, const char *key, char separator, const char *value, om_error *error)
 {
     const char *earlier = om_options_given(&config->options, key);
-    if (earlier == config->default_dims || earlier == config->default_keep_fp32)
+    if (earlier == config->default_dims || earlier == config->default_keep_fp32 || earlier == config->default_scales)
         earlier = NULL;
     const char *all = earlier ? om_arena_printf(&config->arena, "%s%c%s", earlier, separator, value) : value;
     return all ? om_options_set(&config->options, key, all, error) : om_no_memory(error);
@@ -343,7 +344,7 @@ om_status om_config_set(om_config *config, const char *key, const char *value, o
             return set_job_option(config, &job_options[i], value, error);
     if (strcasecmp(key, "Dims") == 0)
         return add_to_list(config, key, ';', value, error);
-    if (strcasecmp(key, "KeepFp32") == 0)
+    if (strcasecmp(key, "KeepFp32") == 0 || strcasecmp(key, "ScaleFp16") == 0)
         return add_to_list(config, key, ',', value, error);
     if (strcasecmp(key, "Precision") == 0)
         return set_precision(config, value, error);

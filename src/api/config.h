@@ -17,7 +17,8 @@ struct om_config {
     om_options options;
     bool auto_precision, force, segmenter;
     om_weight_format weights;
-    const char *default_dims, *default_keep_fp32; /* from ONEMIL_OPTIONS: a list that is set replaces them */
+    const char *default_dims, *default_keep_fp32,
+        *default_scales; /* from ONEMIL_OPTIONS: a list that is set replaces them */
     om_assignments shapes, input_files, renames;
     om_names images, image_outputs, outputs;
     om_dtype io_precision;                                         /* OM_NO_DTYPE unless set */

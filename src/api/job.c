@@ -157,6 +157,10 @@ static om_status read_onnx(om_job *job, onnx_reader *reader, const om_onnx_model
         if (!om_names_a_node(&model->graph, options->keep_fp32.at[i]))
             om_warn(&job->config->log, "--keep-fp32 names '%s', which is no node or operator type of this model",
                     options->keep_fp32.at[i]);
+    for (int i = 0; i < options->scales.count; i++)
+        if (!om_names_a_node(&model->graph, options->scales.at[i].node))
+            om_warn(&job->config->log, "--scale-fp16 names '%s', which is no node of this model",
+                    options->scales.at[i].node);
     OM_TRY(om_dims_check(&options->dims, model, error));
     const om_names *outputs = &job->config->outputs;
     return outputs->count ? om_onnx_cut(model, outputs->at, outputs->count, error) : OM_OK;

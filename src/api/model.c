@@ -17,6 +17,8 @@ static om_status start_runtime(om_model *model, const om_config *config, bool st
     om_status status = om_options_merge(&options, &config->options, error);
     if (status == OM_OK && strict)
         status = om_options_set(&options, "Strict", "1", error);
+    if (status == OM_OK && strict)
+        status = om_options_set(&options, "Overflow", "leave", error);
     if (status == OM_OK)
         status = om_runtime_create(&options, config->log, &model->runtime, error);
     if (status == OM_OK)

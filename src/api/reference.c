@@ -157,7 +157,7 @@ static om_status open_cut(om_reference *r, OrtSessionOptions *options, const int
                  error);
 }
 
-/* Strict, so that the engine that a report names is the one that ran. */
+/* Strict, and with overflows left, so that the engine and the precision that a report names are those that ran. */
 static om_status add_plugin(om_reference *r, OrtSessionOptions *options, om_error *error)
 {
     const char *keys[OM_OPTION_COUNT], *values[OM_OPTION_COUNT];
@@ -167,6 +167,8 @@ static om_status add_plugin(om_reference *r, OrtSessionOptions *options, om_erro
         values[count] = om_options_given(&r->job->config->options, keys[count]);
         if (!values[count] && strcmp(keys[count], "Strict") == 0)
             values[count] = "1";
+        if (!values[count] && strcmp(keys[count], "Overflow") == 0)
+            values[count] = "leave";
         count += values[count] != NULL;
     }
     return check(r,

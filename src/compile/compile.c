@@ -9,9 +9,15 @@ enum { DEFAULT_IOS = 17 };
 
 om_recipe om_recipe_of(const om_options *options)
 {
-    return (om_recipe){.target = {options->format, options->ios ? options->ios : DEFAULT_IOS, false},
+    om_target target = {.format = options->format,
+                        .ios = options->ios ? options->ios : DEFAULT_IOS,
+                        .fuses_attention = om_options_given(options, "FuseAttention")
+                                               ? options->fuse_attention
+                                               : options->compute_units == OM_UNITS_CPU_AND_GPU};
+    return (om_recipe){.target = target,
                        .half_precision = options->half_precision,
-                       .keep_fp32 = options->keep_fp32};
+                       .keep_fp32 = options->keep_fp32,
+                       .scales = options->scales};
 }
 
 om_status om_compile_graph(const om_onnx_model *model, const om_tensor *inputs, om_graph **out, om_error *error)
@@ -31,10 +37,12 @@ om_status om_compile_graph(const om_onnx_model *model, const om_tensor *inputs, 
 
 void om_compile_precision(om_graph *g, const om_recipe *recipe)
 {
-    if (recipe->half_precision)
-        om_use_half_precision(g, recipe->keep_fp32.at, recipe->keep_fp32.count);
-    else
+    if (!recipe->half_precision) {
         om_widen_named(g, recipe->keep_fp32.at, recipe->keep_fp32.count);
+        return;
+    }
+    om_rescale(g, recipe->scales);
+    om_use_half_precision(g, recipe->keep_fp32.at, recipe->keep_fp32.count);
 }
 
 om_status om_compile_legalise(om_graph *g, const om_recipe *recipe, om_error *error)

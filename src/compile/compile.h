@@ -10,6 +10,7 @@ typedef struct om_recipe {
     om_target target;
     bool half_precision;
     om_names keep_fp32;
+    om_scales scales;
     om_compression compression;
     struct om_memo *memo; /* for compiling many variants; may be NULL */
 } om_recipe;

@@ -116,6 +116,19 @@ static om_status parse_bytes(const setting *s, om_error *error)
     return refuse(s, "a number of bytes, or a size such as 500MB or 10GB", error);
 }
 
+bool om_add_name(om_arena *arena, om_names *names, const char *name)
+{
+    for (int i = 0; i < names->count; i++)
+        if (strcmp(names->at[i], name) == 0)
+            return true;
+    return OM_APPEND(arena, names, name);
+}
+
+bool om_is_listable(const char *name)
+{
+    return *name && !strpbrk(name, ",;") && *name != ' ' && name[strlen(name) - 1] != ' ';
+}
+
 static om_status parse_names(const setting *s, om_error *error)
 {
     om_names names = {0};
@@ -130,6 +143,27 @@ static om_status parse_names(const setting *s, om_error *error)
         rest += span;
     }
     *(om_names *)s->field = names;
+    return OM_OK;
+}
+
+static om_status parse_scales(const setting *s, om_error *error)
+{
+    om_names pairs;
+    om_scales scales = {0};
+    OM_TRY(parse_names(&(setting){NULL, s->text, &pairs, s->arena}, error));
+    for (int i = 0; i < pairs.count; i++) {
+        char *equals = strrchr(pairs.at[i], '='), *end = NULL;
+        long factor = equals ? strtol(equals + 1, &end, 10) : 0;
+        int exponent = 1;
+        while (exponent < OM_LARGEST_SCALE_EXPONENT && 1L << exponent != factor)
+            exponent++;
+        if (1L << exponent != factor || *end || equals == pairs.at[i])
+            return refuse(s, "NODE=FACTOR, where the factor is a power of two from 2 to 32768", error);
+        *equals = '\0';
+        if (!OM_APPEND(s->arena, &scales, (om_scale){pairs.at[i], exponent}))
+            return om_no_memory(error);
+    }
+    *(om_scales *)s->field = scales;
     return OM_OK;
 }
 
@@ -156,6 +190,7 @@ static const choice engines[] = {{"auto", OM_ENGINE_AUTO},
                                  {"host", OM_ENGINE_HOST},
                                  {0}};
 static const choice precisions[] = {{"fp32", 0}, {"fp16", 1}, {0}};
+static const choice overflows[] = {{"mend", 0}, {"leave", 1}, {0}};
 static const choice targets[] = {{"auto", 0}, {"ios16", 16}, {"ios17", 17}, {"ios18", 18}, {0}};
 static const choice warmups[] = {{"block", 0}, {"background", 1}, {0}};
 
@@ -181,6 +216,9 @@ static const struct option {
     {"Strict", FIELD(strict), parse_bool, flags, false},
     {"Precision", FIELD(half_precision), parse_bool, precisions, true},
     {"KeepFp32", FIELD(keep_fp32), parse_names, NULL, true},
+    {"ScaleFp16", FIELD(scales), parse_scales, NULL, true},
+    {"Overflow", FIELD(leave_overflow), parse_bool, overflows, false},
+    {"FuseAttention", FIELD(fuse_attention), parse_bool, flags, true},
     {"Target", FIELD(ios), parse_enum, targets, true},
     {"Dims", FIELD(dims), parse_dims, NULL, true},
     {"PadDims", FIELD(pad_dims), parse_names, NULL, true},

@@ -4,14 +4,20 @@
 
 #include "compile/dims.h"
 #include "ir/target.h"
+#include "passes/precision/rescale.h"
 
 typedef enum { OM_UNITS_ALL, OM_UNITS_CPU_ONLY, OM_UNITS_CPU_AND_GPU, OM_UNITS_CPU_AND_NEURAL_ENGINE } om_compute_units;
 typedef enum { OM_ENGINE_AUTO, OM_ENGINE_COREML, OM_ENGINE_SIMULATOR, OM_ENGINE_HOST } om_engine;
 
-enum { OM_OPTION_COUNT = 19 };
+enum { OM_OPTION_COUNT = 22 };
 enum { OM_OLDEST_IOS = 16, OM_NEWEST_IOS = 18 }; /* the ML Program opsets */
 
 typedef OM_LIST(const char *) om_names;
+
+/* Appends a name, which it borrows, unless it is there. False if memory ran out. */
+bool om_add_name(om_arena *arena, om_names *names, const char *name);
+/* Whether the name would come back whole from an option that takes a list. */
+bool om_is_listable(const char *name);
 
 typedef struct om_options {
     om_format format;
@@ -24,6 +30,8 @@ typedef struct om_options {
     bool strict;
     bool half_precision;
     om_names keep_fp32;
+    om_scales scales;
+    bool leave_overflow, fuse_attention;
     int ios; /* 0 for that of the running system, else 17 */
     om_dims dims;
     om_names pad_dims;

@@ -41,6 +41,7 @@
 #define PLAIN     OM_HALF_PLAIN
 #define BOUNDED   OM_HALF_BOUNDED
 #define MAGNIFIES OM_HALF_MAGNIFIES
+#define SCALES    OM_HALF_SCALES
 #define SHRINKS   OM_HALF_SHRINKS
 #define WIDENS    OM_HALF_WIDENS
 #define PRODUCT   (OM_HALF_LAYER | OM_HALF_HEAVY)
@@ -59,7 +60,7 @@ const om_op_def om_op_defs[OM_KIND_COUNT] = {
     [OM_COPY]  = {"copy", {X(OM_ANY)}, {ATTR(INT, index)},
                   om_type_same, NULL, om_run_view, OM_ACCESS_RESHAPE, om_range_moved, OM_MOVES, PLAIN},
 
-    [OM_ABS]           = {"abs",           UNARY(OM_NUMERIC),       om_range_abs,      OM_GROWS, PLAIN},
+    [OM_ABS]           = {"abs",           UNARY(OM_NUMERIC),       om_range_abs,      OM_GROWS, SCALES},
     [OM_ACOS]          = {"acos",          UNARY(OM_FLOATS),        om_range_any,      0, PLAIN},
     [OM_ASIN]          = {"asin",          UNARY(OM_FLOATS),        om_range_any,      0, PLAIN},
     [OM_ATAN]          = {"atan",          UNARY(OM_FLOATS),        om_range_any,      0, PLAIN},
@@ -73,10 +74,10 @@ const om_op_def om_op_defs[OM_KIND_COUNT] = {
     [OM_EXP]           = {"exp",           UNARY(OM_FLOATS),        om_range_exp,      0, WIDENS},
     [OM_FLOOR]         = {"floor",         UNARY(OM_FLOATS),        om_range_rounded,  0, MAGNIFIES | WIDENS},
     [OM_GELU]          = {"gelu",          UNARY_WITH(MODE),        om_range_any,      0, PLAIN},
-    [OM_LEAKY_RELU]    = {"leaky_relu",    UNARY_WITH(ALPHA),       om_range_any,      0, PLAIN},
+    [OM_LEAKY_RELU]    = {"leaky_relu",    UNARY_WITH(ALPHA),       om_range_any,      0, SCALES},
     [OM_LOG]           = {"log",           UNARY(OM_FLOATS),        om_range_any,      0, BOUNDED | SHRINKS},
     [OM_LOGICAL_NOT]   = {"logical_not",   UNARY(BOOLS),            om_range_any,      0, PLAIN},
-    [OM_RELU]          = {"relu",          UNARY(OM_NUMERIC),       om_range_relu,     0, PLAIN},
+    [OM_RELU]          = {"relu",          UNARY(OM_NUMERIC),       om_range_relu,     0, SCALES},
     [OM_ROUND]         = {"round",         UNARY(OM_FLOATS),        om_range_rounded,  0, MAGNIFIES | WIDENS},
     [OM_RSQRT]         = {"rsqrt",         UNARY(OM_FLOATS),        om_range_any,      0, SHRINKS},
     [OM_SIGMOID]       = {"sigmoid",       UNARY(OM_FLOATS),        om_range_fraction, 0, BOUNDED},
@@ -89,14 +90,14 @@ const om_op_def om_op_defs[OM_KIND_COUNT] = {
     [OM_TAN]           = {"tan",           UNARY(OM_FLOATS),        om_range_any,      0, MAGNIFIES},
     [OM_TANH]          = {"tanh",          UNARY(OM_FLOATS),        om_range_unit,     0, BOUNDED},
 
-    [OM_ADD]           = {"add",           BINARY(OM_NUMERIC),     om_range_add,       OM_GROWS | OM_COMMUTATIVE, PLAIN},
-    [OM_SUB]           = {"sub",           BINARY(OM_NUMERIC),     om_range_sub,       OM_GROWS, PLAIN},
+    [OM_ADD]           = {"add",           BINARY(OM_NUMERIC),     om_range_add,       OM_GROWS | OM_COMMUTATIVE, SCALES},
+    [OM_SUB]           = {"sub",           BINARY(OM_NUMERIC),     om_range_sub,       OM_GROWS, SCALES},
     [OM_MUL]           = {"mul",           BINARY(OM_NUMERIC),     om_range_mul,       OM_GROWS | OM_COMMUTATIVE, PLAIN},
     [OM_REAL_DIV]      = {"real_div",      BINARY(OM_FLOATS),      om_range_real_div,  0, SHRINKS},
     [OM_FLOOR_DIV]     = {"floor_div",     BINARY(OM_NUMERIC),     om_range_floor_div, OM_GROWS, MAGNIFIES | WIDENS},
     [OM_POW]           = {"pow",           BINARY(OM_NUMERIC),     om_range_pow,       OM_GROWS, OM_HALF_POWER | SHRINKS},
-    [OM_MAXIMUM]       = {"maximum",       BINARY(OM_NUMERIC),     om_range_maximum,   OM_COMMUTATIVE, PLAIN},
-    [OM_MINIMUM]       = {"minimum",       BINARY(OM_NUMERIC),     om_range_minimum,   OM_COMMUTATIVE, PLAIN},
+    [OM_MAXIMUM]       = {"maximum",       BINARY(OM_NUMERIC),     om_range_maximum,   OM_COMMUTATIVE, SCALES},
+    [OM_MINIMUM]       = {"minimum",       BINARY(OM_NUMERIC),     om_range_minimum,   OM_COMMUTATIVE, SCALES},
     [OM_EQUAL]         = {"equal",         COMPARISON(OM_ANY),     om_range_any,       OM_COMMUTATIVE, MAGNIFIES},
     [OM_NOT_EQUAL]     = {"not_equal",     COMPARISON(OM_ANY),     om_range_any,       OM_COMMUTATIVE, MAGNIFIES},
     [OM_LESS]          = {"less",          COMPARISON(OM_NUMERIC), om_range_any,       0, PLAIN},
@@ -107,7 +108,7 @@ const om_op_def om_op_defs[OM_KIND_COUNT] = {
     [OM_LOGICAL_OR]    = {"logical_or",    BINARY(BOOLS),          om_range_any,       OM_COMMUTATIVE, PLAIN},
     [OM_LOGICAL_XOR]   = {"logical_xor",   BINARY(BOOLS),          om_range_any,       OM_COMMUTATIVE, PLAIN},
     [OM_SELECT]        = {"select",        {OWN("cond", BOOLS), IN("a", OM_ANY), IN("b", OM_ANY)}, NONE, ELEMENTWISE(om_type_select),
-                                                                   om_range_select,    OM_COREML_NO_BOOLS, PLAIN},
+                                                                   om_range_select,    OM_COREML_NO_BOOLS, SCALES},
 
     [OM_RESHAPE]   = {"reshape", {X(OM_ANY)}, {ATTR(SIZE_LIST, shape)},
                       om_type_reshape, om_simplify_reshape, om_run_view, OM_ACCESS_RESHAPE, om_range_moved, OM_MOVES, PLAIN},
@@ -138,8 +139,8 @@ const om_op_def om_op_defs[OM_KIND_COUNT] = {
                                om_type_scatter_along_axis, om_simplify_scatter, om_run_scatter_along_axis, OM_ACCESS_ONE_AXIS,
                                om_range_scatter, OM_GROWS | OM_IN_PLACE | OM_COREML_NO_BOOLS, PLAIN},
 
-    [OM_REDUCE_SUM]    = {"reduce_sum",    REDUCTION,     om_range_sum,      OM_GROWS,   WIDENS},
-    [OM_REDUCE_MEAN]   = {"reduce_mean",   REDUCTION,     om_range_mean,     OM_GROWS,   PLAIN},
+    [OM_REDUCE_SUM]    = {"reduce_sum",    REDUCTION,     om_range_sum,      OM_GROWS,   WIDENS | SCALES},
+    [OM_REDUCE_MEAN]   = {"reduce_mean",   REDUCTION,     om_range_mean,     OM_GROWS,   SCALES},
     [OM_REDUCE_MAX]    = {"reduce_max",    REDUCTION,     om_range_moved,    OM_SELECTS, PLAIN},
     [OM_REDUCE_MIN]    = {"reduce_min",    REDUCTION,     om_range_moved,    OM_SELECTS, PLAIN},
     [OM_REDUCE_PROD]   = {"reduce_prod",   REDUCTION,     om_range_product,  OM_GROWS,   WIDENS | OM_HALF_ACCUMULATES},
@@ -180,14 +181,14 @@ const om_op_def om_op_defs[OM_KIND_COUNT] = {
                            om_range_moved, OM_SELECTS | OM_FLOAT32_KERNEL, PLAIN},
     [OM_AVG_POOL]       = {"avg_pool", {X(SINGLES)}, {ATTR(INTS, kernel_sizes), STRIDES, PAD, ATTR(BOOL, exclude_padding)},
                            om_type_pool, NULL, om_run_pool, OM_ACCESS_WINDOW,
-                           om_range_any, OM_FLOAT32_KERNEL, PLAIN},
+                           om_range_any, OM_FLOAT32_KERNEL, SCALES},
 
     [OM_UPSAMPLE_NEAREST]  = {"upsample_nearest_neighbor", {X(SINGLES)}, {STRIDES},
                               om_type_upsample, om_simplify_same_count, om_run_upsample, OM_ACCESS_WINDOW,
                               om_range_moved, OM_SELECTS | OM_FLOAT32_KERNEL, PLAIN},
     [OM_UPSAMPLE_BILINEAR] = {"upsample_bilinear", {X(SINGLES)}, {STRIDES, ATTR(BOOL, align_corners)},
                               om_type_upsample, om_simplify_same_count, om_run_upsample, OM_ACCESS_WINDOW,
-                              om_range_any, OM_FLOAT32_KERNEL, PLAIN},
+                              om_range_any, OM_FLOAT32_KERNEL, SCALES},
 
     [OM_QUANTIZE]     = {"quantize", {X(OM_ONLY(OM_F32)), IN("scale", OM_ONLY(OM_F32))}, {ATTR(INT, bits)},
                          om_type_runs, NULL, om_run_quantize, OM_ACCESS_OTHER, om_range_any, OM_COMPRESSES, OM_HALF_LAYER},
@@ -211,6 +212,9 @@ const om_op_def om_op_defs[OM_KIND_COUNT] = {
                         om_type_input, NULL, NULL, OM_ACCESS_NONE, om_range_iota, 0, PLAIN},
     [OM_MOVE_BLOCKS] = {"move_blocks", {X(OM_FLOATS)}, {STRIDES, MODE, ATTR(BOOL, reverse)},
                         om_type_move_blocks, NULL, NULL, OM_ACCESS_WINDOW, om_range_moved, OM_SELECTS, PLAIN},
+
+    [OM_REQUANTIZE] = {"requantize", {X(SINGLES)}, {ALPHA, ATTR(INT, index)},
+                       om_type_same, NULL, NULL, OM_ACCESS_ELEMENTWISE, om_range_any, 0, PLAIN},
 };
 /* clang-format on */
 

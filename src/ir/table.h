@@ -57,16 +57,17 @@ enum {
 /* How the op fares in float16. It is light, unless it is a layer. */
 enum {
     OM_HALF_PLAIN = 0,
-    OM_HALF_LAYER = 1 << 0,      /* its result is new: digits that its operands lose do not show in it as they were */
-    OM_HALF_HEAVY = 1 << 1,      /* it is a product, and the reason for float16 */
-    OM_HALF_BOUNDED = 1 << 2,    /* its result is moderate, whatever the operands */
-    OM_HALF_MAGNIFIES = 1 << 3,  /* a small error in an operand becomes a large one in the result */
-    OM_HALF_WIDENS = 1 << 4,     /* its result may need more digits or range than its operands */
-    OM_HALF_POWER = 1 << 5,      /* the same, by far */
-    OM_HALF_NORM = 1 << 6,       /* it sums squares inside */
-    OM_HALF_NEVER = 1 << 7,      /* it takes float32 only */
-    OM_HALF_SHRINKS = 1 << 8,    /* it makes an ordinary number of an operand, or a divisor, that is huge or tiny */
-    OM_HALF_ACCUMULATES = 1 << 9 /* its rounding errors build up along an axis */
+    OM_HALF_LAYER = 1 << 0,     /* its result is new: digits that its operands lose do not show in it as they were */
+    OM_HALF_HEAVY = 1 << 1,     /* it is a product, and the reason for float16 */
+    OM_HALF_BOUNDED = 1 << 2,   /* its result is moderate, whatever the operands */
+    OM_HALF_MAGNIFIES = 1 << 3, /* a small error in an operand becomes a large one in the result */
+    OM_HALF_WIDENS = 1 << 4,    /* its result may need more digits or range than its operands */
+    OM_HALF_POWER = 1 << 5,     /* the same, by far */
+    OM_HALF_NORM = 1 << 6,      /* it sums squares inside */
+    OM_HALF_NEVER = 1 << 7,     /* it takes float32 only */
+    OM_HALF_SHRINKS = 1 << 8,   /* it makes an ordinary number of an operand, or a divisor, that is huge or tiny */
+    OM_HALF_SCALES = 1 << 9,    /* scaling all its operands alike scales its result so, as is true of whatever moves */
+    OM_HALF_ACCUMULATES = 1 << 10 /* its rounding errors build up along an axis */
 };
 
 enum { OM_MAX_OPERANDS = 6, OM_MAX_ATTRS = 4 };

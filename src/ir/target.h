@@ -8,8 +8,9 @@ typedef enum { OM_ML_PROGRAM, OM_NEURAL_NETWORK } om_format;
 
 typedef struct om_target {
     om_format format;
-    int ios;         /* an ML Program's opset: 16, 17 or 18 */
-    bool standalone; /* a converted file, with no host to hand back outputs that are inputs, constants or twins */
+    int ios;              /* an ML Program's opset: 16, 17 or 18 */
+    bool standalone;      /* a converted file, with no host to hand back outputs that are inputs, constants or twins */
+    bool fuses_attention; /* as one op, from ios18. It helps only the GPU, and has failed on the other units */
 } om_target;
 
 enum {

@@ -134,6 +134,10 @@ typedef enum om_kind {
     OM_MOVE_BLOCKS, /* x (rank 4); strides: a block's height and width, mode: om_block_place, reverse: out of the image
                      */
 
+    /* x; alpha: a scale, index: a zero point. Core ML's quantize to int8 and dequantize, as one. Only legalisation
+     * makes it, and it has no kernel. */
+    OM_REQUANTIZE,
+
     OM_KIND_COUNT
 } om_kind;
 

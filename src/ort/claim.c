@@ -66,6 +66,9 @@ static const char *find_unmatched_keep(const om_options *options, const om_onnx_
     for (int i = 0; i < options->keep_fp32.count; i++)
         if (!om_names_a_node(&model->graph, options->keep_fp32.at[i]))
             return options->keep_fp32.at[i];
+    for (int i = 0; i < options->scales.count; i++)
+        if (!om_names_a_node(&model->graph, options->scales.at[i].node))
+            return options->scales.at[i].node;
     return NULL;
 }
 

@@ -30,7 +30,8 @@ static OrtStatus *compile(OrtEp *self, const OrtGraph **graphs, const OrtNode **
     om_status status = error.status;
     if (provider->unmatched_keep)
         om_warn(&provider->runtime->log,
-                "KeepFp32 names '%s', which is no node or operator type of the graph as ONNX Runtime has optimised it; "
+                "ScaleFp16 or KeepFp32 names '%s', which is no node or operator type of the graph as ONNX Runtime has "
+                "optimised it; "
                 "check the spelling, or turn graph optimisation off",
                 provider->unmatched_keep);
     provider->unmatched_keep = NULL;

@@ -32,7 +32,7 @@ typedef struct om_provider {
     /* ONNX Runtime answers an error from CreateEp or GetCapability by quietly running the model on the CPU. So such an
      * error is kept here, a node is claimed, and Compile fails with it. */
     om_error kept;
-    const char *unmatched_keep; /* a name in KeepFp32 that the graph lacked when it was last offered */
+    const char *unmatched_keep; /* a name in KeepFp32 or ScaleFp16 that the graph lacked when it was last offered */
     OM_LIST(om_ort_kernel *) kernels;
     _Atomic(const char *) idle_cause; /* why the latest offer left it without a node, until that has been told */
     bool told_idle;

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "passes/precision/neural_engine.h"
 #include "runtime/services.h"
 
 static om_status choose_engine(om_runtime *runtime, om_error *error)
@@ -100,6 +101,12 @@ om_status om_runtime_executable(om_runtime *runtime, om_graph *g, bool refuse_de
     om_exec_options options = {
         .store = runtime->exec_store, .pool = runtime->pool, .refuse_device_faults = refuse_device_faults};
     return om_executable_create(g, &options, out, error);
+}
+
+void om_imitate_units(const om_runtime *runtime, om_graph *g)
+{
+    if (runtime->options.compute_units == OM_UNITS_CPU_AND_NEURAL_ENGINE)
+        om_imitate_neural_engine(g);
 }
 
 om_device_options om_runtime_device_options(const om_runtime *runtime)

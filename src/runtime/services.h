@@ -35,6 +35,9 @@ struct om_runtime {
 om_status om_runtime_executable(om_runtime *runtime, om_graph *g, bool refuse_device_faults, om_executable **out,
                                 om_error *error);
 
+/* Gives a graph that the simulator has read the arithmetic of the Neural Engine, if the options choose that unit. */
+void om_imitate_units(const om_runtime *runtime, om_graph *g);
+
 om_device_options om_runtime_device_options(const om_runtime *runtime);
 
 /* Frees the data of each tensor, and the array. Takes NULL. */

@@ -50,16 +50,30 @@ def test_broken_model_is_a_failure(tmp_path):
     assert "Add 'y'" in refusal("explain", save(model, tmp_path / "model.onnx"))
 
 
+def predicted(model, *options):
+    return [group["nodes"] for group in report("explain", model, *options)["neural_engine_predictions"]]
+
+
 def test_neural_engine_predictions(tmp_path):
-    text = "c = Conv<dilations = [2, 2]>(x, w)  y = MaxPool<kernel_shape = [4, 4], strides = [4, 4]>(c)"
-    model = save(graph(text, x=random(1, 2, 16, 16), w=const(random(2, 2, 3, 3))), tmp_path / "model.onnx")
-
-    def predicted(*options):
-        return [group["nodes"] for group in report("explain", model, *options)["neural_engine_predictions"]]
-
-    assert predicted() == [["c", "y"], ["c"], ["y"]]
-    assert predicted("--precision", "fp16") == [["c"], ["y"]]
+    text = """a = Conv<strides = [1, 5]>(x, w)  s = Sin(a)  b = Conv(s, wide)  f = Flatten(b)  c = MatMul(f, many)
+        y = Sin(c)"""
+    weights = {"w": random(2, 2, 1, 1), "wide": random(1, 2, 1, 14), "many": random(3, 16385)}
+    example = graph(text, x=random(1, 2, 1, 80), **{name: const(value) for name, value in weights.items()})
+    model = save(example, tmp_path / "model.onnx")
+    assert predicted(model) == [["a", "s", "b", "f", "c", "y"], ["a"], ["b"]]
+    assert predicted(model, "--precision", "fp16") == [["s"], ["c"], ["a"], ["b"]]
     assert "predictions" in run_command("explain", model).stdout
+
+
+def test_segments_and_the_ops_that_end_them(tmp_path):
+    text = "a = MatMul(x, w)  n = LayerNormalization(a, g)  b = MatMul(n, w)  y = LayerNormalization(b, g)"
+    model = save(graph(text, x=random(2, 4), w=const(random(4, 4)), g=const(random(4))), tmp_path / "model.onnx")
+    half = model, "--precision", "fp16"
+    kept = *half, "--keep-fp32", "Layer*"
+    counts = [report("explain", *line)["partitions"][0]["segments"] for line in ([model], half, kept)]
+    assert counts == [0, 1, 2]
+    assert predicted(*half) == [] and predicted(*kept) == [["n"]]
+    assert "in 2 fp16 segments" in run_command("explain", *kept).stdout
 
 
 class Page(HTMLParser):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import onemil
+from check_package import check
 from harness.sessions import cpu_session
 from support import const, graph, parse, random
 from support.packages import op_types, our_package, segments
@@ -150,6 +151,24 @@ def test_a_mask_is_followed_into_its_softmax(name, tmp_path):
     assert_one_right_segment(example, tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("options", "fused"),
+    [
+        ([], False),
+        (["--compute-units", "CPUAndGPU"], True),
+        (["-O", "FuseAttention=1"], True),
+        (["--compute-units", "CPUAndGPU", "-O", "FuseAttention=0"], False),
+    ],
+)
+def test_attention_is_fused_for_the_gpu_or_on_request(options, fused, tmp_path):
+    text = "s = MatMul(q, k)  t = Add(s, mask)  p = Softmax(t)  y = MatMul(p, v)"
+    inputs = {name: random(1, 2, 4, 4, seed=ord(name)) for name in "qkv"}
+    example = graph(text, **inputs, mask=np.triu(np.full((4, 4), LOWEST), 1))
+    got, want, package = half(example, tmp_path, "--target", "ios18", *options)
+    assert ("scaled_dot_product_attention" in op_types(package)) == fused
+    assert np.abs(got - want).max() < 0.01
+
+
 def test_a_row_hidden_by_infinities_is_zeroed_without_a_test_for_nan(tmp_path):
     text = """x = MatMul(data, eye)  t = Where(open, x, low)  p = Softmax(t)  q = IsNaN(p)  n = Where(q, zero, p)
         y = MatMul(n, eye)"""
@@ -195,3 +214,39 @@ def test_a_shift_of_all_logits_costs_them_no_digits(text, tmp_path):
     bias = {"b": const(random(2000))} if "Gemm" in text else {}
     got, want, _ = half(graph(text, x=x, w=const(w), **bias), tmp_path)
     assert (got - want).std(-1).max() < 0.002
+
+
+def test_quantised_attention_has_no_test_for_nan(tmp_path):
+    text = """x = MatMul(data, eye)  t = Add(x, mask)  p = Softmax(t)  q = QuantizeLinear(p, step)
+        n = DequantizeLinear(q, step)  y = MatMul(n, eye)"""
+    values = {
+        "eye": const(np.eye(4), np.float32),
+        "step": const(1 / 255),
+        "mask": np.float32(np.where(OPEN, 0, -np.inf)),
+    }
+    got, want, package = half(graph(text, data=random(3, 4), **values), tmp_path)
+    assert "greater_equal" not in op_types(package)
+    assert np.abs(got - want).max() < 1.2 / 255
+
+
+def quantised_convolutions(zero):
+    def pair(x, y, scale):
+        return f"{y}_q = QuantizeLinear({x}, {scale}, zero)  {y} = DequantizeLinear({y}_q, {scale}, zero)  "
+
+    text = "w = DequantizeLinear<axis=0>(bytes, steps)  " + pair("x", "a", "fine") + "b = Conv<pads=[1,1,1,1]>(a, w)  "
+    text += pair("b", "c", "coarse") + "d = Conv<pads=[1,1,1,1]>(c, w)  " + "e = Add(d, c)  " + pair("e", "y", "coarse")
+    weights = {"bytes": const(random(8, 8, 3, 3, dtype=np.int8, low=-127, high=128))}
+    weights["steps"] = const(random(8, low=0.001, high=0.002))
+    return graph(text, x=random(1, 8, 12, 12), zero=const(zero), fine=const(0.02), coarse=const(0.03), **weights)
+
+
+@pytest.mark.parametrize("zero", [np.int8(0), np.int8(-20), np.uint8(0), np.uint8(131)], ids=repr)
+@pytest.mark.parametrize("target", ["ios16", "ios17", "ios18"])
+def test_quantised_activations_are_core_mls_own(zero, target, tmp_path):
+    got, want, package = half(quantised_convolutions(zero), tmp_path, "--target", target)
+    check(package)
+    pair = ["quantize", "dequantize"]
+    ops = [name for name in op_types(package) if not name.startswith("constexpr")]
+    assert (ops == ["cast", *pair, "conv", *pair, "conv", "add", *pair, "cast"]) == (target != "ios16")
+    steps = np.abs(got - want) / 0.03
+    assert steps.max() < 2.2 and steps.mean() < 0.3

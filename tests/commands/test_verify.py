@@ -5,6 +5,7 @@ import pytest
 
 from support import assert_whole, case, const, cpu_session, graph, parse, random, run_command
 from support.jobs import WITH_ORT, refusal, report, save, save_data
+from support.packages import segments
 
 
 def layers(gains, before="", **extra):
@@ -34,13 +35,75 @@ def test_names_the_node_that_overflows(overflowing, tmp_path):
     assert "First node that diverges: MatMul 'h2'" in text and "--precision auto" in text
 
 
-def test_precision_auto_mends_the_overflow(overflowing, tmp_path):
+def test_precision_auto_mends_the_overflow_with_a_scale(overflowing, tmp_path):
     package = tmp_path / "auto.mlpackage"
     text = run_command("convert", *overflowing, "-o", package, "--precision", "auto").stdout
-    kept = text.partition("KeepFp32=")[2].splitlines()[0]
-    assert {"h2", "h3"} <= set(kept.split(",")) <= {"h2", "a3", "h3"}
+    scales = text.partition("ScaleFp16=")[2].splitlines()[0]
+    assert "h2=" in scales and "No node needs to be kept" in text and segments(package) == 1
     assert report("verify", *overflowing, package)["passed"]
-    assert_whole(*OVERFLOWING, Precision="fp16", KeepFp32=kept, tolerance=0.05)
+    assert_whole(*OVERFLOWING, Precision="fp16", ScaleFp16=scales, Overflow="leave", tolerance=0.05)
+
+
+def test_precision_auto_keeps_what_no_scale_can_mend(tmp_path):
+    text = "h = MatMul(x, w)  g = Gelu(h)  y = MatMul(g, v)"
+    example = graph(text, x=300 * random(4, 16), w=const(300 * random(16, 16)), v=const(random(16, 16) / 999))
+    model, data = save(example, tmp_path / "m.onnx"), save_data(tmp_path / "data", example.feed.values())
+    kept = report("convert", model, "-o", tmp_path / "m.mlpackage", "--precision", "auto", "--data", data)["keep_fp32"]
+    assert "g" in kept
+    assert report("verify", model, tmp_path / "m.mlpackage", "--data", data)["passed"]
+
+
+RMS_NORM = "s{0} = Mul(r{0}, r{0})  m{0} = ReduceMean(s{0}, last)  v{0} = Add(m{0}, eps)  q{0} = Sqrt(v{0})"
+
+
+@pytest.mark.parametrize("norm", ["n{0} = LayerNormalization(r{0}, ones)", RMS_NORM + "  n{0} = Div(r{0}, q{0})"])
+def test_precision_auto_scales_a_whole_residual_stream(norm, tmp_path):
+    """On other inputs an earlier layer writes more to the stream than the samples showed anywhere."""
+    block = norm + "  h{0} = MatMul(n{0}, w{0})  r{1} = Add(r{0}, h{0})  "
+    text = (
+        "r0 = MatMul(x, first)  " + block.format(0, 1) + block.format(1, 2) + norm.format(2) + "  y = MatMul(n2, out)"
+    )
+    gains = {"first": 100, "w0": 1, "w1": 20000, "out": 1}
+    values = {name: const(random(16, 16, seed=gain) * np.float32(gain / 4)) for name, gain in gains.items()}
+    values |= {"ones": const(np.ones(16, np.float32))} if "Layer" in norm else {"last": const([-1]), "eps": const(1e-6)}
+    example = graph(text, x=random(4, 16), **values)
+    model, package = save(example, tmp_path / "m.onnx"), tmp_path / "m.mlpackage"
+    quiet, loud = (save_data(tmp_path / str(k), [k * example.feed["x"]]) for k in (1, 2000))
+    found = report("convert", model, "-o", package, "--precision", "auto", "--data", quiet)
+    assert len(found["scale_fp16"]) == 1 and found["keep_fp32"] == [] and segments(package) == 1
+    assert report("verify", model, package, "--data", loud, "--tolerance", 0.01)["passed"]
+
+
+def test_a_scale_must_be_a_power_of_two(overflowing):
+    for wrong in "h2", "h2=3", "h2=1", "=4", "h2=4x", "h2=65536":
+        assert "power of two" in refusal("verify", *overflowing, "--scale-fp16", wrong, status=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "largest"),
+    [("h = MatMul(x, w)", 40000), ("g = MatMul(x, w)  t = Slice(g, one, end, one)  h = Neg(t)", 5000)],
+)
+def test_the_neural_engine_overflows_sooner(text, largest, tmp_path):
+    bounds = {"one": const([1]), "end": const([4])} if "Slice" in text else {}
+    x = np.float32([[1, largest, 2, 3]])
+    example = graph(text + "  y = Mul(h, k)", x=x, w=const(np.eye(4), np.float32), k=const(0.01), **bounds)
+    given = save(example, tmp_path / "m.onnx"), "--data", save_data(tmp_path / "data", [x])
+    engine, package = ("--compute-units", "CPUAndNeuralEngine", "--engine", "simulator"), tmp_path / "m.mlpackage"
+    assert report("verify", *given, "--precision", "fp16")["passed"]
+    assert report("verify", *given, "--precision", "fp16", *engine, status=1)["divergence"]["node"]
+    run_command("convert", *given, "-o", package, "--precision", "fp16")
+    assert not report("verify", *given, package, *engine, status=1)["passed"]
+    run_command("convert", *given, "-o", package, "--force", "--precision", "auto", *engine)
+    assert report("verify", *given, package, *engine)["passed"]
+
+
+def test_generated_inputs_are_no_evidence_against_an_overflow(tmp_path):
+    example = layers([1, 1])
+    line = "verify", save(example, tmp_path / "m.onnx"), "--precision"
+    assert "cannot show an overflow" in run_command(*line, "fp16").stdout
+    assert "cannot show" not in run_command(*line, "fp32").stdout
+    data = save_data(tmp_path / "data", example.feed.values())
+    assert "cannot show" not in run_command(*line, "fp16", "--data", data).stdout
 
 
 def test_precision_auto_keeps_nothing_needlessly(tmp_path):

@@ -16,7 +16,7 @@ TARGETS = ["ios16", "ios17", "ios18"]
 FORMATS = ["MLProgram", "NeuralNetwork"]
 # Provider options for each kind of file that can be emitted, for pytest.mark.parametrize.
 CONFIGURATIONS = [
-    *(pytest.param({"Target": target}, id=target) for target in TARGETS),
+    *(pytest.param({"Target": target, "FuseAttention": "1"}, id=target) for target in TARGETS),
     pytest.param({"ModelFormat": "NeuralNetwork"}, id="NeuralNetwork"),
 ]
 

@@ -41,7 +41,8 @@ def dims(graph: Graph, rng: random.Random) -> str:
 
 def configurations(graph: Graph, rng: random.Random) -> list[Options]:
     """The first is an ML Program. Large integers need the default, in which `host` stands behind the program."""
-    program = {"Target": rng.choice(TARGETS)} | ({"Precision": "fp16"} if "half" in graph.traits else {})
+    program = {"Target": rng.choice(TARGETS), "FuseAttention": "1"}
+    program |= {"Precision": "fp16"} if "half" in graph.traits else {}
     chosen = [program, {"ModelFormat": "NeuralNetwork"}, {"Engine": "host"}]
     if rng.random() < 0.7 and (sizes := dims(graph, rng)):
         program["Dims"] = sizes

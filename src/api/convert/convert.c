@@ -350,16 +350,8 @@ static void report_choices(conversion *c)
     om_text_puts(text, "\n");
     if (c->job->config->weights.bits)
         om_report_weights(c->job, &recipe->compression, c->weight_bytes, c->noise);
-    if (!c->job->config->auto_precision)
-        return;
-    om_text_puts(text, recipe->keep_fp32.count ? "These stay fp32: KeepFp32=" : "No node needs to be kept in fp32.");
-    om_emit_open(json, "keep_fp32", '[');
-    for (int i = 0; i < recipe->keep_fp32.count; i++) {
-        om_say(text, i ? "," : "", om_spell_for_shell(recipe->keep_fp32.at[i]).text, "");
-        om_emit_string(json, NULL, recipe->keep_fp32.at[i]);
-    }
-    om_emit_close(json, ']');
-    om_text_puts(text, "\n");
+    if (c->job->config->auto_precision)
+        om_report_precision(c->job, recipe);
 }
 
 typedef struct cautions {
@@ -430,7 +422,7 @@ static om_status write_if_whole(conversion *c, om_error *error)
         return om_error_set(error, OM_UNSUPPORTED, "a Core ML model declares its sizes, but %s", c->open_inputs.at[0]);
     OM_TRY(om_app_init(c->job, c->onnx, &c->signature, c->inputs, c->recipe.target.format, &c->app, error));
     if (c->job->config->auto_precision)
-        OM_TRY(om_search_precision(c->job, c->onnx, c->signature.inputs, &c->samples, &c->recipe.keep_fp32, error));
+        OM_TRY(om_search_precision(c->job, c->onnx, c->signature.inputs, &c->samples, &c->recipe, error));
     c->noise = NAN;
     if (c->job->config->weights.bits && c->job->config->tolerance > 0)
         OM_TRY(om_search_weights(c->job, &c->app, c->onnx, c->signature.inputs, &c->samples, &c->recipe, &c->noise,

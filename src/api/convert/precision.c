@@ -1,12 +1,15 @@
-/* An overflow has a place, so the search first keeps each node that tracing blames, until the answers are right.
- * Error that builds up has none: then it keeps everything, and lets go of as much as it can. */
+/* Overflow is settled by measuring: values that come near the end of float16 are scaled, or else kept in float32.
+ * Lost digits show only in trials. The search first keeps each node that tracing blames, until the answers are right.
+ * Error that builds up has no place: then it keeps everything, and lets go of as much as it can. */
 #include "api/convert/precision.h"
 
 #include <string.h>
 
+#include "api/format.h"
 #include "api/verify/tolerance.h"
+#include "compile/calibrate.h"
 
-enum { MAX_BLAMED = 24, MAX_TRIALS = 160, MAX_NAMED_NODES = 64 };
+enum { MAX_MEASUREMENTS = 6, MAX_BLAMED = 24, MAX_TRIALS = 160, MAX_NAMED_NODES = 64 };
 
 typedef struct search {
     om_tracer tracer;
@@ -14,11 +17,11 @@ typedef struct search {
     om_fed_graph *exact;  /* by sample: the fp32 program, */
     om_tensor **expected; /* and its answers */
     om_names keep;
-    int given; /* the first names are the user's, and stay */
+    int given; /* the first names are the user's or were measured, and stay */
     int trials;
 } search;
 
-static om_status compute_expected(search *s, om_slots inputs, om_error *error)
+static om_status compute_expected(search *s, om_error *error)
 {
     om_job *job = s->tracer.job;
     s->exact = OM_NEW(&job->arena, om_fed_graph, s->samples->count);
@@ -26,7 +29,6 @@ static om_status compute_expected(search *s, om_slots inputs, om_error *error)
     if (!s->exact || !s->expected)
         return om_no_memory(error);
     for (int i = 0; i < s->samples->count; i++) {
-        OM_TRY(om_require_inputs(inputs, &s->samples->at[i], error));
         OM_TRY(om_trace_compile(&s->tracer, s->samples->at[i].inputs, NULL, &s->exact[i], error));
         OM_TRY(om_job_own_graph(job, s->exact[i].graph, error));
         OM_TRY(om_job_tensors(job, s->tracer.model->graph.n_outputs, &s->expected[i], error));
@@ -63,8 +65,10 @@ static om_status try_keeping(search *s, const om_names *keep, bool *passed, om_d
     for (int i = 0; status == OM_OK && *passed && i < s->samples->count; i++) {
         om_fed_graph half;
         status = om_trace_compile(&s->tracer, s->samples->at[i].inputs, keep, &half, error);
-        if (status == OM_OK)
+        if (status == OM_OK) {
+            om_trace_imitate(&s->tracer, half.graph);
             status = judge(s, i, half, passed, blamed, error);
+        }
         om_graph_destroy(half.graph);
     }
     return status;
@@ -80,13 +84,82 @@ static bool contains(const om_names *names, const char *name)
 
 static om_status add(search *s, om_names *names, const char *name, om_error *error)
 {
-    return contains(names, name) || OM_APPEND(&s->tracer.job->arena, names, name) ? OM_OK : om_no_memory(error);
+    return om_add_name(&s->tracer.job->arena, names, name) ? OM_OK : om_no_memory(error);
 }
 
-/* A comma would split the name when it is given back as KeepFp32. */
 static const char *keepable_name(const om_onnx_node *node)
 {
-    return strchr(node->name, ',') ? node->op_type : node->name;
+    return om_is_listable(node->name) ? node->name : node->op_type;
+}
+
+/* Those of all samples, with what is kept and scaled so far. */
+static om_status find_risks(search *s, om_risks *out, om_error *error)
+{
+    om_job *job = s->tracer.job;
+    *out = (om_risks){0};
+    for (int i = 0; i < s->samples->count; i++) {
+        OM_TRY(om_job_progress(job, "measuring", (uint64_t)i, (uint64_t)s->samples->count, error));
+        om_calibration calibration = {s->samples->at[i].inputs, s->tracer.exec,
+                                      job->config->options.compute_units == OM_UNITS_CPU_AND_NEURAL_ENGINE,
+                                      &job->arena};
+        om_fed_graph half;
+        om_status status = om_trace_compile(&s->tracer, calibration.inputs, &s->keep, &half, error);
+        if (status == OM_OK)
+            status = om_find_risks(half.graph, &calibration, out, error);
+        om_graph_destroy(half.graph);
+        OM_TRY(status);
+    }
+    return OM_OK;
+}
+
+static om_status scale_risks(search *s, om_risks risks, om_error *error)
+{
+    om_scales *scales = &s->tracer.scales;
+    for (int i = 0; i < risks.count; i++) {
+        const om_risk *risk = &risks.at[i];
+        int at = 0;
+        while (at < scales->count && strcmp(scales->at[at].node, risk->name) != 0)
+            at++;
+        if (at < scales->count)
+            scales->at[at].exponent = OM_MAX(scales->at[at].exponent, risk->exponent);
+        else if (risk->exponent && om_is_listable(risk->name) &&
+                 !OM_APPEND(&s->tracer.job->arena, scales, (om_scale){risk->name, risk->exponent}))
+            return om_no_memory(error);
+    }
+    return OM_OK;
+}
+
+static void drop_scales_of_kept(search *s)
+{
+    om_scales *scales = &s->tracer.scales;
+    int count = 0;
+    for (int i = 0; i < scales->count; i++)
+        if (!contains(&s->keep, scales->at[i].node))
+            scales->at[count++] = scales->at[i];
+    scales->count = count;
+}
+
+/* Scales that the user has chosen are left as they are. */
+static om_status leave_headroom(search *s, om_error *error)
+{
+    bool chooses_scales = !s->tracer.scales.count;
+    for (int round = 0; round < MAX_MEASUREMENTS; round++) {
+        om_risks risks;
+        OM_TRY(find_risks(s, &risks, error));
+        if (round == 0 && chooses_scales) {
+            OM_TRY(scale_risks(s, risks, error));
+            if (s->tracer.scales.count)
+                continue;
+        }
+        int kept = s->keep.count;
+        if (!om_keep_risks(&s->tracer.job->arena, risks, &s->keep))
+            return om_no_memory(error);
+        if (s->keep.count == kept)
+            break;
+        if (chooses_scales)
+            drop_scales_of_kept(s);
+    }
+    return OM_OK;
 }
 
 static om_status keep_the_blamed(search *s, bool *passed, om_error *error)
@@ -163,17 +236,21 @@ static om_status name_the_nodes(search *s, om_error *error)
 }
 
 om_status om_search_precision(om_job *job, const om_onnx_model *model, om_slots inputs, const om_samples *samples,
-                              om_names *keep_fp32, om_error *error)
+                              om_recipe *recipe, om_error *error)
 {
     const om_config *config = job->config;
     if (!config->data && !config->input_files.count)
         return om_error_set(error, OM_BAD_OPTION, "--precision auto needs real inputs; give them with --data DIR");
     search s = {.samples = samples};
     OM_TRY(om_tracer_init(job, model, config->tolerance > 0 ? config->tolerance : OM_FP16_TOLERANCE, &s.tracer, error));
-    OM_TRY(compute_expected(&s, inputs, error));
-    for (int i = 0; i < keep_fp32->count; i++)
-        OM_TRY(add(&s, &s.keep, keep_fp32->at[i], error));
+    s.tracer.scales = recipe->scales;
+    for (int i = 0; i < samples->count; i++)
+        OM_TRY(om_require_inputs(inputs, &samples->at[i], error));
+    for (int i = 0; i < recipe->keep_fp32.count; i++)
+        OM_TRY(add(&s, &s.keep, recipe->keep_fp32.at[i], error));
+    OM_TRY(leave_headroom(&s, error));
     s.given = s.keep.count;
+    OM_TRY(compute_expected(&s, error));
 
     bool passed;
     OM_TRY(keep_the_blamed(&s, &passed, error));
@@ -183,6 +260,28 @@ om_status om_search_precision(om_job *job, const om_onnx_model *model, om_slots 
         OM_TRY(keep_all_types(&s, error));
         OM_TRY(name_the_nodes(&s, error));
     }
-    *keep_fp32 = s.keep;
+    recipe->keep_fp32 = s.keep;
+    recipe->scales = s.tracer.scales;
     return OM_OK;
+}
+
+void om_report_precision(om_job *job, const om_recipe *recipe)
+{
+    om_text *text = &job->text, *json = &job->json;
+    om_emit_open(json, "scale_fp16", '{');
+    for (int i = 0; i < recipe->scales.count; i++) {
+        const om_scale *scale = &recipe->scales.at[i];
+        om_say(text, i ? "," : "These are scaled down: ScaleFp16=", om_spell_for_shell(scale->node).text, "");
+        om_text_printf(text, "=%d%s", 1 << scale->exponent, i + 1 == recipe->scales.count ? "\n" : "");
+        om_emit_count(json, scale->node, 1 << scale->exponent);
+    }
+    om_emit_close(json, '}');
+    om_text_puts(text, recipe->keep_fp32.count ? "These stay fp32: KeepFp32=" : "No node needs to be kept in fp32.");
+    om_emit_open(json, "keep_fp32", '[');
+    for (int i = 0; i < recipe->keep_fp32.count; i++) {
+        om_say(text, i ? "," : "", om_spell_for_shell(recipe->keep_fp32.at[i]).text, "");
+        om_emit_string(json, NULL, recipe->keep_fp32.at[i]);
+    }
+    om_emit_close(json, ']');
+    om_text_puts(text, "\n");
 }

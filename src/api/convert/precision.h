@@ -1,12 +1,15 @@
-/* Precision=auto: finds, by simulation, few nodes to keep in fp32 so that fp16 meets the tolerance. */
+/* Precision=auto: finds, by simulation, what to scale or keep in fp32 so that fp16 has headroom and meets the
+ * tolerance. */
 #ifndef OM_API_CONVERT_PRECISION_H
 #define OM_API_CONVERT_PRECISION_H
 
 #include "api/run/sample.h"
 #include "compile/compile.h"
 
-/* Adds node names and operator types to `keep_fp32`, in the job's arena. */
+/* Adds to the recipe's `keep_fp32` and `scales`, in the job's arena. */
 om_status om_search_precision(om_job *job, const om_onnx_model *model, om_slots inputs, const om_samples *samples,
-                              om_names *keep_fp32, om_error *error);
+                              om_recipe *recipe, om_error *error);
+/* Says what was chosen, in the form that the options take. */
+void om_report_precision(om_job *job, const om_recipe *recipe);
 
 #endif

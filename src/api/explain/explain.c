@@ -61,11 +61,14 @@ static void report_part(om_job *job, const om_survey *survey, int index)
     if (part->ops >= 0)
         om_text_printf(&job->text, " as %s, with %s of constants", om_spell_count(part->ops, "Core ML op").text,
                        om_spell_bytes((uint64_t)part->weight_bytes).text);
+    if (part->segments > 0)
+        om_text_printf(&job->text, ", in %s", om_spell_count(part->segments, "fp16 segment").text);
     om_text_puts(&job->text, "\n");
     om_emit_open(&job->json, NULL, '{');
     om_emit_count(&job->json, "nodes", part->nodes.count);
     om_emit_count(&job->json, "ops", part->ops);
     om_emit_count(&job->json, "constant_bytes", part->weight_bytes);
+    om_emit_count(&job->json, "segments", part->segments);
     om_emit_string(&job->json, "problem", part->problem);
     report_crossing(job, survey, &part->inputs, true);
     report_crossing(job, survey, &part->outputs, false);

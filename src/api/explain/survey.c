@@ -175,6 +175,7 @@ static om_status survey_part(surveyor *s, om_part *part, om_error *error)
     om_graph *g;
     part->ops = -1;
     part->weight_bytes = -1;
+    part->segments = -1;
     if (part - s->survey->parts >= MAX_COMPILED_PARTS) {
         part->problem = "the model has too many partitions to compile them all here";
         return OM_OK;

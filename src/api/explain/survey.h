@@ -12,10 +12,11 @@ typedef struct om_part {
     om_indices nodes, inputs, outputs; /* the last two are values */
     int ops;                           /* in its Core ML program, constants aside; -1 if it was not compiled */
     int64_t weight_bytes;              /* likewise */
+    int segments;                      /* likewise: the most stretches of float16 layers on one path */
     const char *problem;               /* why not, or NULL */
 } om_part;
 
-enum { OM_HINDRANCE_COUNT = 7 };
+enum { OM_HINDRANCE_COUNT = 12 };
 
 /* Something that is expected to keep ops off the Neural Engine. */
 typedef struct om_hindrance {
@@ -50,9 +51,12 @@ om_status om_survey_model(om_job *job, om_survey *out, om_error *error);
 /* -1 if the type is not fully known. */
 int64_t om_known_bytes(const om_type *type);
 
-/* neural_engine.c. These take a part's legalised graph. */
+/* The model's node for the index of an origin in the part; -1 if there is none. */
+int om_node_of_part(const om_part *part, int index);
 
-/* Also counts the part's ops and weights. */
+/* neural_engine.c and plan.c. These take a part's legalised graph. */
+
+/* Also counts the part's ops, weights and segments. */
 om_status om_find_hindrances(om_arena *arena, om_survey *survey, om_part *part, om_graph *g, om_error *error);
 /* Does nothing unless the engine is `coreml`. */
 om_status om_ask_for_plan(om_job *job, om_survey *survey, const om_part *part, om_graph *g, om_error *error);

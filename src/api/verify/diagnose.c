@@ -84,7 +84,7 @@ static const char *advise(const om_verification *verification, const om_divergen
                    : "the fault came in with Core ML's limits; use --engine host, and please report it";
     if (divergence->node && !isfinite(divergence->difference.got))
         return "the node overflows fp16. Keep it and the nodes that read it in fp32 with --keep-fp32, or let "
-               "`onemil convert --precision auto --data DIR` choose them";
+               "`onemil convert --precision auto --data DIR` mend it";
     return "reduced precision loses too much here. Keep nodes in fp32 with --keep-fp32, let "
            "`onemil convert --precision auto --data DIR` choose them, or leave out any --weights int8";
 }
@@ -95,6 +95,7 @@ static om_status examine(om_verification *verification, const om_attempt *attemp
     om_job *job = verification->job;
     om_tracer tracer = verification->losses.tracer;
     tracer.tolerance = attempt->allowances[output].relative;
+    tracer.scales = job->config->options.scales;
     om_fed_graph exact;
     bool right;
     if (verification->subject->split) {
@@ -118,8 +119,10 @@ static om_status examine(om_verification *verification, const om_attempt *attemp
         OM_TRY(om_job_own_graph(job, suspect.graph, error));
         OM_TRY(status);
     }
-    if (suspect.graph)
+    if (suspect.graph) {
+        om_trace_imitate(&tracer, suspect.graph);
         OM_TRY(om_trace_graphs(&tracer, suspect, exact, output, &out->divergence, error));
+    }
     out->advice = advise(verification, &out->divergence, suspect.graph && om_has_narrow_numbers(suspect.graph));
     return OM_OK;
 }

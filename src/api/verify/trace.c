@@ -7,6 +7,7 @@
 #include "ir/table.h"
 #include "lower/lower.h"
 #include "passes/passes.h"
+#include "passes/precision/neural_engine.h"
 
 /* The intermediate results of a large model do not fit in memory together. */
 enum { BATCH_BYTES = 256 << 20, BYTES_IF_UNKNOWN = 1 << 19 };
@@ -55,9 +56,16 @@ om_status om_trace_compile(const om_tracer *tracer, const om_tensor *inputs, con
     *out = (om_fed_graph){.inputs = inputs};
     OM_TRY(om_lowering_inputs(tracer->job, tracer->model, inputs, &typed, &needed, error));
     OM_TRY(om_compile_graph(tracer->model, typed, &out->graph, error));
+    om_rescale(out->graph, tracer->scales);
     if (keep_fp32)
         om_use_half_precision(out->graph, keep_fp32->at, keep_fp32->count);
     return om_graph_status(out->graph, error);
+}
+
+void om_trace_imitate(const om_tracer *tracer, om_graph *g)
+{
+    if (tracer->job->config->options.compute_units == OM_UNITS_CPU_AND_NEURAL_ENGINE)
+        om_imitate_neural_engine(g);
 }
 
 om_status om_trace_run_after(const om_tracer *tracer, om_fed_graph fed, om_executable **latest, om_tensor *outputs,
@@ -207,7 +215,9 @@ static om_value *last_ops(trace *t, om_graph *g, const om_value *like)
         if (!computes_for_a_node(op, n_nodes))
             continue;
         om_value model = like ? like[op->origin->index] : op;
-        if (model && model->kind == op->kind && om_count(model) == om_count(op))
+        bool finishes = om_is_elementwise(op) && om_dtype_of(op) == OM_F16; /* a form for float16 ends otherwise */
+        if (model && (model->kind == op->kind || (finishes && om_is_float(om_dtype_of(model)))) &&
+            om_count(model) == om_count(op))
             last[op->origin->index] = op;
     }
     om_schedule_free(&schedule);

@@ -17,6 +17,7 @@ typedef struct om_tracer {
     const om_onnx_model *model;
     double tolerance;
     om_exec_options exec;
+    om_scales scales; /* for every graph, so that their values can be compared; none at first */
 } om_tracer;
 
 /* Lasts until the job ends. */
@@ -25,6 +26,9 @@ om_status om_tracer_init(om_job *job, const om_onnx_model *model, double toleran
 /* Lowers and optimises the model, in half precision unless `keep_fp32` is NULL. The caller destroys the graph. */
 om_status om_trace_compile(const om_tracer *tracer, const om_tensor *inputs, const om_names *keep_fp32,
                            om_fed_graph *out, om_error *error);
+
+/* Gives a float16 graph the Neural Engine's arithmetic, if the options choose that unit. */
+void om_trace_imitate(const om_tracer *tracer, om_graph *g);
 
 /* Fills a zeroed tensor for each output of the graph. The caller frees their data, also after a failure. */
 om_status om_trace_run(const om_tracer *tracer, om_fed_graph fed, om_tensor *outputs, om_error *error);

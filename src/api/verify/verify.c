@@ -208,6 +208,9 @@ static void report_verdict(om_verification *verification, bool passed)
     double plain = verification->losses.tracer.tolerance;
     om_text_printf(&job->text, "%s on engine %s, with a relative tolerance of %g%s\n", passed ? "Passed" : "Failed",
                    engine, plain, verification->tolerance > plain ? " and what quantisation explains" : "");
+    if (passed && verification->losses.half_precision && !job->config->data && !job->config->input_files.count)
+        om_text_puts(&job->text, "Generated inputs are small, and cannot show an overflow of fp16 that real ones would "
+                                 "cause; give those with --data DIR.\n");
     om_emit_string(&job->json, "engine", engine);
     om_emit_real(&job->json, "tolerance", verification->tolerance);
     om_emit_bool(&job->json, "passed", passed);

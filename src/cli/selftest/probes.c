@@ -23,6 +23,8 @@ const int om_setup_count = OM_COUNT(om_setups);
 #define POSITIVE(x) "Add(Abs(" x "),0.5)"
 #define MASK(x) "Greater(" x ",0.)"
 #define RMS_NORM(x) "Div(" x ",Sqrt(Add(ReduceMean(Pow(" x ",2.),[-1]),0.00001)))"
+#define ATTENTION "MatMul(Softmax(Mul(MatMul(" X ",Transpose(" Y ",perm=[0,1,3,2])),0.125)),z[1,64,32,32])"
+#define PRODUCT "MatMul(x[1,64,32,32],y[1,64,32,32])" /* unlike X, it is the same each time */
 #define LAYERS "MatMul(Reshape(Conv(x[1,128,16,16],?[128,128,3,3],pads=[1,1,1,1]),[128,256]),?[256,512])"
 
 enum { PROGRAMS = OM_FP32_PROGRAM | OM_FP16_PROGRAM };
@@ -37,7 +39,8 @@ const om_probe om_probes[] = {
     {"conv_transpose", "ConvTranspose(" X ",?[64,16,3,3],strides=[2,2],pads=[1,1,1,1])"},
     {"linear", "Add(MatMul(x[1,128,256],?[256,256]),?[256])"},
     {"matmul", "MatMul(" X "," Y ")"},
-    {"attention", "MatMul(Softmax(Mul(MatMul(" X ",Transpose(" Y ",perm=[0,1,3,2])),0.125)),z[1,64,32,32])"},
+    {"attention", ATTENTION},
+    {"attention_fused", ATTENTION, PROGRAMS, "FuseAttention=1"},
     {"softmax", "Softmax(" X ")"},
     {"layer_norm", "LayerNormalization(" X ",?[32],?[32])"},
     {"instance_norm", "InstanceNormalization(" X ",?[64],?[64])"},
@@ -124,11 +127,12 @@ const om_probe om_probes[] = {
     {"argsort", "TopK(" X ",[4])#1"},
 
     /* Norms of values whose squares overflow float16, and of values so small that the epsilon matters. */
-    {"fp16_layer_norm_large", "LayerNormalization(Mul(x[1,64,512],3000.),?[512],?[512])", OM_FP16_PROGRAM},
-    {"fp16_layer_norm_small", "LayerNormalization(Mul(x[1,64,512],0.004),?[512],?[512])", OM_FP16_PROGRAM},
-    {"fp16_rms_norm_large", RMS_NORM("Mul(x[1,64,512],3000.)"), OM_FP16_PROGRAM},
-    {"fp16_rms_norm_small", RMS_NORM("Mul(x[1,64,512],0.004)"), OM_FP16_PROGRAM},
-    {"fp16_group_norm_large", "GroupNormalization(Mul(" X ",3000.),?[64],?[64],num_groups=8)", OM_FP16_PROGRAM},
+    {"fp16_layer_norm_large", MOVED("LayerNormalization(Mul(" X ",3000.),?[32],?[32])"), OM_FP16_PROGRAM},
+    {"fp16_layer_norm_small", MOVED("LayerNormalization(Mul(" X ",0.004),?[32],?[32])"), OM_FP16_PROGRAM},
+    {"fp16_rms_norm_large", MOVED(RMS_NORM("Mul(" PRODUCT ",1000.)")), OM_FP16_PROGRAM},
+    {"fp16_rms_norm_small", MOVED(RMS_NORM("Mul(" PRODUCT ",0.002)")), OM_FP16_PROGRAM},
+    {"fp16_quantize", MOVED("DequantizeLinear(QuantizeLinear(" X ",0.015625),0.015625)"), OM_FP16_PROGRAM},
+    {"fp16_group_norm_large", MOVED("GroupNormalization(Mul(" X ",3000.),?[64],?[64],num_groups=8)"), OM_FP16_PROGRAM},
 
     {"weights_int8", LAYERS, OM_FP16_PROGRAM, "Weights=int8"},
     {"weights_int8_ios16", LAYERS, OM_FP16_PROGRAM, "Weights=int8 Target=ios16"},

@@ -247,6 +247,24 @@ static void emit_dequantize(om_emitter *e, om_value op)
         om_arg(e, "offset", om_emit_literal(e, offset, op->attr->bits));
 }
 
+static void emit_quantisation(om_emitter *e, om_value op)
+{
+    om_arg_real(e, "scale", om_dtype_of(op), op->attr->alpha);
+    om_arg(e, "zero_point", om_emit_constant(e, om_scalar(e->g, OM_I8, op->attr->index)));
+}
+
+static void emit_requantize(om_emitter *e, om_value op)
+{
+    e->op.type = "quantize";
+    om_arg_values(e, "input", op->in, 1);
+    emit_quantisation(e, op);
+    om_arg_string(e, "output_dtype", "int8");
+    om_mil_var *steps = om_finish_step(e, OM_I8, om_sizes_of(op));
+    e->op.type = "dequantize";
+    om_arg(e, "input", steps);
+    emit_quantisation(e, op);
+}
+
 /* A kind without a row has the name and the operands of its row in the op table, and no parameters. */
 static const struct {
     void (*parameters)(om_emitter *e, om_value op);
@@ -293,6 +311,7 @@ static const struct {
     [OM_UPSAMPLE_NEAREST] = {emit_upsample, "upsample_nearest_neighbor"},
     [OM_UPSAMPLE_BILINEAR] = {emit_upsample},
     [OM_DEQUANTIZE] = {emit_dequantize, "constexpr_blockwise_shift_scale", true},
+    [OM_REQUANTIZE] = {emit_requantize, .own_operands = true},
     [OM_RESULT] = {om_emit_result, "identity", true},
     [OM_SIZES_VALUE] = {om_emit_sizes_value},
     [OM_IOTA] = {om_emit_iota},

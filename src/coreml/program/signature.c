@@ -136,6 +136,8 @@ const om_mil_signature om_mil_signatures[] = {
     {"while_loop", NUMBERS, {{"loop_vars", NUMBERS, OM_PARAM_VARIADIC}}, 0},
     {"identity", VALUES, {X}, 0},
 
+    {"quantize", REALS, {TENSOR("input"), FIXED("scale"), {"zero_point", BYTES, OM_PARAM_CONSTANT}, WORD("output_dtype")}, 17},
+    {"dequantize", BYTES, {TENSOR("input"), FIXED("zero_point"), {"scale", REALS, OM_PARAM_CONSTANT}}, 17},
     {"constexpr_affine_dequantize", BYTES, {FIXED("quantized_data"), FIXED("zero_point"),
                                             {"scale", REALS, OM_PARAM_CONSTANT}, INT("axis")}, 0},
     {"constexpr_blockwise_shift_scale", BYTES, {FIXED("data"), {"scale", REALS, OM_PARAM_CONSTANT},

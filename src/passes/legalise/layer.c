@@ -33,7 +33,7 @@ static om_value legal_attention(om_graph *g, om_value op, const om_target *targe
     om_value mask = operand(op, 3);
     /* Core ML's own op needs a mask of a fixed shape. */
     bool varies = mask && (mask->expressions || om_varies(om_size_of(key, -2)));
-    bool native = target->format == OM_ML_PROGRAM && target->ios >= 18 && !varies;
+    bool native = target->fuses_attention && target->format == OM_ML_PROGRAM && target->ios >= 18 && !varies;
     if (native && om_rank(op) >= 3 && om_rank(op) <= OM_COREML_MAX_RANK && !om_is_empty(query)) {
         if (!mask)
             return NULL;

@@ -6,6 +6,7 @@
 void om_legalise(om_graph *g, const om_target *target)
 {
     static const om_named_rule joins[] = {{"legalise_empty_parts", om_legalise_empty_parts}, {0}};
+    static const om_named_rule quantisers[] = {{"legalise_quantiser", om_legalise_quantiser}, {0}};
     static const om_named_rule ops[] = {
         {"legalise_math", om_legalise_math}, {"legalise_layer", om_legalise_layer}, {0}};
     static const om_named_rule indices[] = {
@@ -13,6 +14,7 @@ void om_legalise(om_graph *g, const om_target *target)
     om_route_outputs(g, target);
     if (om_symbol_count(g))
         om_rewrite(g, joins, NULL);
+    om_rewrite(g, quantisers, target);
     om_rewrite(g, ops, target);
     om_rewrite(g, indices, target);
     om_legalise_dtypes(g);

@@ -96,7 +96,9 @@ void om_use_half_precision(om_graph *g, const char *const *keep_fp32, int count)
 {
     om_precision_demands demands = {.keep_fp32 = keep_fp32, .count = count};
     const om_precision_note *notes = om_choose_precision(g, &demands);
-    notes = rewrite(g, om_safe_softmax, notes, &demands); /* first, since all that follows a mask seems huge */
+    /* Each clears the way for the next: all before a rounding seems sensitive, and all after a mask huge. */
+    notes = rewrite(g, om_safe_quantiser, notes, &demands);
+    notes = rewrite(g, om_safe_softmax, notes, &demands);
     notes = rewrite(g, om_safe_norm, notes, &demands);
     notes = rewrite(g, om_safe_logits, notes, &demands);
     om_graph_dump(g, "safe_forms");

@@ -34,6 +34,8 @@ static bool is_square(om_value op)
 
 static bool magnifies_error(om_value op, const om_precision_note *notes)
 {
+    if (om_dtype_of(op->in[0]) == OM_F16)
+        return false;
     /* A wave of a layer's result is as exact as that result, whatever precision scales it. */
     if (in_half(op, OM_HALF_BOUNDED) && notes[op->id].between && notes[op->in[0]->id].from_layers)
         return false;

@@ -98,20 +98,12 @@ static om_value narrowed(const om_rewriter *r, om_value old)
     return om_cast(r->g, om_replaced(r, old), OM_F16);
 }
 
-/* Whether the user and the data leave `x` to be rounded to float16. */
-static bool may_narrow(const om_rewriter *r, om_value x)
-{
-    while (!x->known && om_has_flag(x, OM_MOVES) && !r->notes[x->id].named)
-        x = x->in[0];
-    return !r->notes[x->id].named && r->notes[x->id].nature < OM_STATISTIC;
-}
-
 static om_value native_norm(const om_rewriter *r, om_value op)
 {
     om_graph *g = r->g;
     bool by_channel = op->kind == OM_INSTANCE_NORM;
     om_ints axes = om_ints_part(om_ints_iota(om_rank(op)), by_channel ? 2 : op->attr->axis, om_rank(op));
-    if (!may_narrow(r, op->in[0]) || !(op->attr->epsilon >= 0 && op->attr->epsilon <= OM_LARGEST_HALF))
+    if (!om_may_narrow(r, op->in[0]) || !(op->attr->epsilon >= 0 && op->attr->epsilon <= OM_LARGEST_HALF))
         return NULL;
     root n = {.x = narrowed(r, op->in[0]), .axes = axes, .factor = 1, .epsilon = op->attr->epsilon};
     om_value y = om_cast(g, centred_norm(g, n), om_dtype_of(op));
@@ -247,7 +239,7 @@ static om_value match_root(const om_rewriter *r, om_value value, bool inverse, r
     n->factor *= sqrt(multiple);
     scale_constants(n, 1 / sqrt(multiple));
     om_value x = om_is(c.at->in[0], OM_ABS) ? c.at->in[0]->in[0] : c.at->in[0];
-    if (!may_narrow(r, x) || !(n->factor > 0x1p-10 && n->factor < 0x1p10) ||
+    if (!om_may_narrow(r, x) || !(n->factor > 0x1p-10 && n->factor < 0x1p10) ||
         fmax(sqrt(n->epsilon), fmax(n->offset, n->floor)) > 256)
         return NULL;
     n->x = om_reshape(r->g, narrowed(r, x), om_sizes_of(sum->in[0]));
@@ -259,7 +251,7 @@ static om_value demodulated(const om_rewriter *r, om_value conv, om_value style,
 {
     om_graph *g = r->g;
     if ((!om_is(conv, OM_CONV) && !om_is(conv, OM_CONV_TRANSPOSE)) || conv->n_in > 2 || !om_is(conv->in[0], OM_MUL) ||
-        om_rank(n->x) != 2 || !om_same(om_size_of(n->x, 0), om_size_of(conv, 0)) || !may_narrow(r, conv))
+        om_rank(n->x) != 2 || !om_same(om_size_of(n->x, 0), om_size_of(conv, 0)) || !om_may_narrow(r, conv))
         return NULL;
     for (int i = 0; i < 2; i++) {
         om_value factor = conv->in[0]->in[i];
@@ -291,10 +283,10 @@ static om_value spelled_norm(const om_rewriter *r, om_value op, om_value z, om_v
     om_graph *g = r->g;
     root n = {0};
     om_value x = z->known || !om_same_sizes(z, op) ? NULL : match_root(r, other, op->kind == OM_MUL, &n);
-    if (!x || !may_narrow(r, z))
+    if (!x || !om_may_narrow(r, z))
         return NULL;
     om_sizes shape = om_sizes_of(other);
-    if (z == x && is_centred_on(x, &n, other) && may_narrow(r, x->in[0])) {
+    if (z == x && is_centred_on(x, &n, other) && om_may_narrow(r, x->in[0])) {
         n.x = narrowed(r, x->in[0]);
         return centred_norm(g, n);
     }
@@ -320,7 +312,7 @@ static om_value distributed_norm(const om_rewriter *r, om_value op, om_value pro
     om_graph *g = r->g;
     for (int i = 0; i < 2 && om_is(product, OM_MUL) && om_is(shift, OM_SUB) && shift->in[0]->known; i++) {
         om_value x = product->in[i], k = product->in[1 - i], mean = other_factor(shift->in[1], k);
-        if (!mean || !om_is(k, OM_MUL) || !k->in[1]->known || !om_same_sizes(x, op) || !may_narrow(r, x))
+        if (!mean || !om_is(k, OM_MUL) || !k->in[1]->known || !om_same_sizes(x, op) || !om_may_narrow(r, x))
             continue;
         root n = {0};
         om_value centred = match_root(r, k->in[0], true, &n);

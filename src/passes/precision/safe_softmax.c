@@ -98,7 +98,7 @@ static om_value narrow_mask(const om_rewriter *r, om_value mask, int rank, int a
     om_graph *g = r->g;
     om_value peak = om_binary_scalar(g, OM_MAXIMUM, row_peak(g, mask, rank, axis), -FLT_MAX);
     om_value level = om_clip(g, om_binary_scalar(g, OM_SUB, peak, SWALLOWS), SWALLOWS_IN_HALF, 0);
-    om_value shifted = om_add(g, om_binary_scalar(g, OM_MAXIMUM, om_sub(g, mask, peak), HIDDEN), level);
+    om_value shifted = om_add(g, om_clip(g, om_sub(g, mask, peak), HIDDEN, 0), level);
     if (!OM_APPEND(&g->arena, r->exact, shifted))
         return om_out_of_memory(g);
     return om_cast(g, om_cast(g, shifted, OM_F16), OM_F32);
@@ -148,22 +148,32 @@ static bool may_rewrite(const om_rewriter *r, om_value softmax)
     return om_is(softmax, OM_SOFTMAX) && r->notes[softmax->id].layered && !r->notes[softmax->id].named;
 }
 
-/* select(isnan(p), 0, p) zeroes the rows that an infinite mask hides entirely, and the mask tells which those are. */
+/* The operand of a select that is chosen where it is not NaN, by a test of p != p or p >= 0; else 0. */
+static int guarded_operand(om_graph *g, om_value select)
+{
+    om_value test = select->in[0];
+    if (om_is(test, OM_NOT_EQUAL) && test->in[0] == select->in[2] && test->in[1] == select->in[2])
+        return 2;
+    return om_is(test, OM_GREATER_EQUAL) && test->in[0] == select->in[1] && om_is_all(g, test->in[1], 0);
+}
+
+/* Such a select fills the rows that an infinite mask hides entirely, and the mask tells which those are. */
 static om_value without_nan_test(const om_rewriter *r, om_value op)
 {
     om_graph *g = r->g;
-    om_value test = op->in[0], softmax = op->in[2];
-    if (!om_is(test, OM_NOT_EQUAL) || test->in[0] != softmax || test->in[1] != softmax || !may_rewrite(r, softmax) ||
-        !om_is_all(g, op->in[1], 0) || !om_same_sizes(op, softmax))
+    int index = guarded_operand(g, op);
+    om_value softmax = op->in[index];
+    if (!index || !may_rewrite(r, softmax) || !op->in[3 - index]->known || !om_same_sizes(op, softmax))
         return NULL;
     int axis = softmax->attr->axis;
     om_value mask = split(r, softmax->in[0], 0).mask, logits = masked(r, softmax->in[0], axis);
     if (!mask || !logits)
-        return NULL;
+        return isfinite(om_magnitude(om_range_of(g, softmax->in[0]))) ? om_replaced(r, softmax) : NULL;
     om_value open = om_binary_scalar(g, OM_GREATER, row_peak(g, mask, om_rank(op), axis), -INFINITY);
     if (!OM_APPEND(&g->arena, r->exact, open))
         return om_out_of_memory(g);
-    return om_mul(g, om_softmax(g, logits, axis), om_cast(g, open, OM_F32));
+    om_value finite = om_softmax(g, logits, axis), fill = op->in[3 - index];
+    return om_is_all(g, fill, 0) ? om_mul(g, finite, om_cast(g, open, OM_F32)) : om_select(g, open, finite, fill);
 }
 
 static om_value masked_attention(const om_rewriter *r, om_value op)
@@ -186,7 +196,7 @@ om_value om_safe_softmax(const om_rewriter *r, om_value op)
     if (op->kind == OM_SELECT)
         return without_nan_test(r, op);
     /* A finite mask gives no NaN for a row that it hides entirely, and a reader may test for that. */
-    if (note->sensitive && op->kind == OM_SOFTMAX)
+    if (op->kind == OM_SOFTMAX && note->sensitive)
         return NULL;
     if (op->kind == OM_ATTENTION)
         return masked_attention(r, op);

@@ -184,6 +184,8 @@ static om_status raise_into(om_file_runner *runner, call *c, om_graph *g, om_err
     for (int i = 0; i < g->outputs.count; i++)
         runner->output_types[i] = g->outputs.at[i].type;
     bool refuse_faults = runner->runtime->engine == OM_ENGINE_SIMULATOR && om_coreml_is_ours(runner->file);
+    if (runner->runtime->engine == OM_ENGINE_SIMULATOR)
+        om_imitate_units(runner->runtime, g);
     return om_runtime_executable(runner->runtime, g, refuse_faults, &runner->executable, error);
 }
 

@@ -64,6 +64,7 @@ om_status om_simulator_prepare(const om_unit *unit, const om_simulated_file *fil
                         "the precompiled program does not belong to this model, so compile the ONNX model again");
         status = error->status = OM_INVALID;
     }
+    om_imitate_units(unit->runtime, g);
     if (status == OM_OK)
         status = om_runtime_executable(unit->runtime, g, true, out, error);
     om_graph_destroy(g);
