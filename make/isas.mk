@@ -5,7 +5,7 @@
 # test-wide runs the AVX-512 kernels' 16 lanes on AVX2: all of their logic, but none of their few intrinsics.
 .PHONY: test-neon test-wide
 
-ISA_TESTS := elementwise movement products reductions vector_math windows
+ISA_TESTS := elementwise movement products quantised_products reductions vector_math windows
 ISA_SOURCES := $(addprefix src/base/,arena.c dtype.c error.c pool.c tensor.c) \
 	$(wildcard src/kernels/*.c src/kernels/*/*.c) tests/unit/support/samples.c tests/unit/support/trial.c
 ISA_HEADERS := $(wildcard src/base/*.h src/kernels/*.h src/kernels/*/*.h tests/unit/support/*.h)
@@ -25,6 +25,7 @@ test-$(1): $$(ISA_TESTS:%=build/$(1)/%)
 	@for test in $$^; do $(3) $$$$test || exit; done
 endef
 
+build/neon/%_dot.o: ISA_FLAGS += -march=armv8.2-a+dotprod
 $(eval $(call isa_rules,neon,aarch64-linux-gnu-gcc -idirafter /usr/include,qemu-aarch64))
 $(eval $(call isa_rules,wide,$(CC) -mavx2 -mfma -mf16c -DOM_ASSUME_ISA=OM_ISA_AVX512 -isystem $$(CMOCKA)/include,,\
 	-L$$(CMOCKA)/lib -Xlinker -rpath=$$(CMOCKA)/lib))

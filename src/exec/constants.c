@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "exec/executable.h"
+#include "exec/quantised.h"
 #include "exec/store.h"
 #include "ir/constant.h"
 
@@ -34,8 +35,26 @@ static om_status convert(om_executable *e, om_graph *g, om_value value, om_dtype
     return status;
 }
 
+static om_status pack_quantised(om_executable *e, om_graph *g, om_value value, const om_weight_layout *layout,
+                                om_prepared *out)
+{
+    om_quantised_weight weight;
+    om_describe_quantised(value, &weight);
+    weight.codes.data = om_evaluate(g, value->in[0]);
+    weight.scale.data = om_evaluate(g, value->in[1]);
+    weight.offset.data = om_evaluate(g, value->in[2]);
+    om_status status =
+        om_failed(g) ? g->error.status : om_pack_quantised(layout, &weight, e->pool, &out->packed, &g->error);
+    free(weight.codes.data);
+    free(weight.scale.data);
+    free(weight.offset.data);
+    return status;
+}
+
 static om_status pack(om_executable *e, om_graph *g, om_value value, const om_weight_layout *layout, om_prepared *out)
 {
+    if (layout->bits)
+        return pack_quantised(e, g, value, layout, out);
     const om_weight *weight = weight_behind(value);
     void *computed = weight ? NULL : om_evaluate(g, value);
     if (!weight && !computed)

@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "exec/executable.h"
 #include "exec/fuse.h"
+#include "exec/quantised.h"
 #include "ir/constant.h"
 #include "ir/table.h"
 
@@ -249,15 +250,49 @@ static bool can_overwrite_first(om_value op, const int *in)
     return can;
 }
 
+/* The operand that the kernel of `op` may take in a layout of its own. */
+static int weight_position(om_value op)
+{
+    return op->kind != OM_GATHER;
+}
+
+static void pack_weight(emitter *em, om_value op, om_kernel_call *planned)
+{
+    om_value weight = op->in[weight_position(op)];
+    if (!weight->known || om_count(weight) == 0 || !planned->in)
+        return;
+    om_tensor in[OM_MAX_OPERANDS];
+    for (int i = 0; i < planned->n_in; i++)
+        in[i] = (om_tensor){.type = planned->in[i]};
+    om_call call = {.kind = op->kind,
+                    .attr = op->attr,
+                    .in = in,
+                    .n_in = op->n_in,
+                    .out = {.type = planned->out},
+                    .sgemm = em->e->sgemm};
+    om_quantised_weight codes;
+    om_weight_layout layout;
+    bool quantised = om_describe_quantised(weight, &codes);
+    if (quantised && op->kind != OM_GATHER)
+        planned->input_step = call.input_step = om_quantisation_step(em->g, op->in[0]);
+    if ((quantised && om_quantised_layout(&call, &codes, &layout)) ||
+        (op->kind != OM_GATHER && om_dense_layout(&call, &layout)))
+        planned->packed = om_exec_packed(em->e, em->g, weight, &layout);
+    if (planned->packed && op->kind == OM_GATHER)
+        planned->kernel = om_run_lookup;
+}
+
 static void emit_kernel(emitter *em, om_value op)
 {
     om_kernel_call described = describe_call(em, op, half_as(em, op));
+    if (op->kind == OM_GATHER || op->kind == OM_RECURRENT)
+        pack_weight(em, op, &described);
     const om_kernel_call *call = keep(em, &described, 1, sizeof described);
     int *in = allocate(em, &em->e->arena, op->n_in, sizeof *in);
     if (!in)
         return;
     for (int i = 0; i < op->n_in; i++)
-        in[i] = operand(em, op->in[i], call->in[i].dtype);
+        in[i] = call->packed && i == weight_position(op) ? 0 : operand(em, op->in[i], call->in[i].dtype);
 
     om_instruction instruction = {.call = call, .n_in = op->n_in, .in = in, .overwrites = can_overwrite_first(op, in)};
     if (em->fusion.checks_integers && (is_gather(op->kind) || is_scatter(op->kind)) && call->in[1].dtype == OM_I32)
@@ -276,23 +311,6 @@ static om_value last_of(const om_group *group)
     return group->ops[group->n_ops - 1];
 }
 
-static const om_packed *pack_weight(emitter *em, om_value op, const om_kernel_call *planned)
-{
-    om_tensor in[OM_MAX_OPERANDS];
-    for (int i = 0; i < planned->n_in; i++)
-        in[i] = (om_tensor){.type = planned->in[i]};
-    om_call call = {.kind = op->kind,
-                    .attr = op->attr,
-                    .in = in,
-                    .n_in = op->n_in,
-                    .out = {.type = planned->out},
-                    .sgemm = em->e->sgemm};
-    om_weight_layout layout;
-    if (!op->in[1]->known || om_count(op->in[1]) == 0 || !om_dense_layout(&call, &layout))
-        return NULL;
-    return om_exec_packed(em->e, em->g, op->in[1], &layout);
-}
-
 static void emit_dense(emitter *em, const om_group *group)
 {
     om_value op = group->ops[0];
@@ -301,7 +319,7 @@ static void emit_dense(emitter *em, const om_group *group)
     if (!in || !described.in)
         return;
     described.epilogue = keep(em, group->epilogue, 1, sizeof *group->epilogue);
-    described.packed = pack_weight(em, op, &described);
+    pack_weight(em, op, &described);
     const om_kernel_call *call = keep(em, &described, 1, sizeof described);
     for (int i = 0; i < op->n_in; i++)
         in[i] = i == 1 && described.packed ? 0 : operand(em, op->in[i], OM_F32);

@@ -96,7 +96,9 @@ static om_status run_kernel(const frame *f, const om_instruction *instruction)
                     .pool = f->e->pool,
                     .scratch = om_workspace_scratch(f->workspace),
                     .error = f->error,
-                    .sgemm = f->e->sgemm};
+                    .sgemm = f->e->sgemm,
+                    .packed = planned->packed,
+                    .input_step = planned->input_step};
     return planned->epilogue ? run_dense(f, instruction, &call) : planned->kernel(&call);
 }
 

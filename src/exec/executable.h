@@ -24,6 +24,7 @@ typedef struct om_kernel_call {
     const om_type *in;
     om_type out;
     const om_packed *packed;
+    float input_step;
     const om_epilogue *epilogue; /* the operands of its steps follow the kernel's own, in order */
 } om_kernel_call;
 

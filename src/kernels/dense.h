@@ -10,9 +10,10 @@
 typedef struct om_weight_layout {
     int32_t form, isa;
     int32_t groups, outputs, inputs;
+    int32_t bits; /* of a quantised weight, else 0 */
 } om_weight_layout;
 
-/* Chooses the layout for a call whose operand 1 is a float constant; its data is not read.
+/* Chooses the layout for a call, OM_RECURRENT among them, whose operand 1 is a float constant; its data is not read.
  * False if that op or shape gains nothing from packing: pass the weight as it is. */
 bool om_dense_layout(const om_call *call, om_weight_layout *out);
 

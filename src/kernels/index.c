@@ -17,8 +17,7 @@ static inline int64_t position_at(const om_tensor *indices, int64_t i, int64_t s
     return index < 0 ? index + size : index;
 }
 
-/* The indices address `axes` axes of the data in turn, from `first_axis` on. */
-static om_status check_indices(const om_call *call, int first_axis, int axes)
+om_status om_check_indices(const om_call *call, int first_axis, int axes)
 {
     const om_tensor *indices = &call->in[1];
     int64_t count = om_type_count(&indices->type);
@@ -81,7 +80,7 @@ static void gather_words(void *context, int64_t begin, int64_t end, int thread)
 
 om_status om_run_gather(const om_call *call)
 {
-    OM_TRY(check_indices(call, call->attr->axis, 1));
+    OM_TRY(om_check_indices(call, call->attr->axis, 1));
     om_call shared = *call;
     int64_t run = om_split_at(&call->in[0].type, call->attr->axis).inner;
     om_task *task = run == 1 && om_dtype_size(call->out.type.dtype) == 4 ? gather_words : gather_runs;
@@ -109,13 +108,19 @@ static void gather_elements(void *context, int64_t begin, int64_t end, int threa
     om_walk walk = walk_along_axis(call);
     om_cursor at;
     om_walk_seek(&walk, begin, &at);
-    for (int64_t i = begin; i < end; i++, om_walk_next(&walk, &at))
-        take(call, i, at.from + position_at(&call->in[1], i, x.size) * x.inner, 1, width);
+    const om_tensor data = call->in[0], indices = call->in[1];
+    const om_call own = {.in = &data, .out = call->out}; /* which the stores cannot alias */
+    const om_loop inner = walk.depth > 0 ? walk.loop[walk.depth - 1] : (om_loop){1};
+    for (int64_t i = begin; i < end; om_walk_seek(&walk, i, &at)) {
+        const int64_t stop = OM_MIN(i - i % inner.size + inner.size, end);
+        for (int64_t from = at.from; i < stop; i++, from += inner.from)
+            take(&own, i, from + position_at(&indices, i, x.size) * x.inner, 1, width);
+    }
 }
 
 om_status om_run_gather_along_axis(const om_call *call)
 {
-    OM_TRY(check_indices(call, call->attr->axis, 1));
+    OM_TRY(om_check_indices(call, call->attr->axis, 1));
     om_call shared = *call;
     om_parallel_for(call->pool, om_type_count(&call->out.type), om_grain(4), gather_elements, &shared);
     return OM_OK;
@@ -125,7 +130,7 @@ om_status om_run_gather_nd(const om_call *call)
 {
     const om_type *x = &call->in[0].type, *indices = &call->in[1].type;
     int axes = (int)indices->dim[indices->rank - 1];
-    OM_TRY(check_indices(call, 0, axes));
+    OM_TRY(om_check_indices(call, 0, axes));
     size_t width = om_dtype_size(x->dtype);
     int64_t run = om_span(x, axes, x->rank), count = om_type_count(&call->out.type) / run;
     for (int64_t i = 0; i < count; i++) {
@@ -155,7 +160,7 @@ static void put(const om_call *call, int64_t to, int64_t from, int64_t count, si
 /* A scatter's result may be its data, which is then updated in place. */
 static om_status begin_scatter(const om_call *call)
 {
-    OM_TRY(check_indices(call, call->attr->axis, 1));
+    OM_TRY(om_check_indices(call, call->attr->axis, 1));
     if (call->out.data != call->in[0].data)
         memcpy(call->out.data, call->in[0].data, om_type_bytes(&call->out.type));
     return OM_OK;

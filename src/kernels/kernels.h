@@ -30,6 +30,10 @@ typedef struct om_call {
     om_error *error;
     om_isa isa;      /* the best one, unless a test says otherwise */
     om_sgemm *sgemm; /* takes the large matrix products; may be NULL */
+    /* The executor may add these two. The first is an operand in its kernel's own layout, of which the call then has
+     * only the shape. The second, if not 0, says that operand 0 and 0 are multiples of it, at most 255 of it apart. */
+    const struct om_packed *packed;
+    float input_step;
 } om_call;
 
 /* A kernel takes every dtype that its ops' rows allow, except as marked. */
@@ -49,7 +53,10 @@ om_kernel om_run_matmul, om_run_linear, om_run_attention;
 om_kernel om_run_conv, om_run_conv_transpose, om_run_pool, om_run_upsample;
 om_kernel om_run_recurrent, om_run_result;
 
-/* Runs one of those on a call that may be float16. It allocates the float32 copies, and frees them. */
+/* An error unless operand 1 is indices that address `axes` axes of operand 0 in turn, from `first_axis` on. */
+om_status om_check_indices(const om_call *call, int first_axis, int axes);
+
+/* Runs one of those float32 kernels on a call that may be float16. It allocates the float32 copies, and frees them. */
 om_status om_run_widened(om_kernel *kernel, const om_call *call);
 
 #endif

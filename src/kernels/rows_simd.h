@@ -231,8 +231,21 @@ static bool zip_int32(om_kind kind, void *out, const om_row *in, int64_t count)
     }
 }
 
+/* False, with nothing done, if int32 cannot hold an element. */
+static bool truncate_floats(int32_t *out, const float *x, int64_t count)
+{
+    om_ivec unfit = {0};
+    EACH_VECTOR(count, unfit |= ~(om_vec_abs(load(x + i, n)) < 0x1p31F));
+    if (om_vec_any(unfit))
+        return false;
+    EACH_VECTOR(count, store_bits(out + i, (om_vec) __builtin_convertvector(load(x + i, n), om_ivec), n));
+    return true;
+}
+
 static bool cast(om_dtype dtype, void *out, om_row x, int64_t count)
 {
+    if (x.dtype == OM_F32 && dtype == OM_I32)
+        return truncate_floats(out, x.data, count);
     if (x.dtype == OM_I32 && dtype == OM_F32) {
         const int32_t *from = x.data;
         EACH_VECTOR(count,

@@ -59,7 +59,8 @@ static void halves_round_as_the_scalar_conversion_does(void **state)
 static void the_best_instruction_set_is_found(void **state)
 {
     (void)state;
-    om_isa wide = __builtin_cpu_supports("avx512f") ? OM_ISA_AVX512 : OM_ISA_AVX2;
+    om_isa wide = __builtin_cpu_supports("avx512bw") ? OM_ISA_AVX512 : OM_ISA_AVX2;
+    wide = __builtin_cpu_supports("avx512vnni") ? OM_ISA_DOT : wide;
     assert_int_equal(om_isa_choose(OM_ISA_BEST), __builtin_cpu_supports("avx2") ? wide : OM_ISA_BASE);
     assert_int_equal(om_isa_choose(OM_ISA_BASE), OM_ISA_BASE);
 }

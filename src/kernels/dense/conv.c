@@ -14,6 +14,10 @@ bool om_conv_layout(const om_call *call, om_weight_layout *out)
     out->groups = call->attr->groups;
     out->outputs = (int32_t)(weight->dim[0] / out->groups);
     out->inputs = (int32_t)(weight->dim[1] * window.taps);
+    if (om_suits_small_conv(call, &window)) {
+        out->form = OM_PANELS_TRANSPOSED;
+        return true;
+    }
     if (om_window_is_pointwise(&window) &&
         (window.out_count == 1 || om_suits_sgemm(call, out->outputs, window.out_count, out->inputs)))
         return false;
@@ -39,6 +43,10 @@ om_status om_dense_conv(const om_call *call, const om_packed *packed, const om_e
 {
     const om_type *weight = &call->in[1].type;
     const om_window_geometry window = window_of(call);
+    if (packed && packed->layout.bits)
+        return om_dense_bytes(call, &window, packed, epilogue);
+    if (packed && packed->layout.form == OM_PANELS_TRANSPOSED)
+        return om_dense_small_conv(call, &window, packed, epilogue);
     if (packed && packed->layout.form == OM_WINOGRAD)
         return om_dense_winograd(call, &window, packed, epilogue);
     if (!packed && om_suits_depthwise(call, &window))

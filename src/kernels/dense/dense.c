@@ -11,6 +11,8 @@ bool om_dense_layout(const om_call *call, om_weight_layout *out)
     if (!om_is_float(call->in[1].type.dtype) || om_type_count(&call->in[1].type) == 0)
         return false;
     *out = (om_weight_layout){.isa = (int32_t)om_isa_choose(call->isa), .groups = 1};
+    if (call->kind == OM_RECURRENT)
+        return om_recurrent_layout(call, out);
     if (call->kind == OM_CONV)
         return om_conv_layout(call, out);
     return call->kind == OM_CONV_TRANSPOSE ? om_conv_transpose_layout(call, out) : om_matmul_layout(call, out);

@@ -83,6 +83,15 @@ typedef struct om_tiles {
     int64_t term_pitch;
 } om_tiles;
 
+/* One step of one sequence of a recurrent layer. The first three rows hold all the gates. */
+typedef struct om_cell_step {
+    om_recurrence_kind kind;
+    int64_t size;
+    const float *product, *fed, *bias;
+    const float *before;
+    float *hidden, *cell;
+} om_cell_step;
+
 typedef struct om_inner {
     int lanes, panel;
 
@@ -97,6 +106,8 @@ typedef struct om_inner {
                    int64_t column, int64_t columns);
     /* Copies [rows, columns] of `from`, whose strides may both be above 1. */
     void (*gather)(float *to, int64_t to_row, om_matrix from, int64_t rows, int64_t columns);
+    /* Element (i, j) of `from`, which is [rows, columns], becomes element (j, i) of `to`. */
+    void (*transpose)(float *to, int64_t to_row, const float *from, int64_t from_row, int64_t rows, int64_t columns);
     void (*widen)(float *to, const void *halves, int64_t count);
 
     void (*finish)(const om_epilogue *epilogue, const om_patch *patch);
@@ -104,6 +115,11 @@ typedef struct om_inner {
     void (*softmax)(float *row, int64_t count, float scale, const float *mask, int64_t mask_stride);
     /* Reads whole vectors, so `padded` has OM_MAX_LANES floats to spare. */
     void (*stencil)(const om_stencil *stencil, const float *padded, const float *weights, float *out);
+
+    /* Writes the hidden state, and updates an LSTM's cell. */
+    void (*finish_step)(const om_cell_step *step);
+    /* Writes a GRU's state before the step, times its reset gate, to `hidden`. */
+    void (*reset_state)(const om_cell_step *step);
 
     /* Each term of `count` 3x3 filters, a multiple of OM_MAX_LANES, which are given tap by tap. */
     void (*filters_to_terms)(float *terms, const float *taps, int64_t count);

@@ -80,13 +80,33 @@ static void locate(const void *context, int64_t index, om_product *p)
     p->batch = index;
 }
 
+void om_finish_stacked(const om_call *call, const om_inner *inner, const om_epilogue *epilogue, int64_t row,
+                       int64_t rows, int64_t column, int64_t columns)
+{
+    const om_type *out = &call->out.type;
+    const int64_t height = out->rank > 1 ? out->dim[out->rank - 2] : 1, width = out->dim[out->rank - 1];
+    for (int64_t end = row + rows, lines; epilogue->count > 0 && row < end; row += lines) {
+        lines = OM_MIN(height - row % height, end - row);
+        float *data = (float *)call->out.data + row * width + column;
+        inner->finish(epilogue, &(om_patch){data, lines, columns, width, {row / height, row % height, column}});
+    }
+}
+
 om_status om_dense_matmul(const om_call *call, const om_packed *packed, const om_epilogue *epilogue)
 {
+    const bool quantised = packed && packed->layout.bits;
+    if (quantised && om_suits_bytes(call, packed))
+        return om_dense_bytes(call, NULL, packed, epilogue);
+    if (quantised && om_dense_digits(call, packed, epilogue))
+        return OM_OK;
+
     om_product p = describe(call);
     p.inner = om_inner_for(packed ? (om_isa)packed->layout.isa : call->isa);
     p.a.data = om_floats_of(&call->in[0]);
     p.b.data = packed ? packed->data : om_floats_of(&call->in[1]);
-    p.b_packed = packed != NULL;
+    p.b_packed = packed && !quantised;
+    p.codes = quantised ? &packed->codes : NULL;
+    p.loops = quantised ? om_code_loops_for((om_isa)packed->layout.isa) : NULL;
     p.c = call->out.data;
     p.epilogue = epilogue;
 

@@ -3,6 +3,7 @@
 #define OM_KERNELS_DENSE_METHODS_H
 
 #include "kernels/dense/product.h"
+#include "kernels/quantised/codes.h"
 
 /* For each group, a weight is an [outputs, inputs] matrix, or the transpose of one. */
 typedef enum om_packing {
@@ -10,6 +11,8 @@ typedef enum om_packing {
     OM_PANELS_TRANSPOSED, /* the same, from [outputs, inputs] */
     OM_STRIPS,            /* the A of a product, from [outputs, inputs] */
     OM_STRIPS_TRANSPOSED, /* the same, from [inputs, outputs] */
+    OM_CODES,             /* om_codes, from [inputs, outputs] */
+    OM_CODES_TRANSPOSED,  /* the same, from [outputs, inputs] */
     OM_WINOGRAD           /* strips for each of the OM_TERMS, from [outputs, inputs, 3, 3] */
 } om_packing;
 
@@ -17,6 +20,7 @@ struct om_packed {
     om_weight_layout layout;
     int64_t pitch; /* floats from one group or term to the next */
     float *data;
+    om_codes codes; /* if layout.bits is not 0; it points into `data` */
 };
 
 /* `packed` may be NULL, and the epilogue includes the bias. */
@@ -28,6 +32,23 @@ om_status om_dense_integer_matmul(const om_call *call);
 bool om_matmul_layout(const om_call *call, om_weight_layout *out);
 bool om_conv_layout(const om_call *call, om_weight_layout *out);
 bool om_conv_transpose_layout(const om_call *call, om_weight_layout *out);
+bool om_recurrent_layout(const om_call *call, om_weight_layout *out);
+
+bool om_suits_small_conv(const om_call *call, const om_window_geometry *window);
+om_status om_dense_small_conv(const om_call *call, const om_window_geometry *window, const om_packed *packed,
+                              const om_epilogue *epilogue);
+
+/* For packed codes. `window` is NULL unless it is a convolution, which suits if its padding is not huge. */
+bool om_suits_bytes(const om_call *call, const om_packed *packed);
+bool om_suits_byte_conv(const om_call *call);
+om_status om_dense_bytes(const om_call *call, const om_window_geometry *window, const om_packed *packed,
+                         const om_epilogue *epilogue);
+/* False, with nothing written, unless the rows are few and their elements ordinary. */
+bool om_dense_digits(const om_call *call, const om_packed *packed, const om_epilogue *epilogue);
+
+/* Applies the epilogue to a block of the result of a matmul or linear, whose matrices are taken as one tall one. */
+void om_finish_stacked(const om_call *call, const om_inner *inner, const om_epilogue *epilogue, int64_t row,
+                       int64_t rows, int64_t column, int64_t columns);
 
 bool om_suits_winograd(const om_call *call, const om_window_geometry *window);
 om_status om_dense_winograd(const om_call *call, const om_window_geometry *window, const om_packed *packed,

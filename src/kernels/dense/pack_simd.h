@@ -35,15 +35,18 @@ OM_INLINE void pack_row(float *to, int64_t panel_pitch, const float *row, int64_
         om_vec_store(to + j, load_up_to(row + j, columns - j));
 }
 
-/* Fills one vector's width of a panel from `columns` contiguous columns. */
-static void pack_columns(float *to, om_matrix b, int64_t depth, int64_t columns)
+/* Transposes up to a vector's worth of rows. Each result is a whole vector if `pads`, a constant where this is inlined.
+ */
+OM_INLINE void transpose_lanes(float *to, int64_t to_row, const float *data, int64_t from_row, int64_t rows,
+                               int64_t columns, bool pads)
 {
     const float *from[4][QUADS];
     for (int lane = 0; lane < OM_LANES; lane++)
-        from[lane % 4][lane / 4] = b.data + OM_MIN(lane, columns - 1) * b.column;
-    const om_ivec used = om_vec_iota() < (int32_t)OM_MIN(columns, OM_LANES);
+        from[lane % 4][lane / 4] = data + OM_MIN(lane, rows - 1) * from_row;
+    const om_ivec used = om_vec_iota() < (int32_t)OM_MIN(rows, OM_LANES);
+    const int64_t width = pads ? OM_LANES : OM_MIN(rows, OM_LANES);
     int64_t k = 0;
-    for (; k + 4 <= depth; k += 4) {
+    for (; k + 4 <= columns; k += 4) {
         om_vec v[4];
 #pragma GCC unroll 4
         for (int j = 0; j < 4; j++)
@@ -51,22 +54,27 @@ static void pack_columns(float *to, om_matrix b, int64_t depth, int64_t columns)
         transpose_quads(v);
 #pragma GCC unroll 4
         for (int i = 0; i < 4; i++)
-            om_vec_store(to + (k + i) * PANEL, (om_vec)((om_ivec)v[i] & used));
+            store_up_to(to + (k + i) * to_row, pads ? (om_vec)((om_ivec)v[i] & used) : v[i], width);
     }
-    for (; k < depth; k++) {
-        for (int lane = 0; lane < OM_LANES; lane++)
-            to[k * PANEL + lane] = lane < columns ? b.data[lane * b.column + k] : 0;
+    for (; k < columns; k++) {
+        for (int lane = 0; lane < width; lane++)
+            to[k * to_row + lane] = lane < rows ? data[lane * from_row + k] : 0;
     }
+}
+
+static void transpose(float *to, int64_t to_row, const float *from, int64_t from_row, int64_t rows, int64_t columns)
+{
+    for (int64_t i = 0; i < rows; i += OM_LANES)
+        transpose_lanes(to + i, to_row, from + i * from_row, from_row, rows - i, columns, false);
 }
 
 static void pack(float *to, int64_t panel_pitch, om_matrix b, int64_t depth, int64_t columns)
 {
     enum { AHEAD = 4 };
     if (b.column != 1) {
-        for (int64_t j = 0; j < columns; j += OM_LANES) {
-            om_matrix part = {b.data + j * b.column, b.row, b.column};
-            pack_columns(to + j / PANEL * panel_pitch + j % PANEL, part, depth, columns - j);
-        }
+        for (int64_t j = 0; j < columns; j += OM_LANES)
+            transpose_lanes(to + j / PANEL * panel_pitch + j % PANEL, PANEL, b.data + j * b.column, b.column,
+                            columns - j, depth, true);
         return;
     }
     for (int64_t k = 0; k < depth; k++) {

@@ -19,22 +19,27 @@ typedef struct range {
     int64_t begin, end;
 } range;
 
+static bool is_plain_b(const om_product *p)
+{
+    return !p->b_packed && !p->window && !p->codes;
+}
+
 /* With one strip, each element of B is used once, so copying it into panels would only cost. */
 static bool reads_in_place(const om_product *p)
 {
-    return p->rows <= OM_STRIP && !p->b_packed && !p->window && p->b.column == 1;
+    return p->rows <= OM_STRIP && is_plain_b(p) && p->b.column == 1;
 }
 
 static bool uses_dots(const om_product *p)
 {
-    return p->rows <= FEW_FOR_DOTS && !p->b_packed && !p->window && p->b.row == 1 && !p->a_packed && p->a.column == 1;
+    return p->rows <= FEW_FOR_DOTS && is_plain_b(p) && p->b.row == 1 && !p->a_packed && p->a.column == 1;
 }
 
 /* A matrix times a vector would fill one lane of each tile. Its transpose is one row, which suits dot products. */
 static bool is_better_transposed(const om_product *p)
 {
     return p->columns == 1 && p->c_row == 1 && p->depth >= p->inner->lanes && !p->a_packed && p->a.column == 1 &&
-           !p->b_packed && !p->window && p->b.row == 1;
+           is_plain_b(p) && p->b.row == 1;
 }
 
 static int64_t block_depth(const om_product *p)
@@ -67,6 +72,11 @@ static void find_block(const om_product *p, int64_t k, int64_t column, float *wo
     }
     s->b = work;
     s->b_panel = s->depth * panel;
+    if (p->codes) {
+        for (int64_t j = 0; j < s->columns; j += panel)
+            p->loops->expand(work + j * s->depth, panel, p->codes, k, s->depth, column + j);
+        return;
+    }
     if (p->window) {
         p->inner->unfold(work, p->window, p->b.data, k, s->depth, column, s->columns);
         return;
@@ -239,14 +249,41 @@ static void finish_strips(void *context, int64_t begin, int64_t end, int thread)
         finish_rows(p, row, 1, (range){0, p->columns});
 }
 
-static void multiply_by_sgemm(const om_call *call, om_product *p)
+static void call_sgemm(const om_call *call, const om_product *p)
 {
     call->sgemm(OM_CBLAS_ROW_MAJOR, p->a.column == 1 ? OM_CBLAS_AS_IT_IS : OM_CBLAS_TRANSPOSED,
                 p->b.column == 1 ? OM_CBLAS_AS_IT_IS : OM_CBLAS_TRANSPOSED, (int)p->rows, (int)p->columns,
                 (int)p->depth, 1, p->a.data, (int)OM_MAX(p->a.row, p->a.column), p->b.data,
                 (int)OM_MAX(p->b.row, p->b.column), 0, p->c, (int)p->c_row);
+}
+
+static om_status expand_for_sgemm(const om_call *call, const om_product *p)
+{
+    enum { SLAB = OM_MAX_BLOCK_COLUMNS };
+    float *slab = om_scratch_get(call->scratch, (size_t)p->depth * SLAB * sizeof *slab);
+    if (!slab)
+        return om_no_memory(call->error);
+    om_product part = *p;
+    part.b = (om_matrix){slab, SLAB, 1};
+    for (int64_t column = 0; column < p->columns; column += SLAB) {
+        part.columns = OM_MIN(SLAB, p->columns - column);
+        part.c = p->c + column;
+        for (int64_t j = 0; j < part.columns; j += p->inner->panel)
+            p->loops->expand(slab + j, SLAB, p->codes, 0, p->depth, column + j);
+        call_sgemm(call, &part);
+    }
+    return OM_OK;
+}
+
+static om_status multiply_by_sgemm(const om_call *call, om_product *p)
+{
+    if (p->codes)
+        OM_TRY(expand_for_sgemm(call, p));
+    else
+        call_sgemm(call, p);
     if (p->epilogue && p->epilogue->count > 0)
         om_parallel_for(call->pool, p->rows, om_divide_up(1 << 15, p->columns), finish_strips, p);
+    return OM_OK;
 }
 
 om_status om_multiply_batch(const om_call *call, const om_product *first, int64_t count, om_product_locator *locate,
@@ -257,7 +294,7 @@ om_status om_multiply_batch(const om_call *call, const om_product *first, int64_
         for (int64_t i = 0; i < count; i++) {
             om_product p = *first;
             locate(context, i, &p);
-            multiply_by_sgemm(call, &p);
+            OM_TRY(multiply_by_sgemm(call, &p));
         }
         return OM_OK;
     }

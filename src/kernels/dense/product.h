@@ -3,7 +3,7 @@
 #ifndef OM_KERNELS_DENSE_PRODUCT_H
 #define OM_KERNELS_DENSE_PRODUCT_H
 
-#include "kernels/dense/inner.h"
+#include "kernels/quantised/codes.h"
 
 /* C [rows, columns] = A [rows, depth] B [depth, columns], then the epilogue. */
 typedef struct om_product {
@@ -12,6 +12,8 @@ typedef struct om_product {
     om_matrix a, b;
     bool a_packed, b_packed;          /* in strips or panels of the whole depth; the strides are then unused */
     const om_window_geometry *window; /* if set, b.data is an image, to be unfolded */
+    const om_codes *codes;            /* if set, these are B, which `loops` expands a block at a time */
+    const om_code_loops *loops;
     float *c;
     int64_t c_row;
     const om_epilogue *epilogue; /* may be NULL */
