@@ -13,7 +13,7 @@ ORDER = {
     "kernels": ". dense",
     "lower": "claim|ops",
     "lower/ops": ". layers+quantised image|microsoft|control tensor",
-    "passes": ". optimise|precision|legalise",
+    "passes": ". optimise|padding|precision|legalise",
     "coreml": "compound network|program",
     "coreml/network": ". raise",
     "coreml/program": ". raise",

@@ -269,12 +269,30 @@ static om_status set_runs(om_config *config, char *value)
     return OM_OK;
 }
 
+static om_status add_to_list(om_config *config, const char *key, char separator, const char *value, om_error *error);
+
+static om_status add_capacity(om_config *config, char *value)
+{
+    om_dims all = config->capacities;
+    OM_TRY(om_dims_parse(&config->arena, value, &all, NULL));
+    if (all.count != config->capacities.count + 1)
+        return OM_BAD_OPTION;
+    const om_dim_sizes *dim = &all.at[all.count - 1];
+    if (dim->range || !om_smallest(dim))
+        return OM_BAD_OPTION;
+    const char *range = om_arena_printf(&config->arena, "%s=1:%lld", dim->name, (long long)om_largest(dim));
+    OM_TRY(range ? add_to_list(config, "Dims", ';', range, NULL) : OM_NO_MEMORY);
+    config->capacities = all;
+    return OM_OK;
+}
+
 static const struct job_option {
     const char *key;
     setter *set;
     const char *form;
 } job_options[] = {
     {"Shape", add_shape, "an input and its sizes, such as image=1x3x224x224 or, with ranges, x=1:6x3x48x32:320"},
+    {"Capacity", add_capacity, "NAME=N or NAME=A,B,C, once for a dimension that Dims does not name"},
     {"Input", add_input, "an input and its file, such as image=cat.npy"},
     {"Data", set_data, "a folder"},
     {"Rename", add_rename, "OLD=NEW, where NEW has only letters, digits and '_' and starts with no digit"},

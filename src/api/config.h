@@ -19,6 +19,7 @@ struct om_config {
     om_weight_format weights;
     const char *default_dims, *default_keep_fp32,
         *default_scales; /* from ONEMIL_OPTIONS: a list that is set replaces them */
+    om_dims capacities;  /* Dims has a range for each */
     om_assignments shapes, input_files, renames;
     om_names images, image_outputs, outputs;
     om_dtype io_precision;                                         /* OM_NO_DTYPE unless set */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "api/fallbacks.h"
+#include "api/file_call.h"
 #include "api/format.h"
 #include "coreml/captions.h"
 #include "onnx/cut.h"
@@ -197,48 +198,6 @@ const char *om_model_json(const om_model *model)
     return om_text_string(&model->json);
 }
 
-/* A flexible program cannot tell the shape of an output that is empty, or has more axes than Core ML takes. */
-static void restore_shape(const om_interface *function, const om_source_port *port, const om_tensor *inputs,
-                          om_type *type)
-{
-    om_ints shape;
-    if (!om_coreml_shape_of(function, port, inputs, &shape))
-        return;
-    om_type recorded = om_type_make(type->dtype, shape);
-    if (om_type_check(&recorded, NULL) == OM_OK && om_type_count(&recorded) == om_type_count(type))
-        *type = recorded;
-}
-
-/* A file's features are those of its source's inputs and outputs that were not dropped. */
-static om_status run_file(om_model *model, const om_tensor *inputs, om_tensor *outputs, om_error *error)
-{
-    const om_interface *interface;
-    OM_TRY(om_coreml_function_for(om_file_runner_file(model->file), inputs, &interface, error));
-    OM_TRY(om_coreml_check_sizes(interface, inputs, error));
-    om_tensor *features = calloc((size_t)interface->n_inputs + (size_t)interface->n_outputs + 1, sizeof *features);
-    if (!features)
-        return om_no_memory(error);
-    om_tensor *results = features + interface->n_inputs;
-    for (int i = 0; i < interface->n_source_inputs; i++)
-        if (interface->source_inputs[i].feature >= 0)
-            features[interface->source_inputs[i].feature] = inputs[i];
-    om_status status = om_file_runner_run(model->file, interface, features, om_outputs_into(results), error);
-    for (int i = 0; status == OM_OK && i < interface->n_source_outputs; i++) {
-        const om_source_port *port = &interface->source_outputs[i];
-        outputs[i] = port->feature < 0 ? (om_tensor){.type = port->type} : results[port->feature];
-        if (port->feature >= 0)
-            results[port->feature].data = NULL;
-        restore_shape(interface, port, inputs, &outputs[i].type);
-        if (!outputs[i].data && om_type_count(&outputs[i].type))
-            status = om_error_set(error, OM_INVALID,
-                                  "the file's metadata lists an output '%s' that it does not compute", port->name);
-    }
-    for (int i = 0; i < interface->n_outputs; i++)
-        om_tensor_free(&results[i]);
-    free(features);
-    return status;
-}
-
 static om_status run_fitted(om_model *model, const om_tensor *inputs, om_tensor *fitted, om_tensor *outputs,
                             om_error *error)
 {
@@ -247,7 +206,7 @@ static om_status run_fitted(om_model *model, const om_tensor *inputs, om_tensor 
         OM_TRY(om_fit_input(&slots.at[i], &inputs[i], &fitted[i], error));
     if (model->split)
         return om_reference_run(model->split, fitted, outputs, error);
-    return model->file ? run_file(model, fitted, outputs, error)
+    return model->file ? om_run_file(model->file, fitted, outputs, error)
                        : om_runner_run(model->runner, fitted, om_outputs_into(outputs), error);
 }
 

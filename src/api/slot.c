@@ -33,6 +33,7 @@ static bool list_values(om_arena *arena, const om_onnx_model *model, const int *
 om_status om_signature_of_onnx(om_arena *arena, const om_onnx_model *model, om_signature *out, om_error *error)
 {
     const om_onnx_graph *graph = &model->graph;
+    out->sizes = (om_slots){0};
     bool listed = list_values(arena, model, graph->inputs, graph->n_inputs, &out->inputs) &&
                   list_values(arena, model, graph->outputs, graph->n_outputs, &out->outputs);
     return listed ? OM_OK : om_no_memory(error);
@@ -49,6 +50,10 @@ static bool axis_varies(const om_feature *feature, int axis)
 static om_slot slot_of_port(const om_source_port *port, const om_feature *features)
 {
     om_slot slot = {.name = port->name, .type = port->type, .usual = &port->type, .dropped = port->feature < 0};
+    slot.true_sizes = om_is_padded(port, features) ? port->sizes : NULL;
+    for (int axis = 0; slot.true_sizes && !port->is_size && axis < slot.type.rank; axis++)
+        if (slot.true_sizes[axis][strspn(slot.true_sizes[axis], "0123456789")])
+            slot.type.dim[axis] = -1;
     if (slot.dropped)
         return slot;
     slot.feature = &features[port->feature];
@@ -98,7 +103,12 @@ static bool list_ports(om_arena *arena, const om_coreml_file *file, bool outputs
 
 om_status om_signature_of_file(om_arena *arena, const om_coreml_file *file, om_signature *out, om_error *error)
 {
-    bool listed = list_ports(arena, file, false, &out->inputs) && list_ports(arena, file, true, &out->outputs);
+    const om_interface *usual = om_coreml_interface(file);
+    om_slot *sizes = OM_NEW(arena, om_slot, usual->n_sizes);
+    for (int i = 0; sizes && i < usual->n_sizes; i++)
+        sizes[i] = slot_in(usual, false, usual->n_source_inputs + i);
+    out->sizes = (om_slots){sizes, usual->n_sizes};
+    bool listed = sizes && list_ports(arena, file, false, &out->inputs) && list_ports(arena, file, true, &out->outputs);
     return listed ? OM_OK : om_no_memory(error);
 }
 
@@ -256,4 +266,6 @@ void om_emit_signature(om_text *json, const om_signature *signature)
 {
     emit_slots(json, "inputs", signature->inputs);
     emit_slots(json, "outputs", signature->outputs);
+    if (signature->sizes.count)
+        emit_slots(json, "sizes", signature->sizes);
 }

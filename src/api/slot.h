@@ -8,11 +8,12 @@
 
 typedef struct om_slot {
     const char *name;
-    om_type type;                 /* -1 for a dimension or rank that is open; OM_NO_DTYPE if we have none for it */
-    const char *const *dim_names; /* may be NULL */
-    const om_feature *feature;    /* in a Core ML file */
-    const om_type *usual;         /* there, its type by default */
-    bool dropped;                 /* a Core ML file has no feature for it */
+    om_type type;                  /* -1 for a dimension or rank that is open; OM_NO_DTYPE if we have none for it */
+    const char *const *dim_names;  /* may be NULL */
+    const om_feature *feature;     /* in a Core ML file */
+    const om_type *usual;          /* there, its type by default */
+    const char *const *true_sizes; /* by axis, if it is padded to a capacity; for one of `sizes`, what it holds */
+    bool dropped;                  /* a Core ML file has no feature for it */
 } om_slot;
 
 typedef struct om_slots {
@@ -22,6 +23,7 @@ typedef struct om_slots {
 
 typedef struct om_signature {
     om_slots inputs, outputs;
+    om_slots sizes; /* the further inputs of a capacity program, which our runtime fills by itself */
 } om_signature;
 
 /* These borrow from the model. */

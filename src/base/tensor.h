@@ -105,4 +105,12 @@ om_status om_tensor_alloc(const om_type *type, om_tensor *out, om_error *error);
 /* The same for bytes. NULL only if memory runs out. */
 void *om_alloc_aligned(size_t size);
 
+/* Whether `inner` has the rank of `outer`, and no larger dimension. */
+bool om_fits_within(const om_type *inner, const om_type *outer);
+/* Copies the block of shape `extents` at the start of `from` to the position `at` in `to`, which has its dtype and
+ * rank. */
+void om_copy_block(const om_tensor *to, om_ints at, const om_tensor *from, om_ints extents);
+/* Puts `from` at the start of `to`, and zeros in the rest. */
+void om_pad_with_zeros(const om_tensor *to, const om_tensor *from);
+
 #endif

@@ -54,6 +54,8 @@ static const flag flags[] = {
     {'f', "force", NULL, RUN, CONFIG, "Force", "replace the outputs of an earlier run"},
     {0, "html", "FILE", EXPLAIN, HTML, NULL, "also write a page with the graph, coloured by partition"},
     {0, "dim", "NAME=SIZES", MODELS, CONFIG, "Dims", "a named dimension: N, a list A,B,C or a range MIN:MAX"},
+    {0, "capacity", "NAME=SIZES", EXPLAIN | CONVERT | VERIFY, CONFIG, "Capacity",
+     "static programs for every size up to N, or up to A,B,C"},
     {0, "shape", "INPUT=SHAPE", MODELS, CONFIG, "Shape", "an input's shape, such as 1x3x224x224 or 1:6x3x48x32:320"},
     {'i', "input", "NAME=FILE", MODELS, CONFIG, "Input", "an input from a .npy, ONNX .pb, PNG or JPEG file"},
     {0, "data", "DIR", MODELS, CONFIG, "Data", "a folder of input_K (and output_K) files, or of pictures"},

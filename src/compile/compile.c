@@ -20,14 +20,19 @@ om_recipe om_recipe_of(const om_options *options)
                        .scales = options->scales};
 }
 
+om_status om_compile_optimise(om_graph *g, om_error *error)
+{
+    om_graph_dump(g, "lower");
+    om_optimise(g);
+    om_check_constants(g);
+    return om_graph_status(g, error);
+}
+
 om_status om_compile_graph(const om_onnx_model *model, const om_tensor *inputs, om_graph **out, om_error *error)
 {
     OM_TRY(om_graph_create(out, error));
     om_lower(*out, model, inputs, NULL);
-    om_graph_dump(*out, "lower");
-    om_optimise(*out);
-    om_check_constants(*out);
-    om_status status = om_graph_status(*out, error);
+    om_status status = om_compile_optimise(*out, error);
     if (status != OM_OK) {
         om_graph_destroy(*out);
         *out = NULL;
@@ -45,7 +50,7 @@ void om_compile_precision(om_graph *g, const om_recipe *recipe)
     om_use_half_precision(g, recipe->keep_fp32.at, recipe->keep_fp32.count);
 }
 
-om_status om_compile_legalise(om_graph *g, const om_recipe *recipe, om_error *error)
+void om_compile_forms(om_graph *g, const om_recipe *recipe)
 {
     g->memo = recipe->memo;
     om_choose_recurrent_forms(g, &recipe->target);
@@ -53,6 +58,11 @@ om_status om_compile_legalise(om_graph *g, const om_recipe *recipe, om_error *er
     om_compression compression = recipe->compression;
     compression.one_palette |= !om_has_blocks(&recipe->target);
     om_compress_weights(g, &compression);
+}
+
+om_status om_compile_legalise(om_graph *g, const om_recipe *recipe, om_error *error)
+{
+    om_compile_forms(g, recipe);
     om_legalise(g, &recipe->target);
     return om_graph_status(g, error);
 }

@@ -21,8 +21,12 @@ om_recipe om_recipe_of(const om_options *options);
 /* Lowers and optimises, for inputs as om_lower takes them. `host` runs the result. `*out` is NULL on failure. */
 om_status om_compile_graph(const om_onnx_model *model, const om_tensor *inputs, om_graph **out, om_error *error);
 
-/* The part of om_compile_legalise that applies the precision. */
+/* The second half of that, for a graph that has been lowered. */
+om_status om_compile_optimise(om_graph *g, om_error *error);
+
+/* The part of om_compile_legalise that applies the precision, and all that comes before legalising. */
 void om_compile_precision(om_graph *g, const om_recipe *recipe);
+void om_compile_forms(om_graph *g, const om_recipe *recipe);
 
 /* Applies the precision and the compression, and legalises. Choose feature names before. */
 om_status om_compile_legalise(om_graph *g, const om_recipe *recipe, om_error *error);

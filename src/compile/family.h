@@ -17,7 +17,8 @@ typedef struct om_family {
     int n_dims;
     om_dim_sizes dims[OM_MAX_VARYING]; /* one without sizes is open: the model must tie it to the others */
     om_ints usual;                     /* the sizes that a program should take by default */
-    /* Sees each graph before it is legalised. May be NULL. */
+    bool hints_are_usual;              /* lower for the usual sizes, rather than for ordinary ones */
+                                       /* Sees each graph before it is legalised. May be NULL. */
     om_status (*prepare)(void *context, om_graph *g, om_error *error);
     void *context;
 } om_family;

@@ -4,17 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ir/constant.h"
-#include "ir/print.h"
-#include "passes/passes.h"
-
-static om_ints ints_of(const int64_t *values, int count)
-{
-    om_ints list = {0};
-    for (int k = 0; k < count; k++)
-        om_push(&list, values[k]);
-    return list;
-}
+#include "compile/proof.h"
 
 static om_status build(const om_family *f, om_symbolic *s, om_error *error)
 {
@@ -22,85 +12,8 @@ static om_status build(const om_family *f, om_symbolic *s, om_error *error)
         if (!om_is_open(dim) && !om_smallest(dim))
             return om_error_set(error, OM_UNSUPPORTED, "'%s' may be 0, and Core ML has no empty tensors", dim->name);
     OM_TRY(om_symbolic_lower(f, s, error));
-    om_graph_dump(s->graph, "lower");
-    om_optimise(s->graph);
-    om_check_constants(s->graph);
-    OM_TRY(om_graph_status(s->graph, error));
+    OM_TRY(om_compile_optimise(s->graph, error));
     return om_family_legalise(f, s->graph, error);
-}
-
-static om_status refuse_sizes(const om_family *f, const om_symbolic *s, const om_guard *guard, om_ints symbols,
-                              om_error *error)
-{
-    om_ints sizes;
-    om_error cause;
-    OM_TRY(om_symbolic_sizes(s, symbols, &sizes, error));
-    om_guard_explain(guard, &cause);
-    return om_error_set(error, OM_UNSUPPORTED, "as one program, %s, which fails at %s", cause.message,
-                        om_family_spell(f, sizes).text);
-}
-
-static om_status check_ranges(const om_family *f, const om_symbolic *s, om_error *error)
-{
-    om_graph *g = s->graph;
-    om_domain domain = om_domain_of(g);
-    for (int k = 0; k < f->n_dims; k++)
-        if (s->narrowed[k].status != OM_OK && domain.symbols[k].low == domain.symbols[k].high)
-            return om_error_set(error, OM_UNSUPPORTED, "%s, so the model takes only %s=%" PRId64,
-                                s->narrowed[k].message, f->dims[k].name, domain.preferred[k]);
-    int guard;
-    int64_t found[OM_MAX_SYMBOLS];
-    om_search_result result = om_find_unserved_sizes(g, &domain, &guard, found);
-    OM_TRY(om_graph_status(g, error));
-    if (result == OM_SIZES_FOUND)
-        return refuse_sizes(f, s, &om_guards_of(g).at[guard], ints_of(found, f->n_dims), error);
-    if (result == OM_NO_SUCH_SIZES)
-        return OM_OK;
-    om_error cause;
-    om_guard_explain(&om_guards_of(g).at[guard], &cause);
-    return om_error_set(error, OM_UNSUPPORTED, "as one program, %s, and the ranges are too wide to prove that",
-                        cause.message);
-}
-
-static om_status check_member(const om_family *f, const om_symbolic *s, om_ints member, om_error *error)
-{
-    om_point point;
-    OM_TRY(om_point_create(s->graph, member.at, &point, error));
-    const om_guard *guard = om_failed_guard(s->graph, point);
-    bool agrees = om_ints_equal(om_sizes_at(point, s->dims), member);
-    om_point_free(&point);
-    for (int k = 0; k < f->n_dims; k++) {
-        om_interval range = om_symbol(s->graph, k)->bounds;
-        agrees &= om_is_tied(s, k) || ((double)member.at[k] >= range.low && (double)member.at[k] <= range.high);
-    }
-    if (!agrees)
-        return om_error_set(error, OM_UNSUPPORTED, "at %s a size of 1 is broadcast, and at other sizes it is not",
-                            om_family_spell(f, member).text);
-    return guard ? refuse_sizes(f, s, guard, member, error) : OM_OK;
-}
-
-/* The model's demands that the ranges and the earlier demands do not imply. */
-static void list_conditions(const om_family *f, om_flexible_program *p)
-{
-    om_graph *g = p->symbolic.graph;
-    om_domain domain = om_domain_of(g);
-    int count = om_guards_of(g).count;
-    const char **conditions = OM_GRAPH_NEW(g, const char *, count);
-    for (int i = 0; conditions && i < count; i++) {
-        om_guard guard = om_guards_of(g).at[i];
-        om_condition broken = om_negated(guard.condition);
-        int64_t found[OM_MAX_SYMBOLS];
-        om_search_result result =
-            guard.kind == OM_ASSUMED ? OM_NO_SUCH_SIZES : om_find_sizes(g, &domain, &broken, 1, i, found);
-        if (result == OM_NO_SUCH_SIZES)
-            continue;
-        if (result == OM_SIZES_FOUND && !p->excluded.count && guard.origin &&
-            om_symbolic_sizes(&p->symbolic, ints_of(found, f->n_dims), &p->excluded, NULL) != OM_OK)
-            om_out_of_memory(g);
-        const char *text = om_arena_printf(&g->arena, "%s", om_condition_spell(&guard.condition).text);
-        conditions[p->interface.n_conditions++] = text ? text : (om_out_of_memory(g), "");
-    }
-    p->interface.conditions = conditions;
 }
 
 static om_ints input_shape(const om_family *f, om_ints sizes, int input)
@@ -129,7 +42,7 @@ static om_status describe_inputs(const om_family *f, const om_members *members, 
         sets[i].lower = count ? sets[i].lower : input_shape(f, p->lower, i);
         sets[i].upper = count ? sets[i].upper : input_shape(f, p->upper, i);
     }
-    p->interface.inputs = sets;
+    p->shapes = sets;
     return om_graph_status(g, error);
 }
 
@@ -140,10 +53,10 @@ static om_status compile(const om_family *f, const om_members *members, om_flexi
     p->computes_sizes = om_coreml_computes_sizes(p->symbolic.graph, &f->recipe.target, &p->computer);
     OM_TRY(om_graph_status(p->symbolic.graph, error));
     for (int i = 0; members && i < members->taken.count; i++)
-        OM_TRY(check_member(f, &p->symbolic, members->taken.at[i], error));
+        OM_TRY(om_prove_member(f, &p->symbolic, members->taken.at[i], error));
     if (!members) {
-        OM_TRY(check_ranges(f, &p->symbolic, error));
-        list_conditions(f, p);
+        OM_TRY(om_prove_ranges(f, &p->symbolic, error));
+        p->excluded = om_note_conditions(f, &p->symbolic);
     }
     return describe_inputs(f, members, p, error);
 }

@@ -7,12 +7,12 @@
 
 /* The graph holds all that this points to, and is the caller's to destroy. */
 typedef struct om_flexible_program {
-    om_symbolic symbolic; /* legalised */
-    om_flexible interface;
-    om_ints lower, upper;      /* by dimension: what is left of its range */
-    om_ints excluded;          /* sizes within those that the conditions rule out; empty if there are none */
-    bool computes_sizes;       /* see om_coreml_computes_sizes */
-    const om_origin *computer; /* the first node that needs it to; may be NULL */
+    om_symbolic symbolic;       /* legalised */
+    const om_shape_set *shapes; /* by input */
+    om_ints lower, upper;       /* by dimension: what is left of its range */
+    om_ints excluded;           /* sizes within those that the conditions rule out; empty if there are none */
+    bool computes_sizes;        /* see om_coreml_computes_sizes */
+    const om_origin *computer;  /* the first node that needs it to; may be NULL */
 } om_flexible_program;
 
 /* For the `members`, which it lists, or if that is NULL for the ranges. It is proved from its guards to serve every

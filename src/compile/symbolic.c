@@ -6,7 +6,7 @@
 
 #include "lower/lower.h"
 
-enum { MOST_ATTEMPTS = 64, ROUNDEST = 64 };
+enum { MOST_ATTEMPTS = 64, ROUNDEST = 64, MOST_SHRINKS = 3 };
 
 /* What the next attempt starts from. */
 typedef struct {
@@ -14,6 +14,7 @@ typedef struct {
     om_symbolic *latest; /* its `dims` are the ties */
     om_domain domain;    /* the hints are its preferred sizes */
     om_error failure;    /* of the latest lowering */
+    int shrunk;
 } solver;
 
 static bool is_taken(const om_domain *domain, int count, int64_t hint)
@@ -228,6 +229,21 @@ static bool move_hints(solver *s)
     return true;
 }
 
+/* Several round hints together can make a tensor too large. */
+static bool shrink_hints(solver *s)
+{
+    bool changed = false;
+    for (int k = 0; k < s->family->n_dims && s->failure.status == OM_UNSUPPORTED && !s->family->hints_are_usual; k++) {
+        int64_t half = s->domain.preferred[k] / 2;
+        if (s->shrunk < MOST_SHRINKS && half >= 2 && (double)half >= s->domain.symbols[k].low) {
+            s->domain.preferred[k] = half;
+            changed = true;
+        }
+    }
+    s->shrunk++;
+    return changed;
+}
+
 static bool may_take(om_graph *g, om_domain domain, int dim, om_interval sizes, int n_guards)
 {
     int64_t found[OM_MAX_SYMBOLS];
@@ -283,7 +299,7 @@ static bool learn(solver *s)
     if (tie_by_guards(s))
         return true;
     if (s->failure.status != OM_OK)
-        return tie_by_convention(s) || move_hints(s);
+        return tie_by_convention(s) || move_hints(s) || shrink_hints(s);
     if (first_open_dim(s) >= 0)
         return tie_by_convention(s);
     int trusted;
@@ -315,7 +331,7 @@ om_status om_symbolic_lower(const om_family *f, om_symbolic *out, om_error *erro
         const om_dim_sizes *dim = &f->dims[k];
         s.domain.symbols[k] = om_is_open(dim) ? (om_interval){1, OM_MAX_EXACT_INTEGER}
                                               : (om_interval){(double)om_smallest(dim), (double)om_largest(dim)};
-        s.domain.preferred[k] = choose_hint(&s.domain, k);
+        s.domain.preferred[k] = f->hints_are_usual ? f->usual.at[k] : choose_hint(&s.domain, k);
     }
     om_status status = solve(&s, error);
     if (status != OM_OK) {

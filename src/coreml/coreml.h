@@ -54,15 +54,9 @@ typedef struct om_shape_set {
     om_ints lower, upper; /* or, if there are none, sizes in these inclusive bounds */
 } om_shape_set;
 
-typedef struct om_flexible {
-    const om_shape_set *inputs; /* by port */
-    int n_conditions;           /* what the model demands of its sizes, as om_condition_spell writes it */
-    const char *const *conditions;
-} om_flexible;
-
 typedef struct om_write_options {
     om_target target;
-    const om_flexible *flexible; /* for an ML Program whose sizes vary; else NULL */
+    const om_shape_set *flexible; /* by input, for an ML Program whose sizes vary; else NULL */
     const om_image *images, *image_outputs;
     int n_images, n_image_outputs;
     om_classes classes;
@@ -114,6 +108,7 @@ typedef struct om_source_port {
     int feature;      /* its position among the features; -1 if it has none, as for an input that nothing reads */
     unsigned varying; /* in a flexible program of ours, a bit for each axis whose size in `type` is only an example */
     const char *const *sizes; /* by axis, as om_size_spell writes them; may be NULL */
+    bool is_size;             /* an input of a capacity program that holds the size `sizes[0]` */
 } om_source_port;
 
 typedef struct om_interface {
@@ -122,7 +117,8 @@ typedef struct om_interface {
     const om_feature *inputs, *outputs;
     int n_source_inputs, n_source_outputs; /* in a file that we did not write, these repeat the features */
     const om_source_port *source_inputs, *source_outputs;
-    int n_conditions; /* as in om_flexible */
+    int n_sizes; /* in a capacity program that was read: the inputs that hold sizes, which follow the source inputs */
+    int n_conditions; /* what the model demands of its sizes, as om_condition_spell writes it */
     const char *const *conditions;
     int n_labels; /* a classifier's; integers are spelled in decimal */
     const char *const *labels;
@@ -150,6 +146,8 @@ om_status om_coreml_function_for(const om_coreml_file *file, const om_tensor *so
 /* Refuses inputs, one for each of the source model's, whose sizes break the ties and conditions that a file of ours
  * records. */
 om_status om_coreml_check_sizes(const om_interface *function, const om_tensor *source_inputs, om_error *error);
+/* Whether the port is padded to a capacity, which is its `type`. */
+bool om_is_padded(const om_source_port *port, const om_feature *features);
 /* The shape that a port has for such inputs. False if the file does not tell. */
 bool om_coreml_shape_of(const om_interface *function, const om_source_port *port, const om_tensor *source_inputs,
                         om_ints *out);

@@ -42,7 +42,8 @@ static int describe_ports(const om_port *ports, int count, om_feature *features,
     for (int i = 0; i < count; i++) {
         const om_port *port = &ports[i];
         bool crosses = port->route == OM_ROUTE_PROGRAM;
-        sources[i] = (om_source_port){port->name, port->type, crosses ? n : -1, 0};
+        sources[i] = (om_source_port){port->name, port->type, crosses ? n : -1, 0, port->true_sizes};
+        sources[i].is_size = port->hidden && port->true_sizes;
         if (crosses)
             features[n++] = (om_feature){.name = om_feature_name(port),
                                          .type = port->value->type,
@@ -50,17 +51,6 @@ static int describe_ports(const om_port *ports, int count, om_feature *features,
                                          .source_type = port->type};
     }
     return n;
-}
-
-static const char *const *spell_sizes(om_graph *g, om_sizes shape)
-{
-    const char **texts = OM_GRAPH_NEW(g, const char *, shape.count);
-    for (int i = 0; texts && i < shape.count; i++) {
-        texts[i] = om_arena_printf(&g->arena, "%s", om_size_spell(shape.at[i]).text);
-        if (!texts[i])
-            om_out_of_memory(g);
-    }
-    return texts;
 }
 
 /* `shapes` is NULL for outputs, whose shapes are left out: Core ML pads a result that is not of the declared one. */
@@ -71,7 +61,7 @@ static void make_flexible(om_graph *g, const om_port *ports, int count, const om
         if (!ports[i].expressions)
             continue;
         sources[i].varying = om_varying(om_port_sizes(&ports[i]));
-        sources[i].sizes = spell_sizes(g, om_port_sizes(&ports[i]));
+        sources[i].sizes = om_spell_each(g, om_port_sizes(&ports[i]));
         if (shapes)
             sources[i].type = om_type_make(sources[i].type.dtype, shapes[i].usual);
         if (sources[i].feature < 0)
@@ -107,13 +97,12 @@ om_status om_describe_graph(om_graph *g, const om_write_options *options, const 
                           .source_outputs = sources + n_in};
     out->n_inputs = describe_ports(g->inputs.at, n_in, features, sources);
     out->n_outputs = describe_ports(g->outputs.at, n_out, features + n_in, sources + n_in);
-    const om_flexible *flexible = options->flexible;
-    if (flexible) {
-        make_flexible(g, g->inputs.at, n_in, flexible->inputs, features, sources);
+    if (options->flexible) {
+        make_flexible(g, g->inputs.at, n_in, options->flexible, features, sources);
         make_flexible(g, g->outputs.at, n_out, NULL, features + n_in, sources + n_in);
-        out->n_conditions = flexible->n_conditions;
-        out->conditions = flexible->conditions;
     }
+    out->n_conditions = g->conditions.count;
+    out->conditions = g->conditions.at;
     OM_TRY(om_graph_status(g, error));
     for (int i = 0; i < options->n_images; i++)
         OM_TRY(make_image(&options->images[i], out, features, error));

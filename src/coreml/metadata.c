@@ -59,7 +59,10 @@ static void record_ports(om_text *json, const char *key, const om_source_port *p
         om_emit_json(json, "shape", om_ints_spell(om_type_shape(&ports[i].type)).text);
         if (ports[i].varying)
             om_emit_json(json, "varying", om_ints_spell(om_list_axes(ports[i].varying)).text);
-        record_strings(json, "sizes", ports[i].sizes, ports[i].type.rank);
+        if (ports[i].is_size)
+            om_emit_string(json, "holds", ports[i].sizes[0]);
+        else
+            record_strings(json, "sizes", ports[i].sizes, ports[i].type.rank);
         if (ports[i].feature >= 0)
             om_emit_string(json, "feature", features[ports[i].feature].name);
         om_emit_close(json, '}');
@@ -177,6 +180,9 @@ static om_status read_side(om_arena *arena, const om_json *list, side s, bool *m
         int n_sizes;
         const char *const *sizes = read_strings(arena, item, "sizes", &n_sizes);
         port->sizes = n_sizes == port->type.rank ? sizes : NULL;
+        const om_json *holds = om_json_get(item, "holds", OM_JSON_STRING);
+        port->is_size = holds && port->type.dtype == OM_I32 && port->type.rank == 1 && port->type.dim[0] == 1;
+        port->sizes = port->is_size ? &holds->string : port->sizes;
         if (!sound || !feature)
             continue;
         sound = n < s.n_features && strcmp(features[n].name, feature) == 0 &&
@@ -219,6 +225,8 @@ static om_status read_record(om_arena *arena, om_bytes text, om_description *des
         side outputs = {&f->outputs, f->n_outputs, &f->source_outputs, &f->n_source_outputs};
         OM_TRY(read_side(arena, om_json_get(ports, "inputs", OM_JSON_ARRAY), inputs, &description->ours, error));
         OM_TRY(read_side(arena, om_json_get(ports, "outputs", OM_JSON_ARRAY), outputs, &description->ours, error));
+        for (; f->n_source_inputs && f->source_inputs[f->n_source_inputs - 1].is_size; f->n_sizes++)
+            f->n_source_inputs--;
         f->conditions = read_strings(arena, ports, "conditions", &f->n_conditions);
     }
     return OM_OK;

@@ -5,7 +5,7 @@
 enum { MAX_SHAPES_SHOWN = 8 };
 
 /* The position of the first input whose shape the function does not take, or -1. */
-static int first_misfit(const om_interface *interface, const om_tensor *inputs)
+static int first_refused_input(const om_interface *interface, const om_tensor *inputs)
 {
     for (int i = 0; i < interface->n_inputs; i++)
         if (!om_feature_takes(&interface->inputs[i], om_type_shape(&inputs[i].type)))
@@ -31,7 +31,8 @@ static bool takes_sources(const om_interface *f, const om_tensor *inputs)
     for (int i = 0; i < f->n_source_inputs; i++) {
         const om_source_port *port = &f->source_inputs[i];
         bool left_out = port->feature < 0 && (!inputs[i].type.dtype || inputs[i].type.rank != port->type.rank);
-        if (!left_out && !om_same_shape(&port->type, &inputs[i].type) &&
+        bool has_room = om_is_padded(port, f->inputs) && om_fits_within(&inputs[i].type, &port->type);
+        if (!left_out && !has_room && !om_same_shape(&port->type, &inputs[i].type) &&
             (port->feature < 0 || !om_feature_takes(&f->inputs[port->feature], om_type_shape(&inputs[i].type))))
             return false;
     }
@@ -86,7 +87,7 @@ om_raise_result om_coreml_raise(om_graph *g, const om_coreml_file *file, const o
 {
     if (file->detector && interface != om_coreml_detector_network(file))
         om_fail(g, OM_UNSUPPORTED, "a detector's pipeline is more than one program");
-    int misfit = first_misfit(interface, inputs);
+    int misfit = first_refused_input(interface, inputs);
     if (misfit >= 0)
         refuse_shape(g, &interface->inputs[misfit], &inputs[misfit].type);
     om_value *in = OM_GRAPH_NEW(g, om_value, interface->n_inputs);

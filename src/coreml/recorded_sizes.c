@@ -34,6 +34,11 @@ static bool find_size(void *context, const char *name, size_t length, om_size *o
     return false;
 }
 
+bool om_is_padded(const om_source_port *port, const om_feature *features)
+{
+    return port->sizes && !port->varying && (port->feature < 0 || !features[port->feature].flexible);
+}
+
 bool om_coreml_shape_of(const om_interface *function, const om_source_port *port, const om_tensor *source_inputs,
                         om_ints *out)
 {
@@ -55,6 +60,11 @@ om_status om_coreml_check_sizes(const om_interface *function, const om_tensor *s
         om_ints shape;
         if (port->feature < 0 || !is_given(&c, i) || !om_coreml_shape_of(function, port, source_inputs, &shape))
             continue;
+        if (om_is_padded(port, function->inputs) && !om_fits_within(&source_inputs[i].type, &port->type))
+            return om_error_set(error, OM_INVALID,
+                                "input '%s' is %s, but there is room for %s at most; convert with a larger --capacity",
+                                port->name, om_type_spell(&source_inputs[i].type).text,
+                                om_ints_spell(om_type_shape(&port->type)).text);
         for (int axis = 0; axis < shape.count; axis++)
             if (shape.at[axis] != source_inputs[i].type.dim[axis])
                 return om_error_set(

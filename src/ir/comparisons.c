@@ -42,9 +42,9 @@ static const om_term *find_extreme(const om_polynomial *p)
 }
 
 /* Two bounds that meet become an equality, and two that leave out one number an inequality. */
-static bool append(om_comparisons *list, const om_comparison *next)
+static bool append(om_comparisons *list, const om_size_comparison *next)
 {
-    for (om_comparison *old = list->at; old < list->at + list->count; old++) {
+    for (om_size_comparison *old = list->at; old < list->at + list->count; old++) {
         if (old->relation == OM_IS_AT_MOST && next->relation == OM_IS_AT_MOST &&
             add_up_to(&old->slack, &next->slack, list->any ? -2 : 0)) {
             old->relation = list->any ? OM_IS_UNEQUAL : OM_IS_EQUAL;
@@ -58,7 +58,7 @@ static bool append(om_comparisons *list, const om_comparison *next)
     return true;
 }
 
-static void divide_by_common_factor(om_comparison *c)
+static void divide_by_common_factor(om_size_comparison *c)
 {
     int64_t common = 0;
     for (const om_term *term = c->slack.terms; term < c->slack.terms + c->slack.count; term++)
@@ -126,14 +126,14 @@ static bool not_negative(const om_polynomial *slack, int depth, om_comparisons *
     const om_term *extreme = find_extreme(slack);
     if (extreme)
         return by_cases(slack, extreme, depth, out);
-    om_comparison plain = {OM_IS_AT_MOST, *slack};
+    om_size_comparison plain = {OM_IS_AT_MOST, *slack};
     divide_by_common_factor(&plain);
     return multiply_out(&plain.slack) ? not_negative(&plain.slack, depth + 1, out) : append(out, &plain);
 }
 
 bool om_comparisons_of(const om_condition *condition, om_comparisons *out)
 {
-    om_comparison whole = {condition->relation};
+    om_size_comparison whole = {condition->relation};
     om_polynomial_of(&whole.slack, condition->slack);
     bool at_top = om_size_high(condition->slack) == 0;
     if (whole.relation != OM_IS_AT_MOST && (at_top || om_size_low(condition->slack) == 0) &&

@@ -59,11 +59,14 @@ om_digest om_digest_add_sizes(om_digest digest, om_sizes list);
 
 /* A value for each symbol, and with them for each atom. Reading it changes nothing, so threads may share the graph. */
 typedef struct om_point {
-    int64_t *atoms; /* by id, from malloc */
+    int64_t *atoms; /* by id */
 } om_point;
 
 om_status om_point_create(const om_graph *g, const int64_t *symbols, om_point *out, om_error *error);
 void om_point_free(om_point *point);
+/* For a point in the caller's own memory. */
+size_t om_point_bytes(const om_graph *g);
+void om_point_move(const om_graph *g, const int64_t *symbols, om_point point);
 int64_t om_size_at(om_point point, om_size size);
 om_ints om_sizes_at(om_point point, om_sizes list);
 

@@ -56,7 +56,10 @@ typedef struct om_port {
     om_value value;                    /* an input's is an OM_INPUT, even if the graph was built for one value of it */
     om_route route;
     int source;
-    bool hidden;         /* the compiler added it for the host's use. Such ports come last */
+    bool hidden; /* the compiler added it for the host's use. Such ports come last */
+    /* In a capacity program, as om_size_spell writes them: the true size of each axis, or the one that a hidden input
+     * is. */
+    const char *const *true_sizes;
     const char *feature; /* the name in Core ML: set by legalisation, unless it was chosen before */
 } om_port;
 
@@ -68,6 +71,7 @@ typedef struct om_graph {
     struct om_memo *memo;       /* borrowed, or NULL: what passes have learned of large constants in other graphs */
     struct om_symbols *symbols; /* NULL if no size varies */
     bool speculative; /* what is being built is not the model's own demand, so its requirements are only assumed */
+    OM_LIST(const char *) conditions; /* what the model demands of its sizes, for the file to record */
     struct om_graph_state *state;
 } om_graph;
 
@@ -182,6 +186,9 @@ bool om_same_sizes(om_value a, om_value b);
 
 /* For messages: "float32[batch,3,224,224]". */
 om_spelling om_value_spell(om_value x);
+
+/* The text of each size, in the graph's arena. */
+const char *const *om_spell_each(om_graph *g, om_sizes shape);
 
 /* The attribute `field` of the om_attrs that `attrs` points to: shape, begin, size, reps or pad. */
 #define OM_ATTR_SIZES(attrs, field) om_attr_sizes(attrs, offsetof(om_attrs, field))

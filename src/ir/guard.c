@@ -61,7 +61,7 @@ static bool always_holds(const om_condition *condition)
     return condition->relation == OM_IS_UNEQUAL && !may_be_equal;
 }
 
-static void record(om_guard_kind kind, om_condition condition, const char *reason)
+void om_record_guard(om_guard_kind kind, om_condition condition, const char *reason)
 {
     const om_expr *slack = condition.slack.expr;
     if (!slack || om_failed(slack->g) || always_holds(&condition))
@@ -86,7 +86,7 @@ static bool ask(om_guard_kind kind, om_size a, om_relation relation, om_size b)
     if (!om_graph_of(a, b) || om_same(a, b))
         return answer;
     om_condition condition = om_condition_of(a, relation, b);
-    record(kind, answer || kind != OM_ASSUMED ? condition : om_negated(condition), NULL);
+    om_record_guard(kind, answer || kind != OM_ASSUMED ? condition : om_negated(condition), NULL);
     return answer;
 }
 
@@ -112,7 +112,7 @@ bool(om_assume_le)(om_size a, om_size b)
 
 bool om_assume_limit(om_size a, om_size b, const char *reason)
 {
-    record(OM_ASSUMED, om_condition_of(a, OM_IS_AT_MOST, b), reason);
+    om_record_guard(OM_ASSUMED, om_condition_of(a, OM_IS_AT_MOST, b), reason);
     return a.hint <= b.hint;
 }
 

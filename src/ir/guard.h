@@ -47,6 +47,9 @@ om_spelling om_condition_describe(const om_condition *condition);
 /* The reverse of om_condition_spell, as om_size_parse. */
 bool om_condition_parse(const char *text, om_name_finder *find, void *context, om_condition *out);
 
+/* With the current origin. One that is there already, or always holds, is dropped. */
+void om_record_guard(om_guard_kind kind, om_condition condition, const char *reason);
+
 /* The first guard that fails, or NULL. */
 const om_guard *om_failed_guard(const om_graph *g, om_point point);
 /* Whether that failure shows that the model itself does not take the sizes. */

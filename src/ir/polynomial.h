@@ -51,10 +51,10 @@ om_interval om_size_bounds(om_size size, om_box *box);
 om_interval om_atom_bounds(const om_atom *atom, om_box *box);
 
 /* The slack stands in the relation to 0: it is 0, is not, or is at least that. */
-typedef struct om_comparison {
+typedef struct om_size_comparison {
     om_relation relation;
     om_polynomial slack;
-} om_comparison;
+} om_size_comparison;
 
 enum { OM_MAX_COMPARISONS = 4 };
 
@@ -62,7 +62,7 @@ enum { OM_MAX_COMPARISONS = 4 };
 typedef struct om_comparisons {
     bool any;
     int count;
-    om_comparison at[OM_MAX_COMPARISONS];
+    om_size_comparison at[OM_MAX_COMPARISONS];
 } om_comparisons;
 
 /* The same within the symbols' ranges, with as few minima and maxima as can be. False if no such list says it. */

@@ -74,3 +74,14 @@ void om_set_sizes(om_graph *g, om_attrs *attrs, size_t offset, om_sizes sizes)
     *(om_ints *)((char *)attrs + offset) = om_hints(sizes);
     attrs->expressions[slot_of(offset)] = om_keep_expressions(g, &sizes);
 }
+
+const char *const *om_spell_each(om_graph *g, om_sizes shape)
+{
+    const char **texts = OM_GRAPH_NEW(g, const char *, shape.count);
+    for (int i = 0; texts && i < shape.count; i++) {
+        texts[i] = om_arena_printf(&g->arena, "%s", om_size_spell(shape.at[i]).text);
+        if (!texts[i])
+            om_out_of_memory(g);
+    }
+    return texts;
+}

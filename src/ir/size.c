@@ -393,18 +393,32 @@ om_size om_substitute(om_size size, const om_size *symbols)
     return size;
 }
 
+static int atom_count(const om_graph *g)
+{
+    return g->symbols ? g->symbols->atoms.count : 0;
+}
+
+size_t om_point_bytes(const om_graph *g)
+{
+    return ((size_t)atom_count(g) + 1) * sizeof(int64_t);
+}
+
+void om_point_move(const om_graph *g, const int64_t *symbols, om_point point)
+{
+    for (int i = 0; i < atom_count(g); i++) {
+        const om_atom *atom = g->symbols->atoms.at[i];
+        point.atoms[i] = atom->kind == OM_ATOM_SYMBOL
+                             ? symbols[i]
+                             : om_apply_atom(atom->kind, om_size_at(point, atom->a), om_size_at(point, atom->b));
+    }
+}
+
 om_status om_point_create(const om_graph *g, const int64_t *symbols, om_point *out, om_error *error)
 {
-    int count = g->symbols ? g->symbols->atoms.count : 0;
-    out->atoms = calloc((size_t)count + 1, sizeof *out->atoms);
+    out->atoms = calloc(1, om_point_bytes(g));
     if (!out->atoms)
         return om_no_memory(error);
-    for (int i = 0; i < count; i++) {
-        const om_atom *atom = g->symbols->atoms.at[i];
-        out->atoms[i] = atom->kind == OM_ATOM_SYMBOL
-                            ? symbols[i]
-                            : om_apply_atom(atom->kind, om_size_at(*out, atom->a), om_size_at(*out, atom->b));
-    }
+    om_point_move(g, symbols, *out);
     return OM_OK;
 }
 

@@ -144,7 +144,7 @@ static bool spell_side(om_spelling *out, const om_polynomial *p, int64_t sign)
 }
 
 /* The leading term is on the left and the constant on the right, and no term with a symbol is negative. */
-static void spell_comparison(om_spelling *out, const om_comparison *c)
+static void spell_comparison(om_spelling *out, const om_size_comparison *c)
 {
     const om_polynomial *p = &c->slack;
     int64_t sign = p->terms[0].coefficient < 0 ? -1 : 1;

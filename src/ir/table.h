@@ -47,6 +47,11 @@ enum {
     OM_FLOAT32_KERNEL = 1 << 5, /* the kernel's caller widens float16 */
     OM_IN_PLACE = 1 << 6,       /* the kernel may write over its first operand */
 
+    /* What an op that mixes along an axis needs in the padding of a capacity program, if not 0. */
+    OM_NEUTRAL_ONE = 1 << 17,
+    OM_NEUTRAL_LOWEST = 1 << 18,
+    OM_NEUTRAL_HIGHEST = 1 << 19,
+
     OM_COREML_NO_BOOLS = 1 << 7,    /* Core ML's op takes numbers only, */
     OM_COREML_NO_INTEGERS = 1 << 8, /* or floats only */
 

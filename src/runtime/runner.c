@@ -6,12 +6,12 @@
 #include "base/json.h"
 #include "runtime/aliasing.h"
 #include "runtime/cpu_calls.h"
-#include "runtime/variants/padding.h"
+#include "runtime/variants/variant_set.h"
 
 struct om_runner {
     om_unit unit;
     om_variant_set *variants;
-    om_padding padding;
+
     bool has_cpu_fallback;
     om_cpu_calls cpu_calls;
     om_owner owner;
@@ -30,8 +30,7 @@ static void describe(void *context, om_text *out)
     if (unit->recipe.target.format == OM_ML_PROGRAM)
         om_emit_string(out, "target", target);
     pthread_mutex_lock(&unit->lock);
-    if (runner->padding.notes.fallback)
-        om_emit_string(out, "retreat", runner->padding.notes.fallback);
+
     om_cpu_calls_describe(&runner->cpu_calls, out);
     om_variants_describe(runner->variants, out);
     pthread_mutex_unlock(&unit->lock);
@@ -77,7 +76,7 @@ static om_status create_state(void *context, om_error *error)
     om_runner *runner = context;
     runner->unit.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     OM_TRY(om_variants_create(&runner->unit, &runner->variants, error));
-    runner->padding = (om_padding){.unit = &runner->unit, .variants = runner->variants};
+
     runner->cpu_calls = (om_cpu_calls){0};
     return OM_OK;
 }
@@ -136,7 +135,7 @@ void om_runner_destroy(om_runner *runner)
         om_variants_stop(runner->variants);
     om_report_leave(&runtime->report, runner);
     om_variants_destroy(runner->variants);
-    free(runner->padding.notes.fallback);
+
     om_unit_free(&runner->unit);
     free(runner);
     om_runtime_leave(runtime);
@@ -180,7 +179,7 @@ static om_status run(om_runner *runner, const om_tensor *inputs, om_outputs outp
     OM_TRY(om_cpu_calls_recall(&runner->cpu_calls, &runner->unit, inputs, error));
     om_unaliased_outputs unaliased;
     OM_TRY(om_unaliased_begin(&unaliased, &runner->unit, inputs, outputs, error));
-    om_status status = om_padding_run(&runner->padding, inputs, om_unaliased_allocator(&unaliased), error);
+    om_status status = om_variants_run(runner->variants, inputs, om_unaliased_allocator(&unaliased), error);
     om_unaliased_end(&unaliased, status);
     if (status == OM_UNSUPPORTED && runner->has_cpu_fallback)
         om_cpu_calls_remember(&runner->cpu_calls, &runner->unit, inputs, error);

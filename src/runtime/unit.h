@@ -7,13 +7,7 @@
 #include "runtime/services.h"
 
 /* Each kind is warned of once. */
-typedef enum {
-    OM_FALLBACK_ENGINE,
-    OM_FALLBACK_INPUT,
-    OM_FALLBACK_HALF_INTEGERS,
-    OM_FALLBACK_PADDING,
-    OM_FALLBACK_FLEXIBLE
-} om_fallback_kind;
+typedef enum { OM_FALLBACK_ENGINE, OM_FALLBACK_INPUT, OM_FALLBACK_HALF_INTEGERS, OM_FALLBACK_SHAPES } om_fallback_kind;
 
 /* What the report says of a variant's program. */
 typedef struct om_notes {

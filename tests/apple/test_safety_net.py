@@ -196,6 +196,19 @@ def test_a_fault_in_every_shape_warns_once(standin, watch):
 SINES = parse("(float[n,3] x) => (float[n,3] y) { y = Sin(x) }")
 
 
+def test_a_capacity_program_is_compiled_and_loaded_once(standin, watch):
+    run = watch(SINES, Dims="n=1:200").check(*({"x": random(n, 3)} for n in range(1, 21)))
+    assert (standin.count(*STEPS), run.partition["host_calls"]) == ([1, 1, 20], 0)
+    assert not watch.warnings()
+
+
+def test_a_capacity_program_that_is_wrong_gives_way_to_the_host(standin, watch):
+    standin.pose(output="wrong")
+    run = watch(SINES, Dims="n=1:9").check({"x": random(2, 3)})
+    assert (run.partition["capacities"][0]["state"], run.partition["host_calls"]) == ("refused", 1)
+    assert len(watch.warnings()) == 1
+
+
 @pytest.mark.parametrize("forget", ["another OS build", "onemil cache clear"])
 def test_a_verdict_can_be_forgotten(standin, watch, forget):
     standin.pose(output="wrong")

@@ -15,7 +15,7 @@ HOST = {"Engine": "host"}
 
 
 @pytest.mark.parametrize("first", range(0, 4 * BATCH, BATCH))
-@pytest.mark.parametrize("mode", ["plugin", "symbolic"])
+@pytest.mark.parametrize("mode", ["plugin", "symbolic", "capacity"])
 def test_random_graphs_give_the_cpu_providers_answers(mode, first):
     verdicts = [(seed, *pair) for seed in range(first, first + BATCH) for pair in check(seed, mode).verdicts]
     assert not [found for found in verdicts if found[2].kind == "failed"]

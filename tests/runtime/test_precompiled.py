@@ -86,7 +86,10 @@ def test_it_remembers_its_options_unless_the_session_has_others(watch):
     path = precompile(watch, ROWS, Precision="fp16", Dims="n=2,4", PadDims="n", Target="ios16")
     run = watch(path, ROWS).check({"x": random(3, 128)}, tolerance=1e-2)
     assert (run.partition["precision"], run.partition["target"], run.partition["host_calls"]) == ("fp16", "ios16", 0)
-    assert [variant["cached"] for variant in run.partition["variants"]] == [True, True]
+    assert [(program["inputs"], program["cached"]) for program in run.partition["capacities"]] == [
+        ("n=1:2", True),
+        ("n=1:4", True),
+    ]
     assert watch(path, ROWS, Precision="fp32").check({"x": random(3, 128)}).partition["precision"] == "fp32"
 
 

@@ -204,6 +204,14 @@ static void threads_share_padded_programs(void **state)
     assert_int_equal(reported(*state, "compiles"), 3);
 }
 
+static void threads_share_the_program_for_a_range(void **state)
+{
+    set(*state, "Dims", "n=1:24");
+    run_threads(*state);
+    assert_int_equal(reported(*state, "host_calls"), 0);
+    assert_int_equal(reported(*state, "compiles"), 1);
+}
+
 static void a_runner_may_end_before_its_background_work(void **state)
 {
     fixture *f = *state;
@@ -246,7 +254,7 @@ static void results_may_differ_by_rounding_only(void **state)
 static void assert_steady(fixture *f, om_engine engine)
 {
     assert_int_equal(start(f), OM_OK);
-    for (int i = 0; i < 4; i++)
+    for (int i = 0; i < 200; i++) /* until its programs have been chosen */
         assert_int_equal(call(f, 5 + i % 2, 0), OM_OK);
     allocations = 0;
     for (int i = 0; i < 100; i++)
@@ -295,6 +303,7 @@ int main(void)
         RUNNER_TEST(threads_wait_for_each_others_compiles_under_strict),
         RUNNER_TEST(threads_go_on_while_the_worker_compiles_and_reports),
         RUNNER_TEST(threads_share_padded_programs),
+        RUNNER_TEST(threads_share_the_program_for_a_range),
         RUNNER_TEST(a_runner_may_end_before_its_background_work),
         cmocka_unit_test(results_may_differ_by_rounding_only),
 #ifdef WRAPS_ALLOCATION

@@ -2,6 +2,7 @@
 
     python -m differential --count 5000               through the plugin, in both formats and on the host engine
     python -m differential --symbolic --count 5000    converted once for ranges of sizes, and run at many
+    python -m differential --capacity --count 5000    converted with capacities, and run with NaN for padding
     python -m differential --show 1234 --shrink --save case
 
 A seed always gives the same graph. The exit status is 0 if nothing differs, fails or splits without cause. A refusal
@@ -18,7 +19,7 @@ from pathlib import Path
 import onnx
 import onnxruntime as ort
 
-from differential import converted
+from differential import capacity, converted
 from differential.graph import Graph
 from differential.run import MODES, Outcome, check, configurations, example
 from differential.shrink import shrink
@@ -55,7 +56,8 @@ def show(args: argparse.Namespace, only: Options) -> int:
         graph.save(args.save)
         if args.mode != "plugin":
             paths = [str(args.save / "model.onnx"), "-o", str(args.save / "model.mlpackage")]
-            print(shlex.join(["onemil", "convert", *paths, *converted.flags(graph, options)]))
+            sizes = capacity.capacity_flags if args.mode == "capacity" else converted.size_flags
+            print(shlex.join(["onemil", "convert", *paths, *converted.flags(graph, options, sizes)]))
     return int(worst.kind == "failed")
 
 
@@ -87,6 +89,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.set_defaults(mode="plugin")
     parser.add_argument("--symbolic", dest="mode", action="store_const", const="symbolic", help="convert with ranges")
+    parser.add_argument("--capacity", dest="mode", action="store_const", const="capacity", help="or with capacities")
     parser.add_argument("--first", type=int, default=0, metavar="SEED")
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("-O", "--option", action="append", default=[], metavar="KEY=VALUE", help="only these options")

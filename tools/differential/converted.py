@@ -4,8 +4,10 @@ import random
 import re
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 import onemil
@@ -23,8 +25,8 @@ def size_flags(graph: Graph) -> list[str]:
     return [f"--dim={name}={low}:{high}" for name, (low, high) in graph.ranges.items()]
 
 
-def flags(graph: Graph, options: Options) -> list[str]:
-    return [*size_flags(graph), *(f"--{flag}={value}" for flag, value in options.items())]
+def flags(graph: Graph, options: Options, sizes: Callable[[Graph], list[str]] = size_flags) -> list[str]:
+    return [*sizes(graph), *(f"--{flag}={value}" for flag, value in options.items())]
 
 
 def reason(refusal: str) -> str:
@@ -33,11 +35,24 @@ def reason(refusal: str) -> str:
     return re.sub(r"\d+", "N", re.sub(r" '[^']*'|\[[^]]*\]", "", cause))
 
 
-def judge(graph: Graph, options: Options) -> Verdict:
+Predictor = Callable[[dict[str, np.ndarray]], list[np.ndarray]]
+
+
+def open_package(package: Path) -> Predictor:
+    model = onemil.Model(package, Engine=ENGINE, Strict=1, Threads=1, ModelCacheDirectory=package.parent)
+    return lambda feed: list(model.predict(feed).values())
+
+
+def judge(
+    graph: Graph,
+    options: Options,
+    sizes: Callable[[Graph], list[str]] = size_flags,
+    opener: Callable[[Path], Predictor] = open_package,
+) -> Verdict:
     with tempfile.TemporaryDirectory(prefix="onemil-") as folder:
         source, package = Path(folder, "model.onnx"), Path(folder, "model.mlpackage")
         onnx.save(graph.model, source)
-        command = ["onemil", "convert", str(source), "-o", str(package), "--json", *flags(graph, options)]
+        command = ["onemil", "convert", str(source), "-o", str(package), "--json", *flags(graph, options, sizes)]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if done.returncode:
             said = one_line(done.stderr).removeprefix("onemil: error: ")
@@ -45,12 +60,12 @@ def judge(graph: Graph, options: Options) -> Verdict:
                 return Verdict("refused", said)
             return Verdict("failed", f"convert ended with status {done.returncode}: {said}")
         try:
-            model = onemil.Model(package, Engine=ENGINE, Strict=1, Threads=1, ModelCacheDirectory=folder)
+            predict = opener(package)
         except (ValueError, RuntimeError, OSError) as error:
             return Verdict("failed", one_line(error))
         for call in graph.calls:
             try:
-                got = list(model.predict(graph.feed(call)).values())
+                got = predict(graph.feed(call))
             except (ValueError, RuntimeError) as error:
                 return Verdict("failed", f"{graph.describe_call(call)}: {one_line(error)}")
             if why := graph.difference(call, got, half=options.get("precision") == "fp16"):

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable
 from typing import NamedTuple
 
-from differential import converted, general, integers, layers, patterns, plugin, symbolic  # noqa: F401  (recipes)
+from differential import capacity, converted, general, integers, layers, patterns, plugin, symbolic  # noqa: F401  (recipes)
 from differential.builder import Builder
 from differential.graph import Graph
 from differential.verdict import Options, Verdict
@@ -19,6 +19,7 @@ class Mode(NamedTuple):
 MODES = {
     "plugin": Mode(("", "half", "", "large", "", "half", "sized", ""), plugin.configurations, plugin.judge),
     "symbolic": Mode(("sized",) * 7 + ("sized half",), converted.configurations, converted.judge),
+    "capacity": Mode(("sized",) * 7 + ("sized half",), converted.configurations, capacity.judge),
 }
 
 

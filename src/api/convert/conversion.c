@@ -5,8 +5,6 @@
 
 #include "api/format.h"
 
-enum { FIRST_IOS_WITH_FUNCTIONS = 18 };
-
 static om_status compile_member(om_job *job, const om_family *f, om_ints sizes, om_graph **out, om_error *error)
 {
     OM_TRY(om_family_lower(f, sizes, out, error));
@@ -17,8 +15,7 @@ static om_status compile_member(om_job *job, const om_family *f, om_ints sizes, 
     return status;
 }
 
-/* "batch_1_seq_64". NULL if memory ran out. */
-static const char *function_name(om_job *job, const om_family *f, om_ints sizes)
+const char *om_function_name(om_job *job, const om_family *f, om_ints sizes)
 {
     om_text text = {0};
     for (int k = 0; k < f->n_dims; k++) {
@@ -37,9 +34,9 @@ static const char *function_name(om_job *job, const om_family *f, om_ints sizes)
 static om_status compile_functions(om_job *job, om_conversion *p, om_error *error)
 {
     om_family *f = &p->family;
-    f->recipe.target.ios = OM_MAX(f->recipe.target.ios, FIRST_IOS_WITH_FUNCTIONS);
+    f->recipe.target.ios = OM_MAX(f->recipe.target.ios, OM_FIRST_IOS_WITH_FUNCTIONS);
     for (int i = 0; i < p->members.taken.count; i++) {
-        om_named_graph function = {function_name(job, f, p->members.taken.at[i])};
+        om_named_graph function = {om_function_name(job, f, p->members.taken.at[i])};
         OM_TRY(om_job_progress(job, "compiling", (uint64_t)i, (uint64_t)p->members.taken.count, error));
         OM_TRY(compile_member(job, f, p->members.taken.at[i], &function.graph, error));
         if (!function.name || !OM_APPEND(&job->arena, &p->functions, function))
@@ -49,7 +46,7 @@ static om_status compile_functions(om_job *job, om_conversion *p, om_error *erro
     return OM_OK;
 }
 
-static om_status refuse(const om_family *f, const char *cause, const char *remedy, om_error *error)
+om_status om_refuse_family(const om_family *f, const char *cause, const char *remedy, om_error *error)
 {
     om_text sizes = {0};
     om_family_describe(f, &sizes);
@@ -106,7 +103,7 @@ static om_status refuse_range(const om_conversion *p, om_error *error)
         status = suggest_lists(f, &remedy, error);
     }
     if (status == OM_OK)
-        status = refuse(f, p->obstacle.message, om_text_string(&remedy), error);
+        status = om_refuse_family(f, p->obstacle.message, om_text_string(&remedy), error);
     om_text_free(&remedy);
     return status;
 }
@@ -130,15 +127,15 @@ static om_status compile_lists(om_job *job, om_conversion *p, om_error *error)
     om_family *f = &p->family;
     om_target *target = &f->recipe.target;
     bool open_target = !job->config->options.ios;
-    bool has_functions = open_target || target->ios >= FIRST_IOS_WITH_FUNCTIONS;
+    bool has_functions = open_target || target->ios >= OM_FIRST_IOS_WITH_FUNCTIONS;
     if (open_target && om_ios_to_enumerate(f) <= OM_NEWEST_IOS)
         target->ios = OM_MAX(target->ios, om_ios_to_enumerate(f));
     OM_TRY(try_flexible(job, p, om_ios_to_enumerate(f) <= target->ios ? &p->members : NULL, error));
     if (p->graph && !(p->flexible.computes_sizes && has_functions))
         return OM_OK;
     if (!has_functions)
-        return refuse(f, p->obstacle.message,
-                      "use --target ios18 to get a function for each size, or convert once for each", error);
+        return om_refuse_family(f, p->obstacle.message,
+                                "use --target ios18 to get a function for each size, or convert once for each", error);
     if (p->graph)
         om_error_format(&p->obstacle, OM_UNSUPPORTED,
                         "it would compute sizes as it runs, which the Neural Engine is not expected to do");
@@ -152,13 +149,15 @@ om_status om_conversion_compile(om_job *job, const om_family *family, om_convers
     OM_TRY(om_job_progress(job, "compiling", 0, 0, error));
     if (!family->n_dims)
         return compile_member(job, family, (om_ints){0}, &out->graph, error);
+    if (job->config->capacities.count && om_family_has_range(family))
+        return om_compile_capacities(job, out, error);
     if (!om_family_has_range(family))
         OM_TRY(om_list_members(family, &job->arena, &out->members, error));
     if (out->members.taken.count == 1)
         return compile_member(job, family, out->members.taken.at[0], &out->graph, error);
     if (family->recipe.target.format != OM_ML_PROGRAM)
-        return refuse(family, "onemil writes a NeuralNetwork for fixed shapes only",
-                      "convert to .mlpackage, or give each dimension one size", error);
+        return om_refuse_family(family, "onemil writes a NeuralNetwork for fixed shapes only",
+                                "convert to .mlpackage, or give each dimension one size", error);
     if (out->members.taken.count)
         return compile_lists(job, out, error);
     OM_TRY(try_flexible(job, out, NULL, error));
@@ -174,7 +173,7 @@ om_status om_conversion_write(const om_conversion *conversion, om_write_options 
                               om_error *error)
 {
     options.target = conversion->family.recipe.target;
-    options.flexible = conversion->flexible.symbolic.graph ? &conversion->flexible.interface : NULL;
+    options.flexible = conversion->flexible.shapes;
     if (conversion->functions.count)
         return om_coreml_write_functions(conversion->functions.at, conversion->functions.count, &options, path, error);
     return om_coreml_write(conversion->graph, &options, path, error);

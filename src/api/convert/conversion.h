@@ -5,6 +5,8 @@
 #include "api/job.h"
 #include "compile/flexible.h"
 
+enum { OM_FIRST_IOS_WITH_FUNCTIONS = 18 };
+
 /* The job owns all of it. */
 typedef struct om_conversion {
     om_family family;             /* its target is the file's */
@@ -12,8 +14,16 @@ typedef struct om_conversion {
     om_members members;           /* unless a dimension has a range */
     om_flexible_program flexible; /* if it has a graph */
     OM_LIST(om_named_graph) functions;
+    om_ints least;     /* for capacity programs: by dimension, the least size that they take */
     om_error obstacle; /* why there are functions */
 } om_conversion;
+
+/* "batch_1_seq_64", in the job's arena. NULL if memory ran out. */
+const char *om_function_name(om_job *job, const om_family *f, om_ints sizes);
+/* Always OM_UNSUPPORTED. */
+om_status om_refuse_family(const om_family *f, const char *cause, const char *remedy, om_error *error);
+/* capacities.c: a program for each combination of the job's capacities. */
+om_status om_compile_capacities(om_job *job, om_conversion *conversion, om_error *error);
 
 /* OM_UNSUPPORTED names what prevents it, and the remedy. */
 om_status om_conversion_compile(om_job *job, const om_family *family, om_conversion *out, om_error *error);

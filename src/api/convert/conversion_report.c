@@ -35,12 +35,12 @@ static void report_dim(om_job *job, const om_conversion *p, int dim)
 
 static void report_conditions(om_job *job, const om_conversion *p)
 {
-    const om_flexible *interface = &p->flexible.interface;
+
     om_emit_open(&job->json, "conditions", '[');
-    for (int i = 0; i < interface->n_conditions; i++) {
-        om_emit_string(&job->json, NULL, interface->conditions[i]);
+    for (int i = 0; i < p->graph->conditions.count; i++) {
+        om_emit_string(&job->json, NULL, p->graph->conditions.at[i]);
         om_say(&job->text, i ? "  " : "The sizes must meet these conditions, where / rounds down:\n  ",
-               interface->conditions[i], "\n");
+               p->graph->conditions.at[i], "\n");
     }
     om_emit_close(&job->json, ']');
     if (p->flexible.excluded.count && !p->members.taken.count)
@@ -53,7 +53,7 @@ static void report_conditions(om_job *job, const om_conversion *p)
 static void report_flexible(om_job *job, const om_conversion *p)
 {
     const om_origin *computer = p->flexible.computer;
-    bool enumerated = p->graph->inputs.count && p->flexible.interface.inputs[0].count;
+    bool enumerated = p->graph->inputs.count && p->flexible.shapes[0].count;
     om_emit_string(&job->json, "kind", enumerated ? "enumerated" : "range");
     say_sizes(job, "One flexible program serves ", &p->family);
     om_emit_open(&job->json, "dims", '[');
@@ -78,12 +78,8 @@ static void report_flexible(om_job *job, const om_conversion *p)
     }
 }
 
-static void report_functions(om_job *job, const om_conversion *p)
+static void list_functions(om_job *job, const om_conversion *p)
 {
-    om_emit_string(&job->json, "kind", "functions");
-    om_emit_string(&job->json, "cause", p->obstacle.message);
-    say_sizes(job, "Functions that share their weights serve ", &p->family);
-    om_say(&job->text, "One program could not: ", p->obstacle.message, ".\n");
     om_emit_open(&job->json, "functions", '[');
     for (int i = 0; i < p->functions.count; i++) {
         om_emit_string(&job->json, NULL, p->functions.at[i].name);
@@ -92,12 +88,34 @@ static void report_functions(om_job *job, const om_conversion *p)
     om_emit_close(&job->json, ']');
 }
 
+static void report_functions(om_job *job, const om_conversion *p)
+{
+    om_emit_string(&job->json, "kind", "functions");
+    om_emit_string(&job->json, "cause", p->obstacle.message);
+    say_sizes(job, "Functions that share their weights serve ", &p->family);
+    om_say(&job->text, "One program could not: ", p->obstacle.message, ".\n");
+    list_functions(job, p);
+}
+
+static void report_capacities(om_job *job, const om_conversion *p)
+{
+    om_emit_string(&job->json, "kind", "capacity");
+    om_text_printf(&job->text,
+                   "%s exact for every size up to its capacity, whatever the padding holds. Static programs suit every "
+                   "compute unit.\n",
+                   p->functions.count ? "Each of these functions is static, and" : "The program is static, and");
+    list_functions(job, p);
+    report_conditions(job, p);
+}
+
 void om_conversion_report(om_job *job, const om_conversion *conversion)
 {
     const om_members *members = &conversion->members;
     om_emit_open(&job->json, "shapes", '{');
     if (conversion->flexible.symbolic.graph)
         report_flexible(job, conversion);
+    else if (conversion->least.count)
+        report_capacities(job, conversion);
     else if (conversion->functions.count)
         report_functions(job, conversion);
     else

@@ -59,6 +59,8 @@ static void print_slot(om_text *out, const om_slot *slot, const char *why_droppe
         om_text_printf(out, "MLMultiArray, %s", om_spell_open_type(&type, NULL).text);
     }
     print_other_sizes(out, feature);
+    for (int axis = 0; slot->true_sizes && axis < slot->type.rank; axis++)
+        om_say(out, axis ? ", " : ", of which [", slot->true_sizes[axis], axis + 1 < slot->type.rank ? "" : "] counts");
     if (strcmp(feature->name, slot->name) != 0 || !om_type_equal(&type, &source)) {
         om_say(out, "  (in ONNX: '", slot->name, "', ");
         om_text_printf(out, "%s)", om_spell_open_type(&source, NULL).text);
@@ -75,6 +77,43 @@ static void print_class_name(om_text *out, const char *path)
         om_text_append(out, isalnum((unsigned char)*name) ? name : "_", 1);
 }
 
+static const char *scalar_of(const om_slot *slot)
+{
+    om_dtype dtype = slot->feature->type.dtype;
+    return dtype == OM_I32 ? "Int32" : dtype == OM_F16 ? "Float16" : "Float";
+}
+
+static void print_true_part(om_text *out, const om_slot *slot)
+{
+    for (int axis = 0; axis < slot->type.rank; axis++) {
+        const char *size = slot->true_sizes[axis];
+        om_say(out, axis ? ", " : "[", strchr(size, ' ') ? "0..<(" : "0..<", size);
+        om_text_puts(out, strchr(size, ' ') ? ")" : "");
+    }
+    om_text_puts(out, "]");
+}
+
+static void print_padding(om_text *out, const om_slot *slot)
+{
+    if (!slot->true_sizes || !slot->feature || om_slot_is_image(slot))
+        return;
+    const char *name = slot->feature->name;
+    om_text_printf(out, "  var %sRoom = MLShapedArray<%s>(repeating: 0, shape: %s)\n  %sRoom", name, scalar_of(slot),
+                   om_ints_spell(om_type_shape(&slot->feature->type)).text, name);
+    print_true_part(out, slot);
+    om_text_printf(out, " = MLShapedArraySlice(%sArray)\n  let %sPadded = MLMultiArray(%sRoom)\n", name, name, name);
+}
+
+static void print_cropping(om_text *out, const om_slot *slot)
+{
+    if (!slot->true_sizes || slot->feature->kind != OM_FEATURE_ARRAY)
+        return;
+    const char *name = slot->feature->name;
+    om_text_printf(out, "  let %sCropped = MLShapedArray<%s>(%sResult)", name, scalar_of(slot), name);
+    print_true_part(out, slot);
+    om_text_puts(out, "\n");
+}
+
 /* The caller's variables have the features' names and a suffix, so that none is a keyword or is declared twice. */
 static void print_call(om_text *out, const char *path, const char *function, bool cpu_and_gpu,
                        const om_signature *signature)
@@ -88,8 +127,10 @@ static void print_call(om_text *out, const char *path, const char *function, boo
         om_text_puts(out, "  configuration.computeUnits = .cpuAndGPU\n");
     om_text_puts(out, "  let model = try ");
     print_class_name(out, path);
-    om_text_printf(out, "(configuration: %s)\n  let output = try model.prediction(",
-                   function || cpu_and_gpu ? "configuration" : "MLModelConfiguration()");
+    om_text_printf(out, "(configuration: %s)\n", function || cpu_and_gpu ? "configuration" : "MLModelConfiguration()");
+    for (int i = 0; i < signature->inputs.count; i++)
+        print_padding(out, &signature->inputs.at[i]);
+    om_text_puts(out, "  let output = try model.prediction(");
     for (int i = 0, listed = 0; i < signature->inputs.count; i++) {
         const om_slot *slot = &signature->inputs.at[i];
         if (!slot->feature)
@@ -98,7 +139,16 @@ static void print_call(om_text *out, const char *path, const char *function, boo
         if (om_slot_is_optional(slot))
             om_text_printf(out, "%g", slot->feature->usual_number);
         else
-            om_say(out, "", slot->feature->name, om_slot_is_image(slot) ? "Buffer" : "Array");
+            om_say(out, "", slot->feature->name,
+                   om_slot_is_image(slot) ? "Buffer"
+                   : slot->true_sizes     ? "Padded"
+                                          : "Array");
+    }
+    for (const om_slot *size = signature->sizes.at; size < signature->sizes.at + signature->sizes.count; size++) {
+        if (!size->feature)
+            continue;
+        om_say(out, ", ", size->feature->name, ": ");
+        om_say(out, "MLMultiArray([Int32(", size->true_sizes[0], ")])");
     }
     om_text_puts(out, ")\n");
     for (int i = 0; i < signature->outputs.count; i++) {
@@ -107,6 +157,7 @@ static void print_call(om_text *out, const char *path, const char *function, boo
             continue;
         om_say(out, "  let ", feature->name, "Result = ");
         om_say(out, "output.", feature->name, "\n");
+        print_cropping(out, &signature->outputs.at[i]);
     }
 }
 
@@ -116,6 +167,10 @@ void om_print_swift_interface(om_text *out, const char *path, const char *functi
     om_text_puts(out, "\nInputs\n");
     for (int i = 0; i < signature->inputs.count; i++)
         print_slot(out, &signature->inputs.at[i], "' is left out: the program does not read it)\n");
+    for (const om_slot *size = signature->sizes.at; size < signature->sizes.at + signature->sizes.count; size++)
+        if (size->feature)
+            om_text_printf(out, "  %s: MLMultiArray, int32[1], the true size of %s\n", size->feature->name,
+                           size->true_sizes[0]);
     om_text_puts(out, "Outputs\n");
     for (int i = 0; i < signature->outputs.count; i++)
         print_slot(out, &signature->outputs.at[i], "' is left out: it is empty)\n");

@@ -84,7 +84,7 @@ void om_boundary_free(om_boundary *boundary)
 }
 
 /* The first element that narrowing, or integer arithmetic done in float32, would change; else -1. */
-static int64_t find_misfit(const om_tensor *tensor)
+static int64_t first_inexact(const om_tensor *tensor)
 {
     enum { PIECE = 256 };
     om_dtype dtype = tensor->type.dtype;
@@ -107,7 +107,7 @@ static int64_t find_misfit(const om_tensor *tensor)
 static om_status check_input(const om_crossing *c, const void *data, om_error *error)
 {
     om_tensor tensor = {c->type, (void *)data};
-    int64_t at = c->route == OM_ROUTE_PROGRAM ? find_misfit(&tensor) : -1;
+    int64_t at = c->route == OM_ROUTE_PROGRAM ? first_inexact(&tensor) : -1;
     if (at < 0)
         return OM_OK;
     return om_error_set(

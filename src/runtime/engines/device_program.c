@@ -282,7 +282,7 @@ static om_status check_result(om_device_program *program, const om_frame *frame,
                               om_error *error)
 {
     uint64_t evidence = om_result_check_evidence(check, program->evidence);
-    if (evidence == program->evidence && check->policy != OM_CHECK_ALWAYS)
+    if (evidence == program->evidence)
         return OM_OK;
     OM_TRY(om_result_check_prepare(check, error));
     om_status status = om_result_check_compare(check, frame, error);

@@ -7,15 +7,14 @@
 
 typedef struct om_program om_program;
 
-/* Legalises the optimised graph `g`, which may be destroyed afterwards. Borrows `notes`. */
-om_status om_program_create(om_unit *unit, om_graph *g, const char *label, om_notes *notes, om_program **out,
-                            om_error *error);
+/* Legalises the optimised graph `g`, which may be destroyed afterwards. Borrows `notes`, and the contract, which
+ * is NULL unless it is a capacity program. */
+om_status om_program_create(om_unit *unit, om_graph *g, const om_contract *contract, const char *label, om_notes *notes,
+                            om_program **out, om_error *error);
 /* Takes NULL. */
 void om_program_destroy(om_program *program);
 
-const om_boundary *om_program_boundary(const om_program *program);
-
-/* The inputs have passed om_boundary_check. Threads may call it at once. */
+/* OM_UNSUPPORTED if the inputs hold what Core ML would change. Threads may call it at once. */
 om_status om_program_run(om_program *program, const om_tensor *inputs, void *const *outputs,
                          om_host_reference reference, om_error *error);
 

@@ -25,12 +25,18 @@ static uint64_t evidence_of(const om_tensor *input)
     return first != 0 ? NOT_ZERO : 0;
 }
 
+static const om_tensor *true_inputs(const om_result_check *check)
+{
+    return check->padded ? check->padded->given : check->inputs;
+}
+
 uint64_t om_result_check_evidence(const om_result_check *check, uint64_t known)
 {
-    for (int i = 0; i < check->boundary->n_inputs; i++) {
+    int count = check->padded ? check->padded->padding->contract->n_inputs : check->boundary->n_inputs;
+    for (int i = 0; i < count; i++) {
         int shift = BITS_PER_INPUT * (i % INPUTS_TOLD_APART);
         if (!(known >> shift & VARIED))
-            known |= evidence_of(&check->inputs[i]) << shift;
+            known |= evidence_of(&true_inputs(check)[i]) << shift;
     }
     return known | CHECKED;
 }
@@ -43,7 +49,7 @@ om_status om_result_check_prepare(om_result_check *check, om_error *error)
     check->expected = calloc((size_t)boundary->n_outputs, sizeof *check->expected);
     if (!check->expected)
         return om_no_memory(error);
-    return check->reference.run(check->reference.context, check->inputs, om_outputs_into(check->expected), error);
+    return check->reference.run(check->reference.context, true_inputs(check), om_outputs_into(check->expected), error);
 }
 
 om_status om_result_check_compare(const om_result_check *check, const om_frame *frame, om_error *error)
@@ -52,7 +58,8 @@ om_status om_result_check_compare(const om_result_check *check, const om_frame *
     OM_TRY(om_boundary_leave(boundary, frame, check->inputs, error));
     om_status status = OM_OK;
     for (int i = 0; i < boundary->n_outputs && status == OM_OK; i++) {
-        om_tensor got = {boundary->outputs[i].type, check->outputs[i]};
+        om_tensor got = check->padded ? om_padded_call_crop(check->padded, i)
+                                      : (om_tensor){boundary->outputs[i].type, check->outputs[i]};
         status = om_compare_result(boundary->outputs[i].name, &got, &check->expected[i],
                                    check->half_precision ? half_tolerance : single_tolerance, error);
     }

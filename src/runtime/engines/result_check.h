@@ -2,7 +2,7 @@
 #ifndef OM_RUNTIME_ENGINES_RESULT_CHECK_H
 #define OM_RUNTIME_ENGINES_RESULT_CHECK_H
 
-#include "runtime/engines/boundary.h"
+#include "runtime/engines/padded_call.h"
 #include "runtime/runtime.h"
 
 /* Gives the host's answers to a call. */
@@ -11,16 +11,14 @@ typedef struct om_host_reference {
     void *context;
 } om_host_reference;
 
-typedef enum { OM_CHECK_UNLESS_TRUSTED, OM_CHECK_ALWAYS } om_check_policy;
-
 typedef struct om_result_check {
     const om_boundary *boundary;
     const om_tensor *inputs;
     void *const *outputs;
     om_host_reference reference;
-    om_check_policy policy;
-    bool half_precision; /* the device computes some of it in float16 */
-    om_tensor *expected; /* starts as NULL */
+    const om_padded_call *padded; /* NULL unless the two above have padding, which is then not compared */
+    bool half_precision;          /* the device computes some of it in float16 */
+    om_tensor *expected;          /* starts as NULL */
 } om_result_check;
 
 /* What a right result for this call would show, as a set of bits that is never empty: for each input, that it is not

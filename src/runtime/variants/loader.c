@@ -30,6 +30,7 @@ static om_status build(om_loader *loader, om_variant *variant, om_error *error)
     om_status status = variant->builder.build(variant->builder.context, variant, &program, error);
     pthread_mutex_lock(&unit->lock);
     finish(variant, program, status);
+    loader->pending--;
     loader->compiles += program != NULL;
     om_policy_evict(loader->policy);
     pthread_cond_broadcast(&loader->finished);
@@ -58,6 +59,7 @@ om_status om_loader_load(om_loader *loader, om_variant *variant, om_program_buil
         return OM_OK;
     variant->state = OM_VARIANT_LOADING;
     variant->builder = builder;
+    loader->pending++;
     variant->job = (om_work_item){build_in_background, loader, variant, NULL};
     if (mode == OM_LOAD_IN_BACKGROUND && om_worker_submit(&unit->runtime->worker, &variant->job)) {
         variant->users++;

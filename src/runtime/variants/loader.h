@@ -10,6 +10,7 @@ typedef struct om_loader {
     om_variant_policy *policy;
     pthread_cond_t finished;
     int64_t compiles;
+    int pending;
 } om_loader;
 
 typedef enum {

@@ -7,8 +7,7 @@ om_variant_policy om_policy_of(const om_unit *unit, om_variant_table *table)
     return (om_variant_policy){.unit = unit, .table = table, .eviction_threshold = LEAST_THRESHOLD};
 }
 
-/* Whether Dims names one of its dimensions, and lists the size of each that it names. */
-static bool is_declared(const om_variant *variant)
+bool om_is_listed(const om_variant *variant)
 {
     const om_unit *unit = variant->unit;
     bool named = false;
@@ -36,7 +35,7 @@ bool om_policy_admits(om_variant_policy *policy, om_variant *variant)
     if (!variant->misses)
         variant->first_miss = policy->table->clock;
     if (loaded.count < OM_MOST_LOADED)
-        return ++variant->misses >= LEAST_THRESHOLD || is_declared(variant);
+        return ++variant->misses >= LEAST_THRESHOLD || om_is_listed(variant);
     if (!loaded.least_recent)
         return false;
     const om_variant *victim = loaded.least_recent->variant;

@@ -22,6 +22,9 @@ typedef struct om_variant_policy {
 
 om_variant_policy om_policy_of(const om_unit *unit, om_variant_table *table);
 
+/* Whether Dims names one of its dimensions, and lists the size of each that it names. */
+bool om_is_listed(const om_variant *variant);
+
 /* Counts a call of a cold variant, and tells whether to compile it. */
 bool om_policy_admits(om_variant_policy *policy, om_variant *variant);
 

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "lower/lower.h"
 
 enum { MOST_SPELLED_VALUES = 8 };
 
@@ -18,6 +17,19 @@ om_digest om_variant_key(const om_unit *unit, const om_tensor *inputs)
             key = om_digest_add(key, inputs[i].data, om_type_bytes(type));
     }
     return key;
+}
+
+om_digest om_variant_kin(const om_unit *unit, const om_tensor *inputs)
+{
+    om_digest kin = {0};
+    for (int i = 0; i < unit->n_inputs; i++) {
+        const om_type *type = &inputs[i].type;
+        kin = om_digest_add(kin, type,
+                            offsetof(om_type, dim) + (unit->known[i] ? (size_t)type->rank * sizeof *type->dim : 0));
+        if (unit->known[i])
+            kin = om_digest_add(kin, inputs[i].data, om_type_bytes(type));
+    }
+    return kin;
 }
 
 static void spell_input(om_text *text, const char *name, const om_tensor *input)
@@ -54,7 +66,7 @@ om_status om_variant_create(om_unit *unit, const om_tensor *inputs, om_variant *
     om_variant *variant = *out = malloc(sizeof *variant);
     if (!variant)
         return om_no_memory(error);
-    *variant = (om_variant){.unit = unit, .building = PTHREAD_MUTEX_INITIALIZER};
+    *variant = (om_variant){.unit = unit, .kin = om_variant_kin(unit, inputs), .building = PTHREAD_MUTEX_INITIALIZER};
     variant->inputs = OM_NEW(&variant->arena, om_tensor, unit->n_inputs);
     variant->outputs = OM_NEW(&variant->arena, om_type, unit->n_outputs);
     if (variant->inputs && variant->outputs && copy_inputs(variant, inputs))
@@ -82,24 +94,15 @@ static void take_types(om_variant *variant, const om_graph *g)
     variant->typed = true;
 }
 
-static om_status infer(om_variant *variant, om_error *error)
+void om_variant_take_contract(om_variant *variant, const om_contract *contract, om_point point)
 {
-    om_graph *g = NULL;
-    OM_TRY(om_graph_create(&g, error));
-    om_lower(g, variant->unit->model, variant->inputs, NULL);
-    om_status status = om_graph_status(g, error);
-    if (status == OM_OK)
-        take_types(variant, g);
-    om_graph_destroy(g);
-    return status;
-}
-
-om_status om_variant_infer(om_variant *variant, om_error *error)
-{
+    if (variant->typed)
+        return;
     pthread_mutex_lock(&variant->building);
-    om_status status = variant->typed ? OM_OK : infer(variant, error);
+    for (int i = 0; i < contract->n_outputs && !variant->typed; i++)
+        variant->outputs[i] = om_type_make(contract->outputs[i].dtype, om_sizes_at(point, contract->outputs[i].shape));
+    variant->typed = true;
     pthread_mutex_unlock(&variant->building);
-    return status;
 }
 
 static om_status build_host(om_variant *variant, om_error *error)
@@ -188,7 +191,10 @@ static om_status build_own_program(void *context, om_variant *variant, om_progra
     om_graph *g = NULL;
     om_error cause = {0};
     OM_TRY(om_compile_graph(variant->unit->model, variant->inputs, &g, error));
-    om_status status = om_program_create(variant->unit, g, variant->label, &variant->notes, out, &cause);
+    pthread_mutex_lock(&variant->building);
+    take_types(variant, g);
+    pthread_mutex_unlock(&variant->building);
+    om_status status = om_program_create(variant->unit, g, NULL, variant->label, &variant->notes, out, &cause);
     om_graph_destroy(g);
     return status == OM_OK ? OM_OK : refuse(variant, &cause, error);
 }
@@ -201,13 +207,10 @@ om_program_builder om_own_program_builder(void)
 static om_status call_program(call *c, om_program *program, bool *on_host, om_error *error)
 {
     om_variant *variant = c->variant;
-    const om_boundary *boundary = om_program_boundary(program);
-    while (c->allocated < boundary->n_outputs)
-        OM_TRY(allocate_next(c, &boundary->outputs[c->allocated].type, error));
+    while (c->allocated < variant->unit->n_outputs)
+        OM_TRY(allocate_next(c, &variant->outputs[c->allocated], error));
     om_error cause;
-    om_status status = om_boundary_check(boundary, c->inputs, &cause);
-    if (status == OM_OK)
-        status = om_program_run(program, c->inputs, c->data, (om_host_reference){run_reference, variant}, &cause);
+    om_status status = om_program_run(program, c->inputs, c->data, (om_host_reference){run_reference, variant}, &cause);
     *on_host = status != OM_OK;
     if (status == OM_OK)
         return OM_OK;
@@ -240,18 +243,20 @@ om_status om_variant_run_on_host(om_variant *variant, const om_tensor *inputs, o
     return om_variant_run(variant, NULL, inputs, outputs, &on_host, error);
 }
 
-void om_variant_describe(const om_variant *variant, const char *key, om_text *out)
+void om_variant_describe(const om_variant *variant, om_text *out)
 {
     static const char *const states[] = {"cold", "loading", "loaded", "refused"};
     const om_notes *notes = &variant->notes;
     bool on_engine = variant->state == OM_VARIANT_LOADED ||
                      (variant->state != OM_VARIANT_REFUSED && variant->calls > variant->host_calls);
-    om_emit_open(out, key, '{');
+
     om_emit_string(out, "inputs", variant->label);
     om_emit_string(out, "engine", om_engine_name(on_engine ? variant->unit->runtime->engine : OM_ENGINE_HOST));
     om_emit_string(out, "state", states[variant->state]);
     om_emit_count(out, "calls", variant->calls);
     om_emit_count(out, "host_calls", variant->host_calls);
+    if (variant->padded_calls)
+        om_emit_count(out, "padded_calls", variant->padded_calls);
     if (on_engine && notes->compute_units) {
         om_emit_string(out, "compute_units", notes->compute_units);
         om_emit_bool(out, "cached", notes->cached);
@@ -260,5 +265,4 @@ void om_variant_describe(const om_variant *variant, const char *key, om_text *ou
         om_emit_string(out, "retreat", notes->fallback);
     if (on_engine && notes->plan)
         om_emit_json(out, "plan", notes->plan);
-    om_emit_close(out, '}');
 }

@@ -23,8 +23,10 @@ struct om_variant {
     om_tensor *inputs; /* as om_lower takes them */
     const char *label; /* the inputs, for people */
 
+    om_digest kin; /* equal for variants that differ only in sizes */
+
     pthread_mutex_t building; /* held to set the next three. Only a variant without users loses its host */
-    bool typed;
+    atomic_bool typed;
     om_type *outputs;
     _Atomic(om_executable *) host;
 
@@ -35,13 +37,12 @@ struct om_variant {
     int users;
     bool needs_host;           /* the program has passed a call on to the host */
     int64_t calls, host_calls; /* finished ones */
+    int64_t padded_calls;      /* those of them that a capacity program served */
     int64_t calls_since_load;
     int64_t last_used;          /* on the clock of its table */
     int64_t misses, first_miss; /* calls while cold, and when the first of them was */
     om_program_builder builder; /* while it is loading */
     om_work_item job;
-
-    _Atomic int64_t checked_padding; /* the most padding that has been shown to leave its answers alone */
 };
 
 static inline bool om_variant_has_program(const om_variant *variant)
@@ -56,11 +57,13 @@ static inline bool om_variant_has_host(const om_variant *variant)
 
 om_digest om_variant_key(const om_unit *unit, const om_tensor *inputs);
 
+om_digest om_variant_kin(const om_unit *unit, const om_tensor *inputs);
+
 om_status om_variant_create(om_unit *unit, const om_tensor *inputs, om_variant **out, om_error *error);
 void om_variant_destroy(om_variant *variant);
 
-/* Sets `outputs`. */
-om_status om_variant_infer(om_variant *variant, om_error *error);
+/* Sets `outputs`, for a capacity program whose contract has admitted the inputs at this point. */
+void om_variant_take_contract(om_variant *variant, const om_contract *contract, om_point point);
 /* Sets `outputs` and `host`. */
 om_status om_variant_build_host(om_variant *variant, om_error *error);
 /* For a variant without users. */
@@ -74,7 +77,7 @@ om_status om_variant_run_on_host(om_variant *variant, const om_tensor *inputs, o
 /* Compiles a static program for the variant alone. */
 om_program_builder om_own_program_builder(void);
 
-/* Appends its JSON. The caller holds the unit's lock. */
-void om_variant_describe(const om_variant *variant, const char *key, om_text *out);
+/* Appends members of a JSON object. The caller holds the unit's lock. */
+void om_variant_describe(const om_variant *variant, om_text *out);
 
 #endif

@@ -12,11 +12,6 @@ void om_variants_destroy(om_variant_set *set);
 /* Ends the work in the background. */
 void om_variants_stop(om_variant_set *set);
 
-/* Finds or makes the variant for these inputs, and keeps it until it is released. That counts as no call. */
-om_status om_variants_acquire(om_variant_set *set, const om_tensor *inputs, om_variant **out, om_error *error);
-/* Takes NULL. */
-void om_variants_release(om_variant_set *set, om_variant *variant);
-
 /* Compiles and loads whatever the policy says. Only inputs that are known need data. */
 om_status om_variants_prepare(om_variant_set *set, const om_tensor *inputs, bool in_background, om_error *error);
 om_status om_variants_run(om_variant_set *set, const om_tensor *inputs, om_outputs outputs, om_error *error);

@@ -1,0 +1,112 @@
+#include "api/file_call.h"
+
+#include "onemil.h"
+
+typedef struct {
+    const om_interface *function;
+    const om_tensor *inputs;
+    om_tensor *features, *results;
+    om_arena arena; /* for what is padded */
+} file_call;
+
+static om_status true_shape(const file_call *c, const om_source_port *port, om_ints *out, om_error *error)
+{
+    if (om_coreml_shape_of(c->function, port, c->inputs, out))
+        return OM_OK;
+    return om_error_set(error, OM_INVALID, "the size of '%s' cannot be told from the inputs; give them all",
+                        port->name);
+}
+
+static om_status make_feature(file_call *c, int index, om_tensor *out, om_error *error)
+{
+    const om_source_port *port = &c->function->source_inputs[index];
+    bool is_size = index >= c->function->n_source_inputs;
+    if (!is_size && !om_is_padded(port, c->function->inputs)) {
+        *out = c->inputs[index];
+        return OM_OK;
+    }
+    om_type type = port->type;
+    type.dtype = is_size ? OM_I32 : c->inputs[index].type.dtype;
+    *out = (om_tensor){type, om_arena_alloc(&c->arena, om_type_bytes(&type), 1)};
+    if (!out->data)
+        return om_no_memory(error);
+    om_ints size;
+    if (is_size) {
+        OM_TRY(true_shape(c, port, &size, error));
+        *(int32_t *)out->data = (int32_t)size.at[0];
+    } else if (om_fits_within(&c->inputs[index].type, &type)) {
+        om_pad_with_zeros(out, &c->inputs[index]);
+    } else {
+        return om_error_set(error, OM_INVALID, "input '%s' does not fit in %s", port->name, om_type_spell(&type).text);
+    }
+    return OM_OK;
+}
+
+static om_status crop(const file_call *c, const om_source_port *port, om_tensor *output, om_error *error)
+{
+    om_ints shape;
+    OM_TRY(true_shape(c, port, &shape, error));
+    om_tensor padded = *output;
+    om_type type = om_type_make(padded.type.dtype, shape);
+    if (om_type_check(&type, NULL) != OM_OK || !om_fits_within(&type, &padded.type))
+        return om_error_set(error, OM_INVALID, "the model does not take these sizes: output '%s' would be %s",
+                            port->name, om_ints_spell(shape).text);
+    om_tensor cropped;
+    OM_TRY(om_tensor_alloc(&type, &cropped, error));
+    om_copy_block(&cropped, (om_ints){0}, &padded, shape);
+    om_tensor_free(&padded);
+    *output = cropped;
+    return OM_OK;
+}
+
+/* A flexible program cannot tell the shape of an output that is empty, or has more axes than Core ML takes. */
+static void restore_shape(const file_call *c, const om_source_port *port, om_type *type)
+{
+    om_ints shape;
+    if (!om_coreml_shape_of(c->function, port, c->inputs, &shape))
+        return;
+    om_type recorded = om_type_make(type->dtype, shape);
+    if (om_type_check(&recorded, NULL) == OM_OK && om_type_count(&recorded) == om_type_count(type))
+        *type = recorded;
+}
+
+static om_status take_output(file_call *c, const om_source_port *port, om_tensor *output, om_error *error)
+{
+    *output = port->feature < 0 ? (om_tensor){.type = port->type} : c->results[port->feature];
+    if (port->feature >= 0)
+        c->results[port->feature].data = NULL;
+    restore_shape(c, port, &output->type);
+    if (!output->data && om_type_count(&output->type))
+        return om_error_set(error, OM_INVALID, "the file's metadata lists an output '%s' that it does not compute",
+                            port->name);
+    return port->feature >= 0 && om_is_padded(port, c->function->outputs) ? crop(c, port, output, error) : OM_OK;
+}
+
+/* A file's features are those of its source's inputs and outputs that were not dropped. */
+static om_status run(file_call *c, om_file_runner *runner, om_tensor *outputs, om_error *error)
+{
+    const om_interface *f = c->function;
+    for (int i = 0; i < f->n_source_inputs + f->n_sizes; i++)
+        if (f->source_inputs[i].feature >= 0)
+            OM_TRY(make_feature(c, i, &c->features[f->source_inputs[i].feature], error));
+    OM_TRY(om_file_runner_run(runner, f, c->features, om_outputs_into(c->results), error));
+    for (int i = 0; i < f->n_source_outputs; i++)
+        OM_TRY(take_output(c, &f->source_outputs[i], &outputs[i], error));
+    return OM_OK;
+}
+
+om_status om_run_file(om_file_runner *runner, const om_tensor *inputs, om_tensor *outputs, om_error *error)
+{
+    file_call c = {.inputs = inputs};
+    OM_TRY(om_coreml_function_for(om_file_runner_file(runner), inputs, &c.function, error));
+    OM_TRY(om_coreml_check_sizes(c.function, inputs, error));
+    c.features = OM_NEW(&c.arena, om_tensor, c.function->n_inputs + c.function->n_outputs);
+    if (!c.features)
+        return om_no_memory(error);
+    c.results = c.features + c.function->n_inputs;
+    om_status status = run(&c, runner, outputs, error);
+    for (int i = 0; i < c.function->n_outputs; i++)
+        om_tensor_free(&c.results[i]);
+    om_arena_free(&c.arena);
+    return status;
+}
