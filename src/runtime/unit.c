@@ -25,6 +25,7 @@ om_status om_unit_init(om_unit *unit, om_runtime *runtime, const om_options *opt
                       .n_outputs = model->graph.n_outputs,
                       .single = true,
                       .lock = PTHREAD_MUTEX_INITIALIZER};
+    om_mends_init(&unit->mends, options);
     unit->name = om_arena_string(&unit->arena, name, strlen(name));
     unit->known = OM_NEW(&unit->arena, bool, unit->n_inputs);
     if (!unit->name || !unit->known)
@@ -39,6 +40,7 @@ om_status om_unit_init(om_unit *unit, om_runtime *runtime, const om_options *opt
 
 void om_unit_free(om_unit *unit)
 {
+    om_mends_free(&unit->mends);
     om_arena_free(&unit->arena);
     pthread_mutex_destroy(&unit->lock);
 }

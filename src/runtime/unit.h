@@ -4,10 +4,17 @@
 
 #include "compile/compile.h"
 #include "runtime/cache/archive.h"
+#include "runtime/mends.h"
 #include "runtime/services.h"
 
 /* Each kind is warned of once. */
-typedef enum { OM_FALLBACK_ENGINE, OM_FALLBACK_INPUT, OM_FALLBACK_HALF_INTEGERS, OM_FALLBACK_SHAPES } om_fallback_kind;
+typedef enum {
+    OM_FALLBACK_ENGINE,
+    OM_FALLBACK_INPUT,
+    OM_FALLBACK_HALF_INTEGERS,
+    OM_FALLBACK_OVERFLOW,
+    OM_FALLBACK_SHAPES
+} om_fallback_kind;
 
 /* What the report says of a variant's program. */
 typedef struct om_notes {
@@ -23,6 +30,7 @@ typedef struct om_unit {
     const char *name;
     const om_options *options;
     om_recipe recipe;
+    om_mends mends; /* the latest replaces the recipe's `keep_fp32` */
     int n_inputs, n_outputs;
     bool *known; /* by input: lowering needs its value */
     bool single; /* the model declares one shape for each input, and none is known */

@@ -325,3 +325,22 @@ def test_an_open_file_may_be_converted_again(standin, tmp_path):
     onnx.save(graph("y = MatMul(x, w)", x=random(4, 8), w=const(random(8, 20, seed=1))).model, source)
     run_command("convert", source, "-o", package, "--force")
     assert_close([opened.predict(LAYER.feed)["y"]], cpu_session(LAYER.model).run(None, LAYER.feed))
+
+
+def test_an_overflow_is_not_held_against_the_device(standin, watch):
+    text = "h = MatMul(x, w)  r = Relu(h)  y = MatMul(r, v)"
+    example = graph(text, x=15000 * random(4, 16), w=const(random(16, 16)), v=const(random(16, 4) / 500))
+    run = watch(example.model, Precision="fp16").check(example.feed, example.feed, tolerance=0.05)
+    run.settle().check(example.feed, tolerance=0.05).close()
+    (warning,) = watch.warnings()
+    assert "MatMul 'h' leaves the range of fp16" in warning
+    assert outcome(run) == "ALL"
+
+
+def test_a_nan_without_a_cause_in_the_model_is_held_against_it(standin, watch):
+    standin.pose(output="nan")
+    run = watch(LAYER.model, Precision="fp16")
+    for feed in FEEDS * 2:
+        run.check(feed, tolerance=0.05).settle()
+    first, second = watch.warnings()
+    assert "no node shows why" in first and "result is not the host's" in second

@@ -287,7 +287,7 @@ static om_status check_result(om_device_program *program, const om_frame *frame,
     OM_TRY(om_result_check_prepare(check, error));
     om_status status = om_result_check_compare(check, frame, error);
     om_cache *cache = program->unit->runtime->cache;
-    if (status == OM_OK)
+    if (status == OM_OK && !check->overflowed)
         om_verdict_trust(cache, verdict_key(program), program->evidence = evidence);
     else if (status == OM_DEVICE_ERROR) /* a call beyond Core ML's integers says nothing of the device */
         om_verdict_refuse(cache, verdict_key(program), error->message);

@@ -10,6 +10,7 @@
 /* It is on the device or on the simulator, or on neither if the boundary gives every output. */
 struct om_program {
     om_unit *unit;
+    const om_mend *mend;
     om_boundary boundary;
     om_padding padding; /* if it has a contract */
     om_device_program *device;
@@ -24,7 +25,9 @@ static om_status legalise(om_program *program, om_graph *g, om_error *error)
     bool padded = program->padding.contract != NULL;
     if (!padded)
         OM_TRY(om_boundary_watch_integers(&program->boundary, g, error));
-    om_compile_forms(g, &unit->recipe);
+    om_recipe recipe = unit->recipe;
+    recipe.keep_fp32 = program->mend->keep_fp32;
+    om_compile_forms(g, &recipe);
     if (padded) { /* what the host computes has none of Core ML's limits, but the precision must see it */
         OM_TRY(om_padding_hoist(&program->padding, unit->runtime, g, error));
         OM_TRY(om_boundary_watch_integers(&program->boundary, g, error));
@@ -62,6 +65,7 @@ om_status om_program_create(om_unit *unit, om_graph *g, const om_contract *contr
     if (!program)
         return om_no_memory(error);
     program->unit = unit;
+    program->mend = om_latest_mend(&unit->mends);
     program->padding.contract = contract;
     om_status status = legalise(program, g, error);
     if (status == OM_OK)
@@ -111,6 +115,7 @@ om_status om_program_run(om_program *program, const om_tensor *inputs, void *con
                          om_host_reference reference, om_error *error)
 {
     om_result_check check = {&program->boundary, inputs, outputs, reference, .half_precision = program->half_precision};
+    check.excuses_overflow = program->mend->watches && !program->mend->doubts_device;
     if (!program->padding.contract)
         return run(program, check, error);
     om_padded_call call = {&program->padding, &program->boundary, inputs, outputs,
@@ -125,6 +130,11 @@ om_status om_program_run(om_program *program, const om_tensor *inputs, void *con
         om_padded_call_crop(&call, i);
     om_padded_call_end(&call);
     return status;
+}
+
+const om_mend *om_program_mend(const om_program *program)
+{
+    return program->mend;
 }
 
 bool om_program_has_failed(const om_program *program)

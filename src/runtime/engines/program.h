@@ -18,6 +18,9 @@ void om_program_destroy(om_program *program);
 om_status om_program_run(om_program *program, const om_tensor *inputs, void *const *outputs,
                          om_host_reference reference, om_error *error);
 
+/* The one that it was made with. */
+const om_mend *om_program_mend(const om_program *program);
+
 /* Whether the device has given it up for good. */
 bool om_program_has_failed(const om_program *program);
 

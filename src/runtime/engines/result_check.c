@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/compare.h"
+#include "runtime/engines/not_finite.h"
 #include "runtime/services.h"
 
 /* Wide enough for another order of summation or for half precision. The device's known faults are far coarser. */
@@ -52,17 +53,21 @@ om_status om_result_check_prepare(om_result_check *check, om_error *error)
     return check->reference.run(check->reference.context, true_inputs(check), om_outputs_into(check->expected), error);
 }
 
-om_status om_result_check_compare(const om_result_check *check, const om_frame *frame, om_error *error)
+om_status om_result_check_compare(om_result_check *check, const om_frame *frame, om_error *error)
 {
     const om_boundary *boundary = check->boundary;
     OM_TRY(om_boundary_leave(boundary, frame, check->inputs, error));
     om_status status = OM_OK;
-    for (int i = 0; i < boundary->n_outputs && status == OM_OK; i++) {
+    for (int i = 0; i < boundary->n_outputs; i++) {
         om_tensor got = check->padded ? om_padded_call_crop(check->padded, i)
                                       : (om_tensor){boundary->outputs[i].type, check->outputs[i]};
-        status = om_compare_result(boundary->outputs[i].name, &got, &check->expected[i],
-                                   check->half_precision ? half_tolerance : single_tolerance, error);
+        check->overflowed |= check->excuses_overflow && om_lost_finite(&got, &check->expected[i]);
+        if (status == OM_OK)
+            status = om_compare_result(boundary->outputs[i].name, &got, &check->expected[i],
+                                       check->half_precision ? half_tolerance : single_tolerance, error);
     }
+    if (check->overflowed)
+        return OM_OK;
     if (status != OM_OK)
         om_error_prefix(error, "Core ML's result is not the host's");
     return status;

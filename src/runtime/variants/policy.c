@@ -84,6 +84,11 @@ void om_policy_release(om_variant_policy *policy, om_variant *variant)
         variant->state = OM_VARIANT_REFUSED;
     if (--variant->users == 0 && variant->state == OM_VARIANT_REFUSED && variant->program && !unit->options->strict)
         unload(variant);
+    if (!variant->users && variant->state == OM_VARIANT_LOADED &&
+        om_program_mend(variant->program) != om_latest_mend(&unit->mends)) {
+        unload(variant);
+        variant->misses = LEAST_THRESHOLD; /* so that the next call loads its successor */
+    }
     /* With one shape, a host that has checked or stood in for the program would only hold a second copy of the
      * weights. With many, it keeps them packed for the next new shape. */
     if (!variant->users && unit->single && variant->calls_since_load && !variant->needs_host)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "runtime/variants/overflowed_call.h"
 
 enum { MOST_SPELLED_VALUES = 8 };
 
@@ -213,7 +214,7 @@ static om_status call_program(call *c, om_program *program, bool *on_host, om_er
     om_status status = om_program_run(program, c->inputs, c->data, (om_host_reference){run_reference, variant}, &cause);
     *on_host = status != OM_OK;
     if (status == OM_OK)
-        return OM_OK;
+        return om_mend_overflow(variant, program, c->inputs, c->data, on_host, error);
     if (variant->unit->options->strict)
         return fail_strictly(&cause, error);
     OM_TRY(call_host(c, error)); /* if the host fails too, the call was at fault, and there is nothing to warn of */

@@ -30,6 +30,8 @@ struct om_variant {
     om_type *outputs;
     _Atomic(om_executable *) host;
 
+    _Atomic uint64_t sound_mask; /* a digest of where its outputs last had -inf, as the host's did; or 0 */
+
     /* Under the unit's lock. */
     om_variant_state state;
     om_program *program; /* stays while the variant has users */
