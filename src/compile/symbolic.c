@@ -199,6 +199,15 @@ static bool find_cut(om_graph *g, int dim, om_size *out)
     return false;
 }
 
+static bool find_usual(om_graph *g, int dim, om_size *out)
+{
+    om_sizes zeros = om_usually_zero(g);
+    for (int i = 0; i < zeros.count; i++)
+        if (!is_free_of(zeros.at[i], dim) && om_solve_for(g, zeros.at[i], dim, out) && only_adds(*out))
+            return true;
+    return false;
+}
+
 /* For an open dimension that the model leaves some freedom. Its name comes last, since exporters call a mask
  * "past_sequence_length + 1" however many tokens are new. */
 static bool tie_by_convention(solver *s)
@@ -207,7 +216,7 @@ static bool tie_by_convention(solver *s)
         om_size size;
         if (!om_is_open(&s->family->dims[k]) || om_is_tied(s->latest, k))
             continue;
-        if (find_cut(s->latest->graph, k, &size) ||
+        if (find_usual(s->latest->graph, k, &size) || find_cut(s->latest->graph, k, &size) ||
             (om_size_parse(s->family->dims[k].name, find_dim, s, &size) && is_free_of(size, k))) {
             tie(s, k, size);
             return true;
@@ -308,6 +317,22 @@ static bool learn(solver *s)
     return narrow(s, trusted);
 }
 
+/* A failure at the hints does not show that the model is broken, if lowering had assumed what other sizes do not bear
+ * out. */
+static om_status report_failure(solver *s, om_error *error)
+{
+    om_graph *g = s->latest->graph;
+    int guard;
+    int64_t found[OM_MAX_SYMBOLS];
+    if (s->failure.status != OM_INVALID || om_find_unserved_sizes(g, &s->domain, &guard, found) != OM_SIZES_FOUND ||
+        om_guards_of(g).at[guard].kind != OM_ASSUMED)
+        return om_error_set(error, s->failure.status, "%s", s->failure.message);
+    om_error cause;
+    om_guard_explain(&om_guards_of(g).at[guard], &cause);
+    return om_error_set(error, OM_UNSUPPORTED, "as one program, %s, and then fails: %s", cause.message,
+                        s->failure.message);
+}
+
 static om_status solve(solver *s, om_error *error)
 {
     OM_TRY(attempt(s, error));
@@ -315,7 +340,7 @@ static om_status solve(solver *s, om_error *error)
         OM_TRY(attempt(s, error));
     OM_TRY(om_graph_status(s->latest->graph, error));
     if (s->failure.status != OM_OK)
-        return om_error_set(error, s->failure.status, "%s", s->failure.message);
+        return report_failure(s, error);
     int open = first_open_dim(s);
     if (open >= 0)
         return om_error_set(error, OM_UNSUPPORTED, "nothing ties '%s' to the other dimensions; give it a size",

@@ -15,6 +15,7 @@ typedef struct {
     om_size above, below; /* `below` is positive */
     bool rounded;         /* only rounding to a whole number may follow */
     double factor;        /* if it is a constant */
+    bool moved_halves;    /* that rounding may only be up or down */
 } ratio;
 
 typedef struct {
@@ -29,7 +30,7 @@ static bool ratio_of_constant(double x, ratio *out)
         double above = round(x * (double)below);
         if ((float)(above / (double)below) == (float)x) {
             *out = (ratio){om_fixed((int64_t)above), om_fixed(below),
-                           (below & (below - 1)) != 0 || above / (double)below != x, x};
+                           (below & (below - 1)) != 0 || above / (double)below != x, x, .moved_halves = true};
             return true;
         }
     }
@@ -44,15 +45,17 @@ static bool is_exact(ratio *r)
     return om_assume_le(largest, OM_MAX_EXACT_INTEGER);
 }
 
-/* A constant such as 0.3 is not the fraction that it stands for, so the product is compared at each size that can be.
- */
-static bool rounds_alike(om_size size, ratio constant)
+/* A constant such as 0.3 is not the fraction that it stands for, so the product is compared at each size that can be:
+ * both must lie alike among the multiples of 1 / `parts`. */
+static bool rounds_alike(ratio exact, ratio constant, int64_t parts)
 {
-    int64_t above = om_pin(constant.above), below = om_pin(constant.below);
+    om_size size = exact.above;
+    int64_t above = om_pin(constant.above) * parts, below = om_pin(constant.below) * om_pin(exact.below);
+    float factor = (float)(constant.factor * (double)parts / (double)om_pin(exact.below));
     if (om_size_low(size) < 0 || above < 0 || om_size_high(size) > MOST_TRIED)
         return false;
     for (int64_t n = om_size_low(size); n <= om_size_high(size); n++) {
-        float product = (float)n * (float)constant.factor;
+        float product = (float)n * factor;
         if ((int64_t)product != n * above / below || (product == floorf(product)) != (n * above % below == 0))
             return false;
     }
@@ -63,9 +66,10 @@ static bool multiply(ratio a, ratio b, ratio *out)
 {
     if (a.rounded && !om_varies(a.above) && om_varies(b.above))
         return multiply(b, a, out);
-    if (a.rounded || (b.rounded && (b.factor == 0 || !om_same(a.below, 1) || !rounds_alike(a.above, b))))
+    if (a.rounded || (b.rounded && (b.factor == 0 || !rounds_alike(a, b, 1))))
         return false;
     *out = (ratio){om_size_mul(a.above, b.above), om_size_mul(a.below, b.below), b.rounded};
+    out->moved_halves = b.rounded && !rounds_alike(a, b, 2);
     return is_exact(out);
 }
 
@@ -116,9 +120,11 @@ static bool combine(om_value op, ratio a, ratio b, ratio *out)
     switch (kind) {
     case OM_ROUND:
         *out = (ratio){nearest_whole(a), om_fixed(1)};
-        return !a.rounded;
+        a.above = om_size_mul(a.above, 4); /* a quotient then has the bits to tell it from a half */
+        return !a.rounded || (!a.moved_halves && is_exact(&a));
     case OM_ABS:
-        *out = (ratio){om_size_max(a.above, om_size_sub(0, a.above)), a.below, a.rounded};
+        *out =
+            (ratio){om_size_max(a.above, om_size_sub(0, a.above)), a.below, a.rounded, .moved_halves = a.moved_halves};
         return true;
     case OM_RELU:
         return bound(OM_MAXIMUM, a, 0, out);

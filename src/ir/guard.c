@@ -110,6 +110,19 @@ bool(om_assume_le)(om_size a, om_size b)
     return ask(OM_ASSUMED, a, OM_IS_AT_MOST, b);
 }
 
+void om_usually_eq(om_size a, om_size b)
+{
+    om_size zero = om_size_sub(a, b);
+    om_sizes *list = zero.expr ? &zero.expr->g->symbols->usually_zero : NULL;
+    if (list && !(list->count && om_same(list->at[list->count - 1], zero)))
+        om_sizes_push(list, zero);
+}
+
+om_sizes om_usually_zero(const om_graph *g)
+{
+    return g->symbols ? g->symbols->usually_zero : (om_sizes){0};
+}
+
 bool om_assume_limit(om_size a, om_size b, const char *reason)
 {
     om_record_guard(OM_ASSUMED, om_condition_of(a, OM_IS_AT_MOST, b), reason);

@@ -37,6 +37,9 @@ typedef struct om_guards {
 /* Valid until the next is recorded. */
 om_guards om_guards_of(const om_graph *g);
 
+/* The differences that om_usually_eq has been told of; the first few. */
+om_sizes om_usually_zero(const om_graph *g);
+
 om_condition om_condition_of(om_size a, om_relation relation, om_size b);
 om_condition om_negated(om_condition condition);
 bool om_holds_at(om_point point, const om_condition *condition);
@@ -82,6 +85,15 @@ om_search_result om_find_sizes(om_graph *g, const om_domain *domain, const om_co
 /* Looks for sizes that the model may take and the graph does not. `*guard` is then the position of the one that
  * they break, or that could not be proved; else it is the number of guards. */
 om_search_result om_find_unserved_sizes(om_graph *g, const om_domain *domain, int *guard, int64_t *found);
+
+typedef struct om_multiples {
+    uint64_t symbols; /* a bit for each */
+    int64_t factor;
+} om_multiples;
+
+/* The least factor whose multiples, for the symbols that the requirements divide, are sure to meet all requirements.
+ * No symbols if there is none. */
+om_status om_find_multiples(const om_graph *g, om_multiples *out, om_error *error);
 
 /* What a symbol must be, in terms of the others, for the varying size `zero` to be 0. False if no size says that. */
 bool om_solve_for(om_graph *g, om_size zero, int symbol, om_size *out);

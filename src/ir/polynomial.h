@@ -12,6 +12,7 @@ struct om_symbols {
     OM_LIST(const om_expr *) expressions;
     om_map atoms_by_key, expressions_by_digest, guards_by_condition;
     OM_LIST(om_guard) guards;
+    om_sizes usually_zero;
 };
 
 /* Its terms are in order and none is 0. Too large a one is `overgrown`, and then means nothing. */
@@ -51,22 +52,22 @@ om_interval om_size_bounds(om_size size, om_box *box);
 om_interval om_atom_bounds(const om_atom *atom, om_box *box);
 
 /* The slack stands in the relation to 0: it is 0, is not, or is at least that. */
-typedef struct om_size_comparison {
+typedef struct om_clause {
     om_relation relation;
     om_polynomial slack;
-} om_size_comparison;
+} om_clause;
 
-enum { OM_MAX_COMPARISONS = 4 };
+enum { OM_MAX_CLAUSES = 4 };
 
 /* All of them hold, or `any` does. */
-typedef struct om_comparisons {
+typedef struct om_clauses {
     bool any;
     int count;
-    om_size_comparison at[OM_MAX_COMPARISONS];
-} om_comparisons;
+    om_clause at[OM_MAX_CLAUSES];
+} om_clauses;
 
 /* The same within the symbols' ranges, with as few minima and maxima as can be. False if no such list says it. */
-bool om_comparisons_of(const om_condition *condition, om_comparisons *out);
+bool om_clauses_of(const om_condition *condition, om_clauses *out);
 
 /* The graph that either belongs to, or NULL. */
 static inline om_graph *om_graph_of(om_size a, om_size b)

@@ -100,6 +100,9 @@ bool om_require_le(om_size a, om_size b);
 bool om_assume_eq(om_size a, om_size b);
 bool om_assume_le(om_size a, om_size b);
 
+/* No guard: how the model is meant to be called, which settles a dimension that the user has left open. */
+void om_usually_eq(om_size a, om_size b);
+
 int64_t om_pin_expression(om_size size);
 
 static inline int64_t om_pin(om_size size)

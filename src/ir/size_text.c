@@ -144,7 +144,7 @@ static bool spell_side(om_spelling *out, const om_polynomial *p, int64_t sign)
 }
 
 /* The leading term is on the left and the constant on the right, and no term with a symbol is negative. */
-static void spell_comparison(om_spelling *out, const om_size_comparison *c)
+static void spell_clause(om_spelling *out, const om_clause *c)
 {
     const om_polynomial *p = &c->slack;
     int64_t sign = p->terms[0].coefficient < 0 ? -1 : 1;
@@ -164,14 +164,14 @@ static void spell_comparison(om_spelling *out, const om_size_comparison *c)
         spell_term(out, &(om_term){value}, !has_terms);
 }
 
-static om_spelling spell_condition(const om_condition *condition, int most_comparisons)
+static om_spelling spell_condition(const om_condition *condition, int most_clauses)
 {
     om_spelling text = {0};
-    om_comparisons list;
-    if (om_comparisons_of(condition, &list) && list.count <= most_comparisons) {
+    om_clauses list;
+    if (om_clauses_of(condition, &list) && list.count <= most_clauses) {
         for (int i = 0; i < list.count; i++) {
             put(&text, !i ? "" : list.any ? " or " : " and ");
-            spell_comparison(&text, &list.at[i]);
+            spell_clause(&text, &list.at[i]);
         }
         return text;
     }
@@ -189,7 +189,7 @@ om_spelling om_condition_spell(const om_condition *condition)
 
 om_spelling om_condition_describe(const om_condition *condition)
 {
-    return spell_condition(condition, OM_MAX_COMPARISONS);
+    return spell_condition(condition, OM_MAX_CLAUSES);
 }
 
 typedef struct {

@@ -171,6 +171,8 @@ om_value om_attr_vector(om_graph *g, const om_node *n, const char *name);
 bool om_attr_flag(om_graph *g, const om_node *n, const char *name);
 /* `size` if it lies in [1, OM_MAX_ELEMENTS]; else an error about `name`, and 1. So it is safe to divide by. */
 int64_t om_checked_size(om_graph *g, const char *name, int64_t size);
+/* The same for a size that may vary. */
+om_size om_positive_size(om_graph *g, const char *name, om_size size);
 /* An attribute that passes om_checked_size. With an `if_absent` of 0 it is required. */
 int64_t om_attr_size(om_graph *g, const om_node *n, const char *name, int64_t if_absent);
 /* In [0, rank); an axis out of range is an error. */

@@ -121,7 +121,7 @@ static om_value known_scalar(om_graph *g, const om_node *n, int index)
         return NULL;
     om_value x = om_known_input(g, n, index);
     if (om_count(x) != 1)
-        om_fail(g, OM_INVALID, "input %d must be one number, but is %s", index, om_type_spell(&x->type).text);
+        om_fail(g, OM_INVALID, "input %d must be one number, but is %s", index, om_value_spell(x).text);
     return om_failed(g) ? NULL : x;
 }
 
@@ -304,6 +304,17 @@ int64_t om_checked_size(om_graph *g, const char *name, int64_t size)
         return size;
     om_fail(g, OM_INVALID, "'%s' is %" PRId64 ", but must be from 1 to %" PRId64, name, size, OM_MAX_ELEMENTS);
     return 1;
+}
+
+om_size om_positive_size(om_graph *g, const char *name, om_size size)
+{
+    if (!om_varies(size))
+        return om_fixed(om_checked_size(g, name, om_pin(size)));
+    if (om_require_le(1, size) && om_require_le(size, OM_MAX_ELEMENTS))
+        return size;
+    om_fail(g, OM_INVALID, "'%s' is %s, but must be from 1 to %" PRId64, name, om_size_spell(size).text,
+            OM_MAX_ELEMENTS);
+    return om_fixed(1);
 }
 
 int64_t om_attr_size(om_graph *g, const om_node *n, const char *name, int64_t if_absent)

@@ -131,6 +131,11 @@ FORMS = {
         e = Mul(d, scales)  g = Add(e, scales)  i = Add(g, unit)  j = Sub(i, f)  all = Clip(j, half)
         l = Div(all, scales)  m = Cast<to = 7>(l)  o = Cast<to = 1>(m)  p = Sub(all, o)  r = Abs(p)
         both = Concat<axis = 0>(o, r)  t = Cast<to = 7>(both)  y = Pad(x, t)""",
+    "deformable": """c = Conv<pads = [1, 1, 1, 1]>(x, offsetting)
+        y = DeformConv<pads = [1, 1, 1, 1]>(x, k, c)""",
+    "fold": """s = Shape<start = 2>(x)  t = Add(s, one)  r = Reshape(x, columns)  y = Col2Im(r, t, block)""",
+    "roi align": "y = RoiAlign<output_height = 2, output_width = 3, sampling_ratio = 2>(x, boxes, zero)",
+    "adaptive roi align": "y = RoiAlign<output_height = 2, output_width = 3>(x, boxes, zero)",
     "tile": "s = Shape(x)  y = Tile(x, s)",
     "two sizes merged": "y = Reshape(x, rows)",
     "lower triangle": "y = Trilu<upper = 0>(x)",
@@ -143,6 +148,10 @@ FORMS = {
 def image_model(body):
     constants = dict(
         k=random(4, 4, 3, 3),
+        offsetting=random(18, 4, 3, 3) / 4,
+        columns=[0, 0, -1],
+        block=[2, 2],
+        boxes=np.float32([[0.5, 1, 6, 7.25]]),
         zero=[0],
         one=[1],
         far=[99],
@@ -165,7 +174,8 @@ def image_model(body):
         pads=[0, 0, 1, 2, 0, 0, 2, 1],
     )
     used = {name: value for name, value in constants.items() if name in re.findall(r"\w+", body)}
-    return parse(f"(float[n,4,h,w] x) => (y) {{ {body} }}", opset=18 if "antialias" in body else 17, **used)
+    opset = 19 if re.search("antialias|Deform|Col2Im", body) else 17
+    return parse(f"(float[n,4,h,w] x) => (y) {{ {body} }}", opset=opset, **used)
 
 
 @pytest.mark.parametrize("body", FORMS.values(), ids=FORMS)
@@ -345,6 +355,47 @@ def test_what_the_model_demands_of_its_sizes_is_told_and_checked(convert):
     assert_serves(package, model, {"x": random(1, 4, 6, 4)})
     with pytest.raises(Exception, match="takes only sizes for which"):
         onemil.Model(package).predict({"x": random(1, 4, 5, 4)})
+
+
+def test_the_multiples_that_a_strided_net_takes_are_told(tmp_path):
+    pool = "MaxPool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>"
+    model = image_model(f"a = {pool}(x)  b = {pool}(a)  c = Resize(b, , scales)  y = Concat<axis = 1>(a, c)")
+    arguments = [save(model, tmp_path / "model.onnx"), "-o", tmp_path / "m.mlpackage", "--dim=n=1:2", "--dim=h=3:90"]
+    assert "wherever 'h' and 'w' are multiples of 4." in run_command("convert", *arguments, "--dim=w=3:90").stdout
+
+
+def test_the_sizes_that_are_suggested_are_ones_that_the_model_takes(tmp_path):
+    text = "(float[b,mels,frames] x) => (y) { c = Conv<strides = [2], pads = [1, 1]>(x, k)  y = Add(c, table) }"
+    model = save(parse(text, k=random(2, 80, 3), table=random(1500)), tmp_path / "whisper.onnx")
+    message = run_command("convert", model, "-o", tmp_path / "m.mlpackage", status=1).stderr
+    assert "--dim b=1 --dim mels=80 --dim frames=3000" in message
+    assert report("verify", model)["passed"]
+
+
+def test_a_failure_at_an_assumed_size_is_no_fault_of_the_model(tmp_path):
+    text = """(float[n] x) => (y) { u = Unsqueeze(x, ends)  f = DFT(u)  y = Reshape(f, twelve) }"""
+    model = save(parse(text, opset=17, ends=[0, 2], twelve=[12]), tmp_path / "model.onnx")
+    failure = report("convert", model, "-o", tmp_path / "m.mlpackage", "--dim=n=4:32", status=1)["failures"][0]
+    assert "DFT 'f' needs n == 32, and then fails: Reshape 'y'" in failure
+
+
+def test_the_mask_of_group_query_attention_covers_the_cache_and_the_new_tokens(convert):
+    model = parse(
+        """(float[1,new,32] x, int32[1,total] mask, float[1,1,past,width] k, float[1,1,past,width] v) => (y, ks, vs) {
+            sum = ReduceSum<keepdims = 0>(mask, axes)  last = Sub(sum, one)
+            size = Size(mask)  length = Cast<to = 6>(size)
+            y, ks, vs = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>(x, , , k, v, last, length)
+        }""",
+        axes=[1],
+        one=np.int32(1),
+    )
+    package, _ = convert(model, "new=1:9", "past=1:20")
+    feeds = [
+        {"x": random(1, new, 32), "mask": np.ones([1, past + new], np.int32)}
+        | {"k": random(1, 1, past, 8, seed=1), "v": random(1, 1, past, 8, seed=2)}
+        for new, past in [(1, 1), (1, 7), (4, 2), (9, 20)]
+    ]
+    assert_serves(package, model, *feeds)
 
 
 def test_shape_gives_ranges_to_axes_without_names_and_chooses_the_default(convert, tmp_path):

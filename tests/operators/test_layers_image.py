@@ -150,9 +150,12 @@ def test_nearest_rounds_ties(rounding, transform):
     assert_whole(*resize(x, sizes=[3, 2, 4, 6], nearest_mode=rounding, coordinate_transformation_mode=transform))
 
 
-def test_a_tie_that_float_division_misses():
-    attributes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "round_prefer_ceil"}
-    assert_whole(*resize(random(9), sizes=[8], **attributes))
+@pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil"])
+@pytest.mark.parametrize("transform", ["half_pixel", "asymmetric"])
+@pytest.mark.parametrize(("before", "after"), [(9, 8), (7, 4), (7, 38), (14, 19), (14, 1)])
+def test_a_tie_that_float_division_misses(rounding, transform, before, after):
+    attributes = {"coordinate_transformation_mode": transform, "nearest_mode": rounding}
+    assert_whole(*resize(random(before), sizes=[after], **attributes))
 
 
 @pytest.mark.parametrize("exclude_outside", [0, 1])

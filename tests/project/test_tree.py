@@ -1,6 +1,8 @@
-"""The shape of src/: its folders include only downward, and a name means one thing in all of its headers."""
+"""The shape of src/: its folders include only downward, a name means one thing in all of its headers, and no size is
+read past its guard."""
 
 import json
+import re
 import shlex
 
 import pytest
@@ -41,3 +43,35 @@ def test_an_include_is_judged(file, header, allowed, tmp_path):
     path.parent.mkdir(parents=True)
     path.write_text(f'#include "{header}"\n')
     assert (not list(violations(tmp_path / "src"))) == allowed
+
+
+# Where sizes vary, a type and the lists of sizes among an op's attributes hold only hints.
+UNGUARDED = re.compile(
+    r"(\.|->)hint\b|\bom_hints\(|type(\.|->)dim\b|\bom_type_\w+\([^()]*&\w+(->in\[\w+\])?->type\b"
+    r"|\b(attrs?|a)(\.|->)(shape|size|begin|reps|pad)\b"
+)
+READS_PAST_GUARDS = {
+    ("lower/ops/image/resize.c", "om_may_tabulate("): "a limit on the work of compiling, which decides no result",
+    ("lower/ops/image/resize.c", "scale * (float)a->in.hint"): "keeps the hint of the result from overflowing",
+    ("lower/ops/image/resize.c", "om_size_mul(out, in.hint)"): "guesses a ratio, which om_same then proves",
+    ("lower/ops/image/resize.c", "!fixed ? 0 : in.hint"): "that ratio",
+    ("lower/claim/must_fold.c", "&weight->type"): "a weight has a fixed shape",
+    ("passes/legalise/network.c", "pad"): "a NeuralNetwork has fixed shapes",
+}
+
+
+def test_lowerings_and_passes_read_no_size_past_a_guard():
+    """Ask with om_size_of and the functions of ir/size.h, or else add the line to the list, with its reason."""
+    unused, unlisted = set(READS_PAST_GUARDS), []
+    for file in sorted(file for folder in ("lower", "passes") for file in (SOURCE / folder).rglob("*.[ch]")):
+        name = file.relative_to(SOURCE).as_posix()
+        for line in filter(UNGUARDED.search, file.read_text().splitlines()):
+            excuses = {(where, text) for where, text in READS_PAST_GUARDS if where == name and text in line}
+            unused -= excuses
+            unlisted += [] if excuses else [f"{name}: {line.strip()}"]
+    assert (unlisted, unused) == ([], set())
+
+
+@pytest.mark.parametrize("code", ["x->type.dim[0]", "size.hint", "om_type_count(&op->in[0]->type)", "op->attr->begin"])
+def test_a_read_past_a_guard_is_seen(code):
+    assert UNGUARDED.search(code)

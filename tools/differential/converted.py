@@ -31,7 +31,8 @@ def flags(graph: Graph, options: Options, sizes: Callable[[Graph], list[str]] = 
 
 def reason(refusal: str) -> str:
     """Without the names, numbers and remedy that would make each refusal one of a kind."""
-    cause = re.sub(r"^.*(?=: \w+ '\w+': )|^.*=[\d:]+(?=: )|;.*", "", refusal).removeprefix(": ")
+    cause = re.sub(r"^.*(?=: \w+ '\w+': )|^.*=[\d:]+(?=: )|(, which fails at|;).*", "", refusal).removeprefix(": ")
+    cause = re.sub(r"needs .*?(?=, since|$)", "needs other sizes", cause)
     return re.sub(r"\d+", "N", re.sub(r" '[^']*'|\[[^]]*\]", "", cause))
 
 

@@ -1,6 +1,7 @@
 """Recipes for what exporters do with sizes that vary. Each is valid for every size in the ranges."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from onnx import numpy_helper
@@ -295,8 +296,26 @@ def resize(b: Builder, x: Tensor, sizes: Sequence[Number]) -> Tensor:
     if b.chance():  # PyTorch's two.
         attributes = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         return b.move("Resize", x, unused, unused, shape, **attributes)
-    mode = b.choice("half_pixel", "pytorch_half_pixel", "align_corners")
-    return b.add("Resize", x, unused, unused, shape, mode="linear", coordinate_transformation_mode=mode)
+    transform = b.choice("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
+    mode = b.choice("linear", "linear", "cubic", "nearest")
+    rounding = b.choice("round_prefer_floor", "round_prefer_ceil", "floor", "ceil") if mode == "nearest" else None
+    options: dict[str, Any] = {"kind": "moves" if rounding else "rounds", "mode": mode, "nearest_mode": rounding}
+    return b.add("Resize", x, unused, unused, shape, coordinate_transformation_mode=transform, **options)
+
+
+def by_floats(b: Builder, size: Number) -> Tensor:
+    """A size from 1 up that is computed as Python would, in floats."""
+
+    def apply(name: str, x: Tensor, *choices: float) -> Tensor:
+        return b.move(name, x, b.constant(b.choice(*choices), "float32"))  # A size has no rounding error to track.
+
+    x = cast(b, size, "float32")
+    for _ in range(b.between(1, 2)):
+        x = apply(b.choice("Add", "Sub"), x, 0.5, 1, 3) if b.chance(0.4) else x
+        x = apply("Mul", x, 0.5, 1.5, 0.75, 0.3, 1.1) if b.chance() else apply("Div", x, 2, 3, 7, 0.5)
+        x = b.move(b.choice("Floor", "Ceil", "Round"), x) if b.chance(0.8) else b.move("Cast", x, to=elem_type("int64"))
+        x = b.move("Cast", x, to=elem_type("float32"))
+    return b.move("Cast", apply("Max", x, 1), to=elem_type("int64"))
 
 
 @recipe(5, needs="sized")
@@ -307,9 +326,19 @@ def computed_resize(b: Builder) -> None:
     elif use == 1:
         resize(b, x, [calculate(b, "Mul", size_of(b, x, axis), 2) for axis in (2, 3)])
     else:
-        scale = b.constant(1.5, "float32")
-        scaled = [b.move("Floor", b.sum("Mul", cast(b, size_of(b, x, axis), "float32"), scale)) for axis in (2, 3)]
-        resize(b, x, [cast(b, size, "int64") for size in scaled])
+        resize(b, x, [by_floats(b, size_of(b, x, axis)) for axis in (2, 3)])
+
+
+@recipe(5, needs="sized")
+def float_arithmetic(b: Builder) -> None:
+    (x, axis), use = varying(b), b.between(0, 2)
+    size = by_floats(b, size_of(b, x, axis))
+    if use == 0:
+        cut(b, x, axis, 0, size)
+    elif use == 1:
+        pad(b, x, axis, size, 0)
+    else:
+        cast(b, count_to(b, size), x.dtype)
 
 
 @recipe(8, needs="sized")

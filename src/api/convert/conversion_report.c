@@ -33,9 +33,21 @@ static void report_dim(om_job *job, const om_conversion *p, int dim)
     om_emit_close(&job->json, '}');
 }
 
+static void say_multiples(om_job *job, const om_conversion *p)
+{
+    om_multiples found;
+    om_error error;
+    job->text.failed |= om_find_multiples(p->graph, &found, &error) != OM_OK;
+    int said = 0;
+    for (int k = 0; k < p->family.n_dims; k++)
+        if (found.symbols >> k & 1)
+            om_say(&job->text, said++ ? " and '" : "They hold wherever '", p->family.dims[k].name, "'");
+    if (said)
+        om_text_printf(&job->text, " %s of %" PRId64 ".\n", said > 1 ? "are multiples" : "is a multiple", found.factor);
+}
+
 static void report_conditions(om_job *job, const om_conversion *p)
 {
-
     om_emit_open(&job->json, "conditions", '[');
     for (int i = 0; i < p->graph->conditions.count; i++) {
         om_emit_string(&job->json, NULL, p->graph->conditions.at[i]);
@@ -43,6 +55,8 @@ static void report_conditions(om_job *job, const om_conversion *p)
                p->graph->conditions.at[i], "\n");
     }
     om_emit_close(&job->json, ']');
+    if (p->graph->conditions.count)
+        say_multiples(job, p);
     if (p->flexible.excluded.count && !p->members.taken.count)
         om_warn(&job->config->log,
                 "the ONNX model itself does not take every size in the ranges, such as %s, so do not give the "

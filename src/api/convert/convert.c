@@ -159,7 +159,7 @@ static om_status settle_inputs(conversion *c, om_error *error)
         }
     om_claim_options claim = {.standalone = true, .built_in = built_in};
     OM_TRY(om_find_coverage(&job->arena, c->onnx, &c->options, claim, &c->coverage, error));
-    OM_TRY(om_explain_open_inputs(job, slots, c->inputs, &c->open_inputs, error));
+    OM_TRY(om_explain_open_inputs(job, c->onnx, slots, c->inputs, &c->open_inputs, error));
     /* A model that is whole without a value that lowering could use selects between branches instead. */
     for (int i = 0; i < slots.count; i++)
         if (c->inputs[i].type.dtype && needed[i] && !built_in[i] && !om_is_whole(&c->coverage))

@@ -114,7 +114,7 @@ static om_status take_input_types(surveyor *s, om_error *error)
         if (inputs[i].type.dtype)
             s->survey->types[model->graph.inputs[i]] = inputs[i].type;
     }
-    return om_explain_open_inputs(job, signature.inputs, inputs, &s->survey->open_inputs, error);
+    return om_explain_open_inputs(job, model, signature.inputs, inputs, &s->survey->open_inputs, error);
 }
 
 /* A model of the part's nodes alone, which shares the values of the whole. */

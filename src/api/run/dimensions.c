@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "api/run/sample.h"
 #include "compile/symbolic.h"
+#include "lower/lower.h"
 
 bool om_gives_several_sizes(const om_config *config)
 {
@@ -48,6 +48,14 @@ om_status om_family_of_job(om_job *job, const om_onnx_model *model, om_slots slo
     return om_family_create(&job->arena, model, &dims, inputs, out, error);
 }
 
+static void type_inputs(const om_family *family, om_ints sizes, om_tensor *inputs)
+{
+    for (int i = 0; i < family->model->graph.n_inputs; i++)
+        if (!inputs[i].data)
+            inputs[i].type = om_type_make(family->inputs[i].type.dtype,
+                                          om_pin_all(om_family_shape(family, om_fixed_sizes(sizes), i)));
+}
+
 static om_status fit_to_model(om_job *job, const om_onnx_model *model, om_slots slots, om_tensor *inputs,
                               om_error *error)
 {
@@ -63,10 +71,7 @@ static om_status fit_to_model(om_job *job, const om_onnx_model *model, om_slots 
     OM_TRY(om_symbolic_lower(&family, &symbolic, error));
     OM_TRY(om_job_own_graph(job, symbolic.graph, error));
     OM_TRY(om_symbolic_nearest(&symbolic, family.usual, &sizes, error));
-    for (int i = 0; i < slots.count; i++)
-        if (!inputs[i].data)
-            inputs[i].type = om_type_make(family.inputs[i].type.dtype,
-                                          om_pin_all(om_family_shape(&family, om_fixed_sizes(sizes), i)));
+    type_inputs(&family, sizes, inputs);
     return OM_OK;
 }
 
@@ -75,5 +80,63 @@ om_status om_settle_inputs(om_job *job, const om_onnx_model *model, om_slots slo
     if (!(job->config->options.dims.count + job->config->shapes.count + job->config->input_files.count))
         return OM_OK;
     om_status status = fit_to_model(job, model, slots, inputs, error);
+    return status == OM_INVALID || status == OM_UNSUPPORTED ? OM_OK : status;
+}
+
+static om_status try_lowering(om_job *job, const om_onnx_model *model, const om_tensor *inputs, om_error *error)
+{
+    om_tensor *lowered;
+    bool *needed;
+    om_graph *g;
+    OM_TRY(om_lowering_inputs(job, model, inputs, &lowered, &needed, error));
+    OM_TRY(om_graph_create(&g, error));
+    om_lower(g, model, lowered, NULL);
+    om_status status = om_graph_status(g, error);
+    om_graph_destroy(g);
+    return status;
+}
+
+/* `open` is as om_family_create takes it. Of the sizes that a strided model takes, people know the round ones. */
+static om_status correct_guesses(om_job *job, const om_onnx_model *model, om_slots slots, const om_tensor *open,
+                                 om_tensor *inputs, om_error *error)
+{
+    enum { ROUND = 8 };
+    static const int64_t any_size[] = {1, 1 << 20};
+    om_family family;
+    om_symbolic symbolic;
+    om_ints sizes;
+    OM_TRY(om_family_of_job(job, model, slots, open, &family, error));
+    for (int i = 0; i < slots.count; i++)
+        for (int axis = 0; axis < family.axes[i].count; axis++)
+            if (family.axes[i].at[axis] >= 0)
+                family.usual.at[family.axes[i].at[axis]] = inputs[i].type.dim[axis];
+    for (om_dim_sizes *dim = family.dims; dim < family.dims + family.n_dims; dim++)
+        *dim = om_is_open(dim) ? (om_dim_sizes){dim->name, true, OM_COUNT(any_size), any_size} : *dim;
+    OM_TRY(om_symbolic_lower(&family, &symbolic, error));
+    OM_TRY(om_job_own_graph(job, symbolic.graph, error));
+    OM_TRY(om_symbolic_nearest(&symbolic, family.usual, &sizes, error));
+    for (int k = 0; k < sizes.count; k++)
+        sizes.at[k] += sizes.at[k] == family.usual.at[k] ? 0 : (ROUND - sizes.at[k] % ROUND) % ROUND;
+    OM_TRY(om_symbolic_nearest(&symbolic, sizes, &sizes, error));
+    type_inputs(&family, sizes, inputs);
+    return OM_OK;
+}
+
+om_status om_guess_inputs(om_job *job, const om_onnx_model *model, om_slots slots, om_sizing sizing, om_tensor *inputs,
+                          om_error *error)
+{
+    om_tensor *open = NULL;
+    bool *needed, guessed = false, typed = true;
+    if (model)
+        OM_TRY(om_lowering_inputs(job, model, inputs, &open, &needed, error));
+    sizing.guess = true;
+    OM_TRY(om_size_inputs(job, slots, sizing, inputs, error));
+    for (int i = 0; open && i < slots.count; i++) {
+        guessed |= !open[i].type.dtype;
+        typed &= inputs[i].type.dtype != OM_NO_DTYPE;
+    }
+    om_status status = guessed && typed ? try_lowering(job, model, inputs, error) : OM_OK;
+    if (status == OM_INVALID)
+        status = correct_guesses(job, model, slots, open, inputs, error);
     return status == OM_INVALID || status == OM_UNSUPPORTED ? OM_OK : status;
 }

@@ -2,8 +2,7 @@
 #ifndef OM_API_RUN_DIMENSIONS_H
 #define OM_API_RUN_DIMENSIONS_H
 
-#include "api/job.h"
-#include "api/slot.h"
+#include "api/run/sample.h"
 #include "compile/family.h"
 
 /* Whether Dims or Shape gives a dimension more than one size. */
@@ -17,5 +16,10 @@ om_status om_family_of_job(om_job *job, const om_onnx_model *model, om_slots slo
  * have no dtype, if the model ties all their open dimensions to those that have sizes. Else it
  * leaves them as they are. */
 om_status om_settle_inputs(om_job *job, const om_onnx_model *model, om_slots slots, om_tensor *inputs, om_error *error);
+
+/* om_size_inputs with guesses, which move to the nearest sizes that the model takes, if those can be found. `model` may
+ * be NULL. */
+om_status om_guess_inputs(om_job *job, const om_onnx_model *model, om_slots slots, om_sizing sizing, om_tensor *inputs,
+                          om_error *error);
 
 #endif

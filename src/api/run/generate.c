@@ -109,10 +109,9 @@ om_status om_generate_inputs(om_job *job, const om_onnx_model *model, om_slots i
         OM_TRY(om_size_inputs(job, inputs, (om_sizing){sizing.largest}, tensors, error));
         OM_TRY(om_settle_inputs(job, model, inputs, tensors, error));
     }
-    sizing.guess = true;
-    OM_TRY(om_size_inputs(job, inputs, sizing, tensors, error));
+    OM_TRY(om_guess_inputs(job, model, inputs, sizing, tensors, error));
     om_names open = {0};
-    OM_TRY(om_explain_open_inputs(job, inputs, tensors, &open, error));
+    OM_TRY(om_explain_open_inputs(job, NULL, inputs, tensors, &open, error));
     if (open.count)
         return om_error_set(error, OM_UNSUPPORTED, "%s", open.at[0]);
     const int64_t *tables = find_tables(&job->arena, model, inputs.count);

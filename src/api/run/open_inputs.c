@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/format.h"
+#include "api/run/dimensions.h"
 #include "base/map.h"
 
 static const char *dim_name(const om_slot *input, int axis)
@@ -49,13 +50,13 @@ static om_status add_line(om_job *job, om_names *lines, const char *line, om_err
     return line && OM_APPEND(&job->arena, lines, line) ? OM_OK : om_no_memory(error);
 }
 
-om_status om_explain_open_inputs(om_job *job, om_slots inputs, const om_tensor *tensors, om_names *lines,
-                                 om_error *error)
+om_status om_explain_open_inputs(om_job *job, const om_onnx_model *model, om_slots inputs, const om_tensor *tensors,
+                                 om_names *lines, om_error *error)
 {
     om_tensor *examples = om_arena_copy(&job->arena, tensors, (size_t)inputs.count * sizeof *tensors);
     if (!examples)
         return om_no_memory(error);
-    OM_TRY(om_size_inputs(job, inputs, (om_sizing){.guess = true}, examples, error));
+    OM_TRY(om_guess_inputs(job, model, inputs, (om_sizing){0}, examples, error));
     const om_slot *first = NULL;
     int others = 0;
     for (int i = 0; i < inputs.count; i++) {

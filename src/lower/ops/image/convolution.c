@@ -97,32 +97,34 @@ static void lower_conv_transpose(om_graph *g, const om_node *n)
 static void lower_col2im(om_graph *g, const om_node *n)
 {
     om_value x = om_ranked_input(g, n, 0, 3, 3);
-    om_ints image = om_input_ints(g, n, 1), block = om_input_ints(g, n, 2), blocks = {0};
+    om_sizes image = om_input_sizes(g, n, 1), blocks = {0};
+    om_ints block = om_input_ints(g, n, 2);
     if (image.count > MAX_SPATIAL_AXES) {
         om_fail(g, OM_UNSUPPORTED, "%s", too_many_axes);
         return;
     }
     om_sliding s = om_read_sliding(g, n, block, image.count);
     for (int i = 0; i < image.count; i++)
-        om_push(&blocks, om_pin(om_window_count(&s, i, om_fixed(om_checked_size(g, "image_shape", image.at[i])))));
-    int64_t area = om_ints_product(s.kernel), channels = om_dim(x, 1) / area;
-    if (!OM_REQUIRE(g, om_dim(x, 1) % area == 0 && om_dim(x, 2) == om_ints_product(blocks),
-                    "the input is %s, which is not %s blocks of shape %s", om_value_spell(x).text,
-                    om_ints_spell(blocks).text, om_ints_spell(block).text))
+        om_sizes_push(&blocks, om_window_count(&s, i, om_positive_size(g, "image_shape", image.at[i])));
+    int64_t area = om_ints_product(s.kernel);
+    om_size channels = om_size_div(om_size_of(x, 1), area);
+    if (!OM_REQUIRE(
+            g, om_require_all_eq(om_sizes_from(x, 1), OM_SIZES(om_size_mul(channels, area), om_sizes_product(blocks))),
+            "the input is %s, which is not %s blocks of shape %s", om_value_spell(x).text, om_sizes_spell(blocks).text,
+            om_ints_spell(block).text))
         return;
-    om_ints grid = om_ints_join(block, blocks), padded = om_ints_part(om_shape(x), 0, 1);
-    om_push(&padded, channels);
+    om_sizes grid = om_sizes_join(block, blocks), padded = OM_SIZES(om_size_of(x, 0), channels);
     om_value places = om_scalar(g, OM_I64, 0);
     for (int i = 0; i < image.count; i++) {
-        om_push(&padded, om_pin(om_padded_size(&s, i, om_fixed(image.at[i]))));
+        om_sizes_push(&padded, om_padded_size(&s, i, image.at[i]));
         om_value within = om_times(g, om_positions(g, OM_I64, grid, i), (double)s.window.dilations.at[i]);
         om_value origin = om_times(g, om_positions(g, OM_I64, grid, image.count + i), (double)s.window.strides.at[i]);
         om_value place = om_add(g, within, origin);
-        places = om_add(g, om_times(g, places, (double)padded.at[2 + i]), place);
+        places = om_add(g, om_binary_size(g, OM_MUL, places, padded.at[2 + i]), place);
     }
     om_value zeros = om_fold_to_3d(g, om_fill(g, om_dtype_of(x), padded, 0), 1, 2);
-    om_value elements = om_reshape(g, x, OM_INTS(om_dim(x, 0), channels, om_count(places)));
-    places = om_reshape(g, places, OM_INTS(om_count(places)));
+    om_value elements = om_reshape(g, x, OM_SIZES(om_size_of(x, 0), channels, om_total(places)));
+    places = om_reshape(g, places, OM_SIZES(om_total(places)));
     om_value y = om_reshape(g, om_scatter(g, zeros, places, elements, 2, OM_SCATTER_ADD), padded);
     for (int i = 0; i < image.count; i++)
         y = om_narrow(g, y, 2 + i, om_pad_before(&s, i), image.at[i]);

@@ -74,8 +74,10 @@ om_value om_nearest_sources(om_graph *g, const om_resized_axis *a, om_transform 
         rounding = a->scale < 1 ? OM_ROUND_UP : OM_ROUND_DOWN;
     om_value nearest = om_unary(g, rounding == OM_ROUND_UP ? OM_CEIL : OM_FLOOR, x);
     if (rounding == OM_PREFER_FLOOR || rounding == OM_PREFER_CEIL) {
-        om_value up = om_binary_scalar(g, rounding == OM_PREFER_FLOOR ? OM_GREATER : OM_GREATER_EQUAL,
-                                       om_sub(g, x, nearest), 0.5);
+        const float slack = 1e-6F; /* within which ONNX Runtime sees a tie */
+        om_value rest = om_sub(g, x, nearest);
+        om_value up = rounding == OM_PREFER_FLOOR ? om_binary_scalar(g, OM_GREATER, rest, 0.5F + slack)
+                                                  : om_binary_scalar(g, OM_GREATER_EQUAL, rest, 0.5F - slack);
         nearest = om_add(g, nearest, om_as_f32(g, up));
     }
     return om_within_axis(g, a, nearest);

@@ -18,9 +18,9 @@ static om_value coordinate(om_graph *g, const om_node *n, om_value regions, int 
     return om_times(g, given, om_attr_real(g, n, "spatial_scale", 1));
 }
 
-static om_value within_image(om_graph *g, om_value x, int64_t size)
+static om_value within_image(om_graph *g, om_value x, om_size size)
 {
-    return om_clip(g, x, 0, (double)OM_MAX(size - 1, 0));
+    return om_clip_to_sizes(g, x, om_fixed(0), om_size_max(om_size_sub(size, 1), 0));
 }
 
 /* ---- RoiAlign ---- */
@@ -40,14 +40,14 @@ static int64_t bin_count(om_graph *g, const om_node *n, int axis)
 }
 
 /* A sample further outside the image is 0. */
-static om_value is_in_reach(om_graph *g, om_value x, int64_t size)
+static om_value is_in_reach(om_graph *g, om_value x, om_size size)
 {
     om_value from_start = om_binary_scalar(g, OM_GREATER_EQUAL, x, -1);
-    return om_binary(g, OM_LOGICAL_AND, from_start, om_binary_scalar(g, OM_LESS_EQUAL, x, (double)size));
+    return om_binary(g, OM_LOGICAL_AND, from_start, om_binary_size(g, OM_LESS_EQUAL, x, size));
 }
 
 /* The taps of `count` evenly spread samples of each region along an axis, shaped [regions, rows, columns]. */
-static om_taps even_taps(om_graph *g, span region, int axis, int64_t count, int64_t size)
+static om_taps even_taps(om_graph *g, span region, int axis, int64_t count, om_size size)
 {
     om_value step = om_binary_scalar(g, OM_REAL_DIV, region.length, (double)count);
     om_value x = om_add(g, region.start, om_mul(g, step, om_along(g, om_progression(g, count, 0.5, 1), 1 + axis, 3)));
@@ -55,7 +55,7 @@ static om_taps even_taps(om_graph *g, span region, int axis, int64_t count, int6
     om_taps t = om_taps_at(g, within_image(g, x, size), OM_TAP_LINEAR);
     for (int k = 0; k < t.count; k++)
         t.valid[k] = in_reach;
-    return om_confine_taps(g, t, om_fixed(size), OM_OUTSIDE_BORDER, false);
+    return om_confine_taps(g, t, size, OM_OUTSIDE_BORDER, false);
 }
 
 /* Mode max takes the greatest weighted corner, not the greatest sample, as ONNX's reference and ONNX Runtime do. */
@@ -67,7 +67,7 @@ static om_value align_evenly(om_graph *g, const om_node *n, om_value x, om_value
     om_sampler s = om_sampler_of(g, x, average ? OM_ADD : OM_MAXIMUM);
     for (int i = 0; i < 2; i++) {
         int64_t count = bin_count(g, n, i) * samples;
-        s.axes[i] = even_taps(g, aligned_span(g, n, regions, i), i, count, om_pin(s.sizes.at[i]));
+        s.axes[i] = even_taps(g, aligned_span(g, n, regions, i), i, count, s.sizes.at[i]);
     }
     om_value points = om_move_axis(g, om_blend(g, &s, 0, om_along(g, images, 0, 3)), -1, 1);
     om_window bin = {.strides = OM_INTS(samples, samples)};
@@ -77,7 +77,7 @@ static om_value align_evenly(om_graph *g, const om_node *n, om_value x, om_value
 /* Each pixel's share in the mean of each bin along an axis, as [regions, bins, size]. A bin has a sample for each pixel
  * or part of one that it spans, so however many there are, they lie more than half a pixel apart, and those that touch
  * one pixel are among NEARBY neighbours. */
-static om_value adaptive_weights(om_graph *g, span region, int64_t bins, int64_t size)
+static om_value adaptive_weights(om_graph *g, span region, int64_t bins, om_size size)
 {
     enum { NEARBY = 6 };
     om_value width = om_binary_scalar(g, OM_REAL_DIV, om_unsqueeze(g, region.length, 3), (double)bins);
@@ -99,29 +99,30 @@ static om_value adaptive_weights(om_graph *g, span region, int64_t bins, int64_t
     return om_reduce(g, OM_REDUCE_SUM, share, OM_INTS(3), false);
 }
 
-/* rows [regions, bins, N * H] times x [N * H, C * W] times columns [regions, bins, W], as [regions, bins, C, bins]. It
- * is taken in parts, since the first product holds whole rows of the image. */
-static om_value weigh_both_axes(om_graph *g, om_value rows, om_value x, om_value columns)
+/* rows [regions, bins, N * H] times x [N * H, C * W] times columns [regions, bins, W], as [regions, bins, C, bins]. A
+ * fixed number of regions is taken in parts, since the first product holds whole rows of the image. */
+static om_value weigh_both_axes(om_graph *g, om_value rows, om_value x, om_value columns, om_size channels)
 {
     enum { PART_ELEMENTS = 1 << 24, MOST_PARTS = 256 };
-    int64_t count = om_dim(rows, 0), bins = om_dim(rows, 1), width = om_dim(columns, 2),
-            channels = om_dim(x, 1) / width;
-    int64_t part = OM_MAX(PART_ELEMENTS / (bins * om_dim(x, 1)), om_ceil_div(count, MOST_PARTS));
+    om_size count = om_size_of(rows, 0), bins = om_size_of(rows, 1), width = om_size_of(columns, 2);
+    int64_t most = om_size_high(count), per_region = om_size_high(om_size_mul(bins, om_size_of(x, 1)));
+    int64_t part = om_varies(count) ? most : OM_MAX(PART_ELEMENTS / per_region, om_ceil_div(most, MOST_PARTS));
     om_value parts[MOST_PARTS];
     int filled = 0;
-    for (int64_t done = 0; done < count; done += part) {
-        int64_t size = OM_MIN(part, count - done);
-        om_value flat = om_reshape(g, om_narrow(g, rows, 0, done, size), OM_INTS(size * bins, om_dim(x, 0)));
-        om_value lines = om_reshape(g, om_matmul(g, flat, x), OM_INTS(size, bins * channels, width));
+    for (int64_t done = 0; done < most; done += part) {
+        om_size size = om_size_min(part, om_size_sub(count, done));
+        om_value flat = om_narrow(g, rows, 0, done, size);
+        flat = om_reshape(g, flat, OM_SIZES(om_size_mul(size, bins), om_size_of(x, 0)));
+        om_value lines = om_reshape(g, om_matmul(g, flat, x), OM_SIZES(size, om_size_mul(bins, channels), width));
         parts[filled++] = om_matmul_t(g, lines, om_narrow(g, columns, 0, done, size), false, true);
     }
-    return om_reshape(g, om_concat(g, parts, filled, 0), OM_INTS(count, bins, channels, om_dim(columns, 1)));
+    return om_reshape(g, om_concat(g, parts, filled, 0), OM_SIZES(count, bins, channels, om_size_of(columns, 1)));
 }
 
 /* Taps that take a bin's sum along `axis` from a table of running sums. A bin is the run of pixels that have weight. */
 static om_taps summing_taps(om_graph *g, om_value weights, int axis)
 {
-    om_value touched = om_binary_scalar(g, OM_GREATER, weights, 0), pixel = om_iota(g, OM_I32, om_dim(weights, 2));
+    om_value touched = om_binary_scalar(g, OM_GREATER, weights, 0), pixel = om_iota(g, OM_I32, om_size_of(weights, 2));
     om_value end = om_reduce(g, OM_REDUCE_MAX, om_zero_unless(g, touched, om_plus(g, pixel, 1)), OM_INTS(2), true);
     om_value begin = om_reduce(g, OM_REDUCE_MIN, om_select(g, touched, pixel, end), OM_INTS(2), true);
     om_taps t = {.count = 2};
@@ -150,24 +151,24 @@ static om_value infinite_part(om_graph *g, om_value x, const om_value *weights, 
  * product would carry a NaN or an infinity to every bin, so those are taken out, and added where they belong. */
 static om_value align_adaptively(om_graph *g, const om_node *n, om_value x, om_value regions, om_value images)
 {
-    om_ints shape = OM_INTS(om_count(images), om_dim(x, 1), 0, 0);
+    om_sizes shape = OM_SIZES(om_total(images), om_size_of(x, 1), bin_count(g, n, 0), bin_count(g, n, 1));
     om_value weights[2];
     for (int i = 0; i < 2; i++) {
-        shape.at[2 + i] = bin_count(g, n, i);
-        om_value wide = adaptive_weights(g, aligned_span(g, n, regions, i), shape.at[2 + i], om_dim(x, 2 + i));
+        om_value wide = adaptive_weights(g, aligned_span(g, n, regions, i), bin_count(g, n, i), om_size_of(x, 2 + i));
         weights[i] = om_cast(g, wide, om_dtype_of(x));
     }
-    if (om_failed(g) || om_count(x) == 0 || om_count(images) == 0)
+    if (om_failed(g) || om_is_empty(x) || om_is_empty(images))
         return om_fill(g, om_dtype_of(x), shape, 0);
-    om_value batch = om_along(g, om_iota(g, OM_I32, om_dim(x, 0)), 2, 4);
+    om_value batch = om_along(g, om_iota(g, OM_I32, om_size_of(x, 0)), 2, 4);
     om_value is_own = om_binary(g, OM_EQUAL, batch, om_along(g, images, 0, 4));
     om_value rows = om_fold_to_3d(g, om_zero_unless(g, is_own, om_unsqueeze(g, weights[0], 2)), 1, 2);
-    om_ints matrix = OM_INTS(om_dim(x, 0) * om_dim(x, 2), om_dim(x, 1) * om_dim(x, 3));
+    om_sizes matrix =
+        OM_SIZES(om_size_mul(om_size_of(x, 0), om_size_of(x, 2)), om_size_mul(om_size_of(x, 1), om_size_of(x, 3)));
     om_value finite = om_zero_unless(g, om_binary_scalar(g, OM_LESS, om_unary(g, OM_ABS, x), INFINITY), x);
     om_value lines = om_reshape(g, om_swap_axes(g, finite, 1, 2), matrix);
     if (om_failed(g))
         return x;
-    om_value y = om_swap_axes(g, weigh_both_axes(g, rows, lines, weights[1]), 1, 2);
+    om_value y = om_swap_axes(g, weigh_both_axes(g, rows, lines, weights[1], om_size_of(x, 1)), 1, 2);
     y = om_add(g, y, infinite_part(g, x, weights, images, INFINITY));
     return om_add(g, y, infinite_part(g, x, weights, images, -INFINITY));
 }
@@ -181,9 +182,9 @@ static void lower_roi_align(om_graph *g, const om_node *n)
 {
     om_value x = om_ranked_input(g, n, 0, 4, 4), images = om_cast(g, om_ranked_input(g, n, 2, 1, 1), OM_I32);
     om_value regions = om_ranked_input(g, n, 1, 2, 2);
-    if (OM_REQUIRE(g, om_ints_equal(om_shape(regions), OM_INTS(om_count(images), 4)),
-                   "the regions are %s, but must be four coordinates for each of the %" PRId64 " batch indices",
-                   om_value_spell(regions).text, om_count(images)))
+    if (OM_REQUIRE(g, om_require_all_eq(om_sizes_of(regions), OM_SIZES(om_total(images), 4)),
+                   "the regions are %s, but must be four coordinates for each of the %s batch indices",
+                   om_value_spell(regions).text, om_size_spell(om_total(images)).text))
         om_set_output(g, n, 0, (is_adaptive(n) ? align_adaptively : align_evenly)(g, n, x, regions, images));
 }
 
@@ -245,7 +246,7 @@ static om_taps covering_taps(om_graph *g, span region, int axis, int64_t bins, i
     om_value starts[2] = {edges[0], om_sub(g, edges[1], run)};
     om_taps t = {2, .weight = {one, one}, .valid = {filled, filled}};
     for (int k = 0; k < t.count; k++)
-        t.position[k] = om_cast(g, om_add(g, origin, within_image(g, starts[k], size)), OM_I32);
+        t.position[k] = om_cast(g, om_add(g, origin, within_image(g, starts[k], om_fixed(size))), OM_I32);
     return t;
 }
 

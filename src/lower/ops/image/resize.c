@@ -263,8 +263,8 @@ static void set_sizes(om_graph *g, resize *r, om_ints axes, om_sizes sizes, aspe
     float common = policy == NOT_LARGER ? INFINITY : 0;
     for (int i = 0; i < axes.count; i++) {
         om_resized_axis *a = &r->axes[axes.at[i]];
-        if (!om_require_le(0, sizes.at[i]) || sizes.at[i].hint)
-            om_checked_size(g, "sizes", sizes.at[i].hint);
+        if (!om_assume_eq(sizes.at[i], 0))
+            om_positive_size(g, "sizes", sizes.at[i]);
         a->out = policy == STRETCH ? sizes.at[i] : om_fixed(om_pin(sizes.at[i]));
         a->in = policy == STRETCH ? a->in : om_fixed(om_pin(a->in));
         a->scale = om_failed(g) ? 1 : ratio_of(a->out, a->in);

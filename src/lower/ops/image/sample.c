@@ -70,11 +70,11 @@ static void lower_affine_grid(om_graph *g, const om_node *n)
 }
 
 /* Where each element of the kernel lies along one axis at each output, as [kernel elements, outputs]. */
-static om_value undeformed(om_graph *g, const om_sliding *w, om_ints out, int axis)
+static om_value undeformed(om_graph *g, const om_sliding *w, om_sizes out, int axis)
 {
     om_value element = om_progression(g, w->kernel.at[axis], 0, (double)w->window.dilations.at[axis]);
-    om_value origin =
-        om_progression(g, out.at[axis], (double)-om_pin(om_pad_before(w, axis)), (double)w->window.strides.at[axis]);
+    om_value origin = om_progression(g, out.at[axis], 0, (double)w->window.strides.at[axis]);
+    origin = om_plus_size(g, origin, om_size_sub(0, om_pad_before(w, axis)));
     element = om_reshape(g, om_broadcast(g, om_along(g, element, axis, out.count), w->kernel), OM_INTS(-1, 1));
     return om_add(g, element, om_reshape(g, om_broadcast(g, om_along(g, origin, axis, out.count), out), OM_INTS(-1)));
 }
@@ -84,35 +84,34 @@ static om_value undeformed(om_graph *g, const om_sliding *w, om_ints out, int ax
 static void lower_deform_conv(om_graph *g, const om_node *n)
 {
     om_value x = om_ranked_input(g, n, 0, 3, OM_MAX_RANK), weight = om_ranked_input(g, n, 1, om_rank(x), om_rank(x));
-    om_ints image = om_dims_from(x, 2), out = {0};
-    om_sliding w = om_slide_over(g, n, om_dims_from(weight, 2), om_fixed_sizes(image));
+    om_sizes image = om_sizes_from(x, 2), out = {0};
+    om_sliding w = om_slide_over(g, n, om_dims_from(weight, 2), image);
     for (int i = 0; i < image.count; i++)
-        om_push(&out, om_pin(om_window_count(&w, i, om_fixed(image.at[i]))));
-    int64_t batch = om_dim(x, 0), channels = om_dim(x, 1), sets = om_attr_size(g, n, "offset_group", 1);
-    int64_t area = om_ints_product(w.kernel), outputs = om_ints_product(out);
+        om_sizes_push(&out, om_window_count(&w, i, image.at[i]));
+    int64_t channels = om_dim(x, 1), sets = om_attr_size(g, n, "offset_group", 1), area = om_ints_product(w.kernel);
+    om_size batch = om_size_of(x, 0), images = om_size_mul(batch, sets), outputs = om_sizes_product(out);
     if (!OM_REQUIRE(g, channels % sets == 0 && area <= OM_MAX_ELEMENTS / sets,
                     "%" PRId64 " channels do not make %" PRId64 " offset groups", channels, sets))
         return;
-    om_value offsets = om_required_input(g, n, 2, om_ints_join(OM_INTS(batch, sets * area * image.count), out));
-    om_value mask = om_shaped_input(g, n, 4, om_ints_join(OM_INTS(batch, sets * area), out));
+    om_value offsets = om_required_input(g, n, 2, om_sizes_join(OM_SIZES(batch, sets * area * image.count), out));
+    om_value mask = om_shaped_input(g, n, 4, om_sizes_join(OM_SIZES(batch, sets * area), out));
     if (om_failed(g))
         return;
 
-    om_sampler s =
-        om_sampler_of(g, om_reshape(g, x, om_ints_join(OM_INTS(batch * sets, channels / sets), image)), OM_ADD);
-    offsets = om_reshape(g, om_as_f32(g, offsets), OM_INTS(batch * sets, area, image.count, outputs));
+    om_sampler s = om_sampler_of(g, om_reshape(g, x, om_sizes_join(OM_SIZES(images, channels / sets), image)), OM_ADD);
+    offsets = om_reshape(g, om_as_f32(g, offsets), OM_SIZES(images, area, image.count, outputs));
     for (int i = 0; i < image.count; i++) {
         om_value offset = om_squeeze(g, om_narrow(g, offsets, 2, i, 1), 2);
         om_taps t = om_taps_at(g, om_add(g, offset, undeformed(g, &w, out, i)), OM_TAP_LINEAR);
-        s.axes[i] = om_confine_taps(g, t, om_fixed(image.at[i]), OM_OUTSIDE_ZEROS, false);
+        s.axes[i] = om_confine_taps(g, t, image.at[i], OM_OUTSIDE_ZEROS, false);
     }
-    om_value seen = om_move_axis(g, om_blend(g, &s, 0, om_along(g, om_iota(g, OM_I32, batch * sets), 0, 3)), -1, 1);
+    om_value seen = om_move_axis(g, om_blend(g, &s, 0, om_along(g, om_iota(g, OM_I32, images), 0, 3)), -1, 1);
     if (mask)
-        seen = om_mul(g, seen, om_reshape(g, mask, OM_INTS(batch * sets, 1, area, outputs)));
-    seen = om_reshape(g, seen, OM_INTS(batch, channels * area, outputs));
+        seen = om_mul(g, seen, om_reshape(g, mask, OM_SIZES(images, 1, area, outputs)));
+    seen = om_reshape(g, seen, OM_SIZES(batch, channels * area, outputs));
     om_value mixer = om_fold_to_3d(g, weight, 1, om_rank(weight)), bias = om_optional_input(g, n, 3);
     om_value y = om_conv(g, OM_CONV, seen, mixer, bias, &(om_window){0}, om_attr_size(g, n, "group", 1));
-    om_set_output(g, n, 0, om_reshape(g, y, om_ints_join(OM_INTS(batch, om_dim(weight, 0)), out)));
+    om_set_output(g, n, 0, om_reshape(g, y, om_sizes_join(OM_SIZES(batch, om_size_of(weight, 0)), out)));
 }
 
 const om_onnx_op om_sample_ops[] = {

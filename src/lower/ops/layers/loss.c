@@ -10,7 +10,7 @@ static om_value negative_log_likelihood(om_graph *g, const om_node *n, om_value 
     int reduction = om_attr_choice(g, n, "reduction", reductions);
     om_sizes shape = om_sizes_join(OM_SIZES(om_size_of(scores, 0)), om_sizes_from(scores, 2));
     om_value target = om_required_input(g, n, 1, shape),
-             class_weights = om_shaped_input(g, n, 2, OM_INTS(om_dim(scores, 1)));
+             class_weights = om_shaped_input(g, n, 2, OM_SIZES(om_size_of(scores, 1)));
     om_value counts = om_fill(g, OM_BOOL, shape, 1), zero = om_scalar(g, OM_F32, 0);
     if (om_has_attr(n, "ignore_index"))
         counts = om_binary_scalar(g, OM_NOT_EQUAL, target, (double)om_attr_int(g, n, "ignore_index", 0));

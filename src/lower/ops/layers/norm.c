@@ -30,10 +30,10 @@ om_statistics om_statistics_of(om_graph *g, om_value x, int axis, double epsilon
 /* A parameter of BatchNormalization, lined up with the channels. Before opset 9 it may span the later axes too. */
 static om_value per_channel(om_graph *g, const om_node *n, int index, om_value x)
 {
-    om_ints shape = om_attr_int(g, n, "spatial", 1) ? OM_INTS(om_dim(x, 1)) : om_dims_from(x, 1);
+    om_sizes shape = om_attr_int(g, n, "spatial", 1) ? OM_SIZES(om_size_of(x, 1)) : om_sizes_from(x, 1);
     om_value parameter = om_required_input(g, n, index, shape);
     om_ints ones = om_ints_fill(OM_MAX(om_rank(x) - 1 - shape.count, 0), 1);
-    return om_reshape(g, om_as_f32(g, parameter), om_ints_join(shape, ones));
+    return om_reshape(g, om_as_f32(g, parameter), om_sizes_join(shape, ones));
 }
 
 static void set_running_statistic(om_graph *g, const om_node *n, int output, om_value current)

@@ -14,7 +14,7 @@ typedef struct recurrence {
 static om_value wide_heads(om_graph *g, const om_node *n, int index, int64_t heads)
 {
     om_value x = om_as_f32(g, om_ranked_input(g, n, index, 3, 3));
-    if (!om_ints_equal(om_ints_part(om_shape(x), 0, 2), om_ints_part(om_shape(om_input(g, n, 0)), 0, 2)))
+    if (!om_require_all_eq(om_sizes_part(om_sizes_of(x), 0, 2), om_sizes_part(om_sizes_of(om_input(g, n, 0)), 0, 2)))
         return om_fail(g, OM_INVALID, "input %d is %s, but must have the batch and the steps of the query", index,
                        om_value_spell(x).text);
     return om_split_heads(g, x, heads);
@@ -47,7 +47,8 @@ static void lower_linear_attention(om_graph *g, const om_node *n)
     int64_t readers = om_attr_size(g, n, "q_num_heads", 0),
             heads = om_attr_size(g, n, om_attr_flag(g, n, "v_num_heads") ? "v_num_heads" : "kv_num_heads", 0);
     recurrence r = {.query = wide_heads(g, n, QUERY, readers)};
-    int64_t batch = om_dim(r.query, 0), steps = om_dim(r.query, 2), features = om_dim(r.query, 3);
+    om_size batch = om_size_of(r.query, 0);
+    int64_t steps = om_dim(r.query, 2), features = om_dim(r.query, 3);
     /* There may be fewer heads of keys, or of queries, than of values; each then serves several. */
     int64_t key_heads = om_checked_size(g, "the key's heads", om_dim(om_input(g, n, KEY), 2) / OM_MAX(features, 1));
     if (!OM_REQUIRE(g, OM_MAX(readers, heads) % OM_MIN(readers, heads) == 0 && heads % key_heads == 0,
@@ -62,7 +63,7 @@ static void lower_linear_attention(om_graph *g, const om_node *n)
     if (rule == GATED_DELTA || rule == DELTA)
         r.rate = wide_heads(g, n, RATE, om_dim(om_input(g, n, RATE), 2) == 1 ? 1 : heads);
 
-    om_ints shape = OM_INTS(batch, heads, features, om_dim(r.value, 3));
+    om_sizes shape = OM_SIZES(batch, heads, features, om_dim(r.value, 3));
     om_value past = om_shaped_input(g, n, STATE, shape),
              state = past ? om_as_f32(g, past) : om_fill(g, OM_F32, shape, 0);
     om_value *reads = om_may_unroll(g, steps, "time steps") ? OM_GRAPH_NEW(g, om_value, steps + 1) : NULL;
@@ -71,14 +72,14 @@ static void lower_linear_attention(om_graph *g, const om_node *n)
         return;
     double scale = om_attr_real(g, n, "scale", 0);
     r.query = om_times(g, r.query, scale == 0 ? 1 / sqrt((double)features) : scale);
-    int64_t group = om_ceil_div(readers, heads), width = heads * group * shape.at[3];
-    reads[0] = om_fill(g, OM_F32, OM_INTS(batch, 0, width), 0);
+    int64_t group = om_ceil_div(readers, heads), width = heads * group * om_dim(r.value, 3);
+    reads[0] = om_fill(g, OM_F32, OM_SIZES(batch, 0, width), 0);
     states[0] = om_narrow(g, om_unsqueeze(g, state, 1), 1, 0, 0);
     for (int64_t t = 0; t < steps; t++) {
         state = updated(g, &r, state, t);
         states[t + 1] = om_unsqueeze(g, state, 1);
-        om_value query = om_reshape(g, at_step(g, r.query, t), OM_INTS(batch, heads, group, features));
-        reads[t + 1] = om_reshape(g, om_matmul(g, query, state), OM_INTS(batch, 1, width));
+        om_value query = om_reshape(g, at_step(g, r.query, t), OM_SIZES(batch, heads, group, features));
+        reads[t + 1] = om_reshape(g, om_matmul(g, query, state), OM_SIZES(batch, 1, width));
     }
     om_dtype dtype = om_dtype_of(om_input(g, n, QUERY));
     om_set_output(g, n, 0, om_cast(g, om_concat(g, reads, (int)steps + 1, 1), dtype));
@@ -97,14 +98,16 @@ static void lower_causal_conv(om_graph *g, const om_node *n)
 {
     static const char *const activations[] = {"none", "silu", "swish", NULL};
     om_value x = om_ranked_input(g, n, 0, 3, 3), weight = om_ranked_input(g, n, 1, 3, 3);
-    int64_t channels = om_dim(x, 1), dilation = om_attr_size(g, n, "dilation", 1);
+    int64_t channels = om_dim(weight, 0), dilation = om_attr_size(g, n, "dilation", 1);
     int64_t kept = (om_checked_size(g, "the kernel's size", om_dim(weight, 2)) - 1) * dilation;
-    om_value past = om_shaped_input(g, n, 3, OM_INTS(om_dim(x, 0), channels, kept));
+    om_value past = om_shaped_input(g, n, 3, OM_SIZES(om_size_of(x, 0), channels, kept));
     om_value padded = past ? om_concat2(g, past, x, 2) : om_pad_axis(g, x, 2, kept, 0, 0);
     om_window window = {.dilations = OM_INTS(dilation)};
-    om_value y = om_dim(x, 2) ? om_conv(g, OM_CONV, padded, weight, om_optional_input(g, n, 2), &window, channels) : x;
+    om_value y = x;
+    if (!om_assume_eq(om_size_of(x, 2), 0))
+        y = om_conv(g, OM_CONV, padded, weight, om_optional_input(g, n, 2), &window, channels);
     om_set_output(g, n, 0, om_attr_choice(g, n, "activation", activations) ? om_unary(g, OM_SILU, y) : y);
-    om_set_output(g, n, 1, om_narrow(g, padded, 2, om_dim(x, 2), kept));
+    om_set_output(g, n, 1, om_narrow(g, padded, 2, om_size_of(x, 2), kept));
 }
 
 #define LINEAR_ATTENTION \

@@ -125,6 +125,8 @@ static om_value slide_caches(om_graph *g, const om_node *n, om_attending *a, om_
 static void extend_caches(om_graph *g, const om_node *n, om_attending *a, om_value first, om_size total)
 {
     om_value past_key = om_optional_input(g, n, IN_PAST_KEY), past_value = om_optional_input(g, n, IN_PAST_VALUE);
+    if (past_key)
+        om_usually_eq(total, om_size_add(om_size_of(past_key, 2), om_size_of(a->key, 2)));
     om_size capacity = past_key ? om_size_max(total, om_size_of(past_key, 2)) : total;
     a->key = appended(g, past_key, a->key, first, capacity);
     a->value = appended(g, past_value, a->value, first, capacity);
@@ -143,7 +145,7 @@ static void lower_group_query_attention(om_graph *g, const om_node *n)
 {
     om_attending a = grouped_heads(g, n);
     om_size batch = om_size_of(a.query, 0), queries = om_size_of(a.query, 2), total = om_input_size(g, n, IN_TOTAL, 0);
-    om_checked_size(g, "total_sequence_length", total.hint);
+    total = om_positive_size(g, "total_sequence_length", total);
     om_value last = om_reshape(g, om_input(g, n, IN_LAST), OM_SIZES(batch, 1, 1, 1));
     if (!OM_REQUIRE(g, om_require_le(queries, total), "'total_sequence_length' is %s, but there are %s queries",
                     om_size_spell(total).text, om_size_spell(queries).text))

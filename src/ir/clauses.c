@@ -42,9 +42,9 @@ static const om_term *find_extreme(const om_polynomial *p)
 }
 
 /* Two bounds that meet become an equality, and two that leave out one number an inequality. */
-static bool append(om_comparisons *list, const om_size_comparison *next)
+static bool append(om_clauses *list, const om_clause *next)
 {
-    for (om_size_comparison *old = list->at; old < list->at + list->count; old++) {
+    for (om_clause *old = list->at; old < list->at + list->count; old++) {
         if (old->relation == OM_IS_AT_MOST && next->relation == OM_IS_AT_MOST &&
             add_up_to(&old->slack, &next->slack, list->any ? -2 : 0)) {
             old->relation = list->any ? OM_IS_UNEQUAL : OM_IS_EQUAL;
@@ -52,13 +52,13 @@ static bool append(om_comparisons *list, const om_size_comparison *next)
             return true;
         }
     }
-    if (list->count == OM_MAX_COMPARISONS)
+    if (list->count == OM_MAX_CLAUSES)
         return false;
     list->at[list->count++] = *next;
     return true;
 }
 
-static void divide_by_common_factor(om_size_comparison *c)
+static void divide_by_common_factor(om_clause *c)
 {
     int64_t common = 0;
     for (const om_term *term = c->slack.terms; term < c->slack.terms + c->slack.count; term++)
@@ -87,13 +87,13 @@ static bool multiply_out(om_polynomial *p)
     return true;
 }
 
-static bool not_negative(const om_polynomial *slack, int depth, om_comparisons *out);
+static bool not_negative(const om_polynomial *slack, int depth, om_clauses *out);
 
-static bool by_cases(const om_polynomial *slack, const om_term *term, int depth, om_comparisons *out)
+static bool by_cases(const om_polynomial *slack, const om_term *term, int depth, om_clauses *out)
 {
     const om_atom *atom = term->atoms[0];
     out->any = (atom->kind == OM_ATOM_MAX) == (term->coefficient > 0);
-    om_comparisons cases[2];
+    om_clauses cases[2];
     for (int side = 0; side < 2; side++) {
         om_polynomial next = *slack;
         om_polynomial_add_term(&next, &(om_term){-term->coefficient, 1, {atom}});
@@ -107,14 +107,14 @@ static bool by_cases(const om_polynomial *slack, const om_term *term, int depth,
             return true;
         }
     }
-    for (const om_comparisons *part = cases; part < cases + 2; part++)
+    for (const om_clauses *part = cases; part < cases + 2; part++)
         for (int i = 0; i < part->count; i++)
             if ((part->count > 1 && part->any != out->any) || !append(out, &part->at[i]))
                 return false;
     return true;
 }
 
-static bool not_negative(const om_polynomial *slack, int depth, om_comparisons *out)
+static bool not_negative(const om_polynomial *slack, int depth, om_clauses *out)
 {
     if (slack->overgrown || depth > DEEPEST)
         return false;
@@ -126,14 +126,14 @@ static bool not_negative(const om_polynomial *slack, int depth, om_comparisons *
     const om_term *extreme = find_extreme(slack);
     if (extreme)
         return by_cases(slack, extreme, depth, out);
-    om_size_comparison plain = {OM_IS_AT_MOST, *slack};
+    om_clause plain = {OM_IS_AT_MOST, *slack};
     divide_by_common_factor(&plain);
     return multiply_out(&plain.slack) ? not_negative(&plain.slack, depth + 1, out) : append(out, &plain);
 }
 
-bool om_comparisons_of(const om_condition *condition, om_comparisons *out)
+bool om_clauses_of(const om_condition *condition, om_clauses *out)
 {
-    om_size_comparison whole = {condition->relation};
+    om_clause whole = {condition->relation};
     om_polynomial_of(&whole.slack, condition->slack);
     bool at_top = om_size_high(condition->slack) == 0;
     if (whole.relation != OM_IS_AT_MOST && (at_top || om_size_low(condition->slack) == 0) &&
