@@ -127,6 +127,8 @@ FORMS = {
         y = Resize<mode = "linear", coordinate_transformation_mode = "align_corners">(x, , , t)""",
     "by rounding": """s = Shape(x)  f = Cast<to = 1>(s)  m = Mul(f, halves)  c = Round(m)  t = Cast<to = 7>(c)
         y = Resize(x, , , t)""",
+    "by rounding a quotient": """s = Shape(x)  f = Cast<to = 1>(s)  m = Div(f, odd)  c = Round(m)  t = Cast<to = 7>(c)
+        y = Resize(x, , , t)""",
     "timm's same padding": """s = Shape(x)  f = Cast<to = 1>(s)  q = Div(f, scales)  c = Ceil(q)  d = Sub(c, unit)
         e = Mul(d, scales)  g = Add(e, scales)  i = Add(g, unit)  j = Sub(i, f)  all = Clip(j, half)
         l = Div(all, scales)  m = Cast<to = 7>(l)  o = Cast<to = 1>(m)  p = Sub(all, o)  r = Abs(p)
@@ -152,6 +154,7 @@ def image_model(body):
         columns=[0, 0, -1],
         block=[2, 2],
         boxes=np.float32([[0.5, 1, 6, 7.25]]),
+        odd=np.float32([1, 1, 3, 6]),
         zero=[0],
         one=[1],
         far=[99],

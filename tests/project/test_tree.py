@@ -48,7 +48,7 @@ def test_an_include_is_judged(file, header, allowed, tmp_path):
 # Where sizes vary, a type and the lists of sizes among an op's attributes hold only hints.
 UNGUARDED = re.compile(
     r"(\.|->)hint\b|\bom_hints\(|type(\.|->)dim\b|\bom_type_\w+\([^()]*&\w+(->in\[\w+\])?->type\b"
-    r"|\b(attrs?|a)(\.|->)(shape|size|begin|reps|pad)\b"
+    r"|\battrs?(\.|->)(shape|size|begin|reps|pad)\b|\ba(\.|->)(shape|begin|reps|pad)\b"
 )
 READS_PAST_GUARDS = {
     ("lower/ops/image/resize.c", "om_may_tabulate("): "a limit on the work of compiling, which decides no result",
@@ -56,6 +56,10 @@ READS_PAST_GUARDS = {
     ("lower/ops/image/resize.c", "om_size_mul(out, in.hint)"): "guesses a ratio, which om_same then proves",
     ("lower/ops/image/resize.c", "!fixed ? 0 : in.hint"): "that ratio",
     ("lower/claim/must_fold.c", "&weight->type"): "a weight has a fixed shape",
+    ("lower/claim/float64.c", "&weight->type"): "a weight has a fixed shape",
+    ("passes/padding/movement.c", "part.hint"): "guesses a factor, which om_assume_eq then guards",
+    ("passes/padding/movement.c", "&sizes.at[i].hint"): "a size that does not vary",
+    ("passes/padding/padding.c", "om_push(&attr.shape"): "writes a fixed shape",
     ("passes/legalise/network.c", "pad"): "a NeuralNetwork has fixed shapes",
 }
 
