@@ -10,7 +10,7 @@ from pathlib import Path
 # their entry points, so includes may go either way.
 ORDER = {
     "": "base kernels ir onnx lower passes coreml exec compile runtime api ort|cli",
-    "kernels": ". dense quantised",
+    "kernels": ". dense+quantised",
     "lower": "claim|ops",
     "lower/ops": ". layers+quantised image|microsoft|control tensor",
     "passes": ". optimise|padding|precision|legalise",
