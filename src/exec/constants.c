@@ -35,17 +35,35 @@ static om_status convert(om_executable *e, om_graph *g, om_value value, om_dtype
     return status;
 }
 
+/* The elements of a known value, which may be unaligned: in place if it is a weight. NULL on failure. */
+static void *borrow(om_graph *g, om_value value)
+{
+    const om_weight *weight = weight_behind(value);
+    return weight ? (void *)weight->data : om_evaluate(g, value);
+}
+
+static void give_back(om_value value, void *elements)
+{
+    const om_weight *weight = weight_behind(value);
+    if (!weight)
+        free(elements);
+    else if (weight->mapped)
+        om_release_pages(elements, om_type_bytes(&value->type));
+}
+
 static om_status pack_quantised(om_executable *e, om_graph *g, om_value value, const om_weight_layout *layout,
                                 om_prepared *out)
 {
     om_quantised_weight weight;
     om_describe_quantised(value, &weight);
-    weight.codes.data = om_evaluate(g, value->in[0]);
+    om_value pairs = om_may_be_paired(layout, &weight) ? om_paired_codes(g, value->in[0]) : NULL;
+    weight.paired = pairs != NULL;
+    weight.codes.data = borrow(g, pairs ? pairs : value->in[0]);
     weight.scale.data = om_evaluate(g, value->in[1]);
     weight.offset.data = om_evaluate(g, value->in[2]);
     om_status status =
         om_failed(g) ? g->error.status : om_pack_quantised(layout, &weight, e->pool, &out->packed, &g->error);
-    free(weight.codes.data);
+    give_back(pairs ? pairs : value->in[0], weight.codes.data);
     free(weight.scale.data);
     free(weight.offset.data);
     return status;
@@ -55,15 +73,11 @@ static om_status pack(om_executable *e, om_graph *g, om_value value, const om_we
 {
     if (layout->bits)
         return pack_quantised(e, g, value, layout, out);
-    const om_weight *weight = weight_behind(value);
-    void *computed = weight ? NULL : om_evaluate(g, value);
-    if (!weight && !computed)
+    om_tensor tensor = {value->type, borrow(g, value)};
+    if (!tensor.data)
         return g->error.status;
-    om_tensor tensor = {value->type, weight ? (void *)weight->data : computed};
     om_status status = om_pack(layout, &tensor, e->pool, &out->packed, &g->error);
-    if (weight && weight->mapped)
-        om_release_pages(weight->data, om_type_bytes(&value->type));
-    free(computed);
+    give_back(value, tensor.data);
     return status;
 }
 

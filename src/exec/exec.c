@@ -3,20 +3,20 @@
 #include <stdlib.h>
 
 #include "base/interrupt.h"
-#include "exec/executable.h"
+#include "exec/plan.h"
 #include "exec/store.h"
 #include "ir/target.h"
 
-om_status om_executable_create(om_graph *g, const om_exec_options *options, om_executable **out, om_error *error)
+static om_status create(om_exec_plan *plan, om_point point, om_executable **out, om_error *error)
 {
-    *out = NULL;
     om_executable *e = calloc(1, sizeof *e);
     if (!e)
         return om_no_memory(error);
-    e->store = options->store;
-    e->pool = options->pool;
-    e->sgemm = om_exec_store_sgemm(options->store);
-    om_status status = om_exec_emit(e, g, options->refuse_device_faults, error);
+    e->store = plan->options.store;
+    e->pool = plan->options.pool;
+    e->sgemm = om_exec_store_sgemm(e->store);
+    om_exec_fill(e, plan, point);
+    om_status status = om_graph_status(plan->g, error);
     if (status == OM_OK)
         status = om_exec_plan_memory(e, error);
     if (status == OM_OK)
@@ -24,6 +24,50 @@ om_status om_executable_create(om_graph *g, const om_exec_options *options, om_e
     else
         om_executable_destroy(e);
     return status;
+}
+
+om_status om_exec_plan_create(om_graph *g, const om_exec_options *options, om_exec_plan **out, om_error *error)
+{
+    om_exec_plan *plan = *out = calloc(1, sizeof *plan);
+    if (!plan)
+        return om_no_memory(error);
+    plan->g = g;
+    plan->options = *options;
+    om_exec_plan_steps(plan);
+    om_status status = create(plan, (om_point){0}, &plan->usual, error);
+    if (status != OM_OK) {
+        om_exec_plan_destroy(plan);
+        *out = NULL;
+    }
+    return status;
+}
+
+void om_exec_plan_destroy(om_exec_plan *plan)
+{
+    if (!plan)
+        return;
+    om_executable_destroy(plan->usual);
+    om_arena_free(&plan->fusion.arena);
+    free(plan);
+}
+
+om_status om_exec_plan_fill(om_exec_plan *plan, om_point point, om_executable **out, om_error *error)
+{
+    *out = NULL;
+    om_status status = create(plan, point, out, error);
+    plan->g->error = (om_error){0}; /* other sizes may fare better */
+    return status;
+}
+
+om_status om_executable_create(om_graph *g, const om_exec_options *options, om_executable **out, om_error *error)
+{
+    *out = NULL;
+    om_exec_plan *plan = NULL;
+    OM_TRY(om_exec_plan_create(g, options, &plan, error));
+    *out = plan->usual;
+    plan->usual = NULL;
+    om_exec_plan_destroy(plan);
+    return OM_OK;
 }
 
 void om_executable_destroy(om_executable *executable)

@@ -3,7 +3,7 @@
 #define OM_EXEC_EXEC_H
 
 #include "base/pool.h"
-#include "ir/graph.h"
+#include "ir/expression.h"
 
 /* What executables share: constants in the form that kernels want, found by digest and freed with their last user,
  * and working memory. Thread-safe. It outlives its executables. */
@@ -26,6 +26,15 @@ typedef struct om_executable om_executable;
  * must outlive the executable. */
 om_status om_executable_create(om_graph *g, const om_exec_options *options, om_executable **out, om_error *error);
 void om_executable_destroy(om_executable *executable);
+
+/* For a graph whose sizes vary: the work of making an executable, done once for all of them. The graph outlives the
+ * plan, and the plan its executables. Planning may add guards. One thread at a time uses a plan. */
+typedef struct om_exec_plan om_exec_plan;
+
+om_status om_exec_plan_create(om_graph *g, const om_exec_options *options, om_exec_plan **out, om_error *error);
+void om_exec_plan_destroy(om_exec_plan *plan);
+/* The graph's guards hold at `point`. OM_UNSUPPORTED if the plan does not suit those sizes all the same. */
+om_status om_exec_plan_fill(om_exec_plan *plan, om_point point, om_executable **out, om_error *error);
 
 /* Takes a buffer of each port's type, in order. Threads may call it at once. A repeated call allocates nothing. */
 om_status om_executable_run(om_executable *executable, const void *const *inputs, void *const *outputs,

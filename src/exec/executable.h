@@ -1,4 +1,4 @@
-/* What an executable is: a list of instructions over numbered buffers. It holds no pointer into its graph. */
+/* What an executable is: a list of instructions over numbered buffers. It reads nothing of its graph. */
 #ifndef OM_EXEC_EXECUTABLE_H
 #define OM_EXEC_EXECUTABLE_H
 
@@ -50,8 +50,6 @@ struct om_executable {
     size_t workspace_size;      /* the workspace starts with an om_tensor for each operand of the widest call */
 };
 
-/* Fills the instructions and buffers. */
-om_status om_exec_emit(om_executable *e, om_graph *g, bool refuse_device_faults, om_error *error);
 /* Gives each workspace buffer its offset, and sets workspace_size. */
 om_status om_exec_plan_memory(om_executable *e, om_error *error);
 

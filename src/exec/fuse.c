@@ -1,6 +1,6 @@
 /* Forms the groups: first each matrix product or convolution takes what it can of the ops that follow it, as attention
  * or as an epilogue, then the remaining elementwise ops form chains, from their last op backwards. Nothing is ever
- * computed twice. */
+ * computed twice. Where sizes vary, a group is formed only if it suits them all. */
 #include "exec/fuse.h"
 
 #include <math.h>
@@ -22,7 +22,7 @@ static om_usage *usage_of(const om_fusion *fusion, om_value value)
 
 static bool is_computed(om_value op)
 {
-    return !op->known && om_count(op) > 0;
+    return !op->known && !om_is_empty(op);
 }
 
 static void count_uses(om_fusion *fusion, const om_graph *g, const om_schedule *schedule)
@@ -42,9 +42,9 @@ static void count_uses(om_fusion *fusion, const om_graph *g, const om_schedule *
         usage_of(fusion, g->outputs.at[i].value)->uses++;
 }
 
-static bool is_free_elementwise(const om_fusion *fusion, om_value op, int64_t count)
+static bool is_free_elementwise(const om_fusion *fusion, om_value op, om_value like)
 {
-    return om_is_elementwise(op) && is_computed(op) && om_count(op) == count && !fusion->usage[op->id].group;
+    return om_is_elementwise(op) && is_computed(op) && om_same_count(op, like) && !fusion->usage[op->id].group;
 }
 
 static om_group *add_group(om_fusion *fusion, const om_group *draft)
@@ -63,20 +63,17 @@ static om_value sole_reader(const om_fusion *fusion, om_value value)
 
 /* Epilogues. */
 
-/* The shape in which `operand` broadcasts to `result` as it does to `reader`, which is a reshape away. */
-static bool carry_shape(om_value operand, om_value reader, om_value result, om_type *out)
+bool om_carry_shape(om_type *operand, const om_type *reader, const om_type *result)
 {
-    int64_t count = om_count(operand);
-    bool is_row = count == om_dim(operand, -1) && count == om_dim(result, -1);
-    if (om_same_shape(&reader->type, &result->type))
-        *out = operand->type;
-    else if (count == om_count(result))
-        *out = result->type;
-    else if (count == 1 || is_row)
-        *out = om_type_make(OM_F32, OM_INTS(count));
+    const int64_t count = om_type_count(operand);
+    if (om_same_shape(reader, result))
+        return true;
+    if (count == om_type_count(result))
+        *operand = *result;
+    else if (count == 1 || (count == operand->dim[operand->rank - 1] && count == result->dim[result->rank - 1]))
+        *operand = om_type_make(OM_F32, OM_INTS(count));
     else
         return false;
-    out->dtype = OM_F32;
     return true;
 }
 
@@ -100,7 +97,8 @@ static bool extend_epilogue(const om_fusion *fusion, om_group *group, const om_c
     if (op->n_in == 2) {
         bool on_left = om_base_of(fusion, op->in[0]) == group->ops[group->n_ops - 1];
         operand = op->in[on_left ? 1 : 0];
-        if ((!on_left && !om_has_flag(op, OM_COMMUTATIVE)) || !carry_shape(operand, op, group->ops[0], &shape))
+        shape = operand->type;
+        if ((!on_left && !om_has_flag(op, OM_COMMUTATIVE)) || !om_carry_shape(&shape, &op->type, &group->ops[0]->type))
             return false;
     }
     int before = group->epilogue->count;
@@ -111,12 +109,12 @@ static bool extend_epilogue(const om_fusion *fusion, om_group *group, const om_c
         return false;
     }
     if (operand)
-        group->in[group->n_in++] = (om_use){operand, NULL};
+        group->in[group->n_in++] = (om_use){operand, op};
     group->ops[group->n_ops++] = op;
     return true;
 }
 
-static bool is_dense(om_value op)
+bool om_is_dense(om_value op)
 {
     bool kind = op->kind == OM_MATMUL || op->kind == OM_LINEAR || op->kind == OM_CONV || op->kind == OM_CONV_TRANSPOSE;
     return kind && is_computed(op) && fits_float32(op);
@@ -127,7 +125,7 @@ static void extend_by_hard_swish(const om_fusion *fusion, om_group *group, const
 {
     om_value x = group->ops[group->n_ops - 1], product = fusion->usage[x->id].reader;
     if (fusion->usage[x->id].uses != 2 || !product || product->kind != OM_MUL || om_dtype_of(x) != OM_F32 ||
-        group->n_ops + 2 > OM_MAX_LINKS || !is_free_elementwise(fusion, product, om_count(x)))
+        group->n_ops + 2 > OM_MAX_LINKS || !is_free_elementwise(fusion, product, x))
         return;
     om_value gate = product->in[product->in[0] == x], gated = product->in[product->in[0] != x];
     if (gated != x || gate->kind != OM_SIGMOID_HARD || gate->in[0] != x || sole_reader(fusion, gate) != product ||
@@ -149,7 +147,7 @@ static bool form_dense(om_fusion *fusion, om_value op)
     append_rounding(group->epilogue, &call, op);
     for (om_value next = sole_reader(fusion, op); next && group->n_ops < OM_MAX_LINKS;
          next = sole_reader(fusion, next)) {
-        if (!is_free_elementwise(fusion, next, om_count(op)) || !extend_epilogue(fusion, group, &call, next))
+        if (!is_free_elementwise(fusion, next, op) || !extend_epilogue(fusion, group, &call, next))
             break;
         fusion->usage[next->id].group = group;
     }
@@ -168,20 +166,21 @@ static om_value next_on_scores(const om_fusion *fusion, const om_group *group, i
         return NULL;
     *position = om_base_of(fusion, next->in[0]) != scores;
     om_value seen = next->kind == OM_MATMUL ? next->in[0] : next;
-    bool fits = om_rank(seen) >= 2 && om_count(seen) == om_count(scores) && om_dim(seen, -1) == om_dim(scores, -1) &&
-                om_dim(seen, -2) == om_dim(scores, -2);
+    bool fits = om_rank(seen) >= 2 && om_same_count(seen, scores) &&
+                om_same(om_size_of(seen, -1), om_size_of(scores, -1)) &&
+                om_same(om_size_of(seen, -2), om_size_of(scores, -2));
     return fits ? next : NULL;
 }
 
-static int64_t matrices_in(om_value value)
+static om_size matrices_in(om_value value)
 {
-    return om_span(&value->type, 0, om_rank(value) - 2);
+    return om_sizes_product(om_sizes_part(om_sizes_of(value), 0, om_rank(value) - 2));
 }
 
 static bool is_plain_product(om_value op)
 {
-    return op->kind == OM_MATMUL && om_dtype_of(op) == OM_F32 && !op->attr->transpose_x && om_count(op->in[0]) > 0 &&
-           matrices_in(op->in[0]) == matrices_in(op) && matrices_in(op->in[1]) == matrices_in(op);
+    return op->kind == OM_MATMUL && om_dtype_of(op) == OM_F32 && !op->attr->transpose_x && !om_is_empty(op->in[0]) &&
+           om_same(matrices_in(op->in[0]), matrices_in(op)) && om_same(matrices_in(op->in[1]), matrices_in(op));
 }
 
 static bool is_scaling(om_graph *g, om_value op, int position, double *scale)
@@ -230,8 +229,8 @@ static bool match_top(const om_fusion *fusion, om_value op, om_group *group)
     if (!slice || slice->kind != OM_SLICE || slice->in[0] != op || !is_computed(slice))
         return false;
     for (int i = 0; i < om_rank(op); i++) {
-        bool whole = i == op->attr->axis || om_dim(slice, i) == om_dim(op, i);
-        if (!whole || slice->attr->begin.at[i] != 0 || slice->attr->strides.at[i] != 1)
+        bool whole = i == op->attr->axis || om_same(om_size_of(slice, i), om_size_of(op, i));
+        if (!whole || !om_same(OM_ATTR_SIZES(slice->attr, begin).at[i], 0) || slice->attr->strides.at[i] != 1)
             return false;
     }
     *group = (om_group){.form = OM_GROUP_TOP, .n_ops = 2, .ops = {op, slice}};
@@ -242,8 +241,7 @@ static bool match_top(const om_fusion *fusion, om_value op, om_group *group)
 
 static om_use use_of(const om_fusion *fusion, om_value op, int k)
 {
-    int64_t count = om_count(op->in[k]);
-    if (count == 1 || count == om_count(op))
+    if (om_is_single(op->in[k]) || om_same_count(op->in[k], op))
         return (om_use){om_base_of(fusion, op->in[k]), NULL};
     return (om_use){op->in[k], op};
 }
@@ -288,8 +286,8 @@ static int uses_within(const om_fusion *fusion, const om_group *chain, om_value 
 /* Turns a source into a link. It goes first, since all its readers are in the chain already. */
 static bool absorb(om_fusion *fusion, om_group *chain, om_value op)
 {
-    if (chain->n_ops == OM_MAX_LINKS || !is_free_elementwise(fusion, op, om_count(chain->ops[0])) ||
-        om_is_checked(fusion, op) || uses_within(fusion, chain, op) != fusion->usage[op->id].uses)
+    if (chain->n_ops == OM_MAX_LINKS || !is_free_elementwise(fusion, op, chain->ops[0]) || om_is_checked(fusion, op) ||
+        uses_within(fusion, chain, op) != fusion->usage[op->id].uses)
         return false;
     om_group longer = {.form = OM_GROUP_CHAIN, .n_ops = chain->n_ops + 1, .ops = {op}};
     for (int i = 0; i < chain->n_ops; i++)
@@ -323,16 +321,16 @@ bool om_fuse(om_fusion *fusion, om_graph *g, const om_schedule *schedule)
         om_group group;
         if (fusion->usage[op->id].group)
             continue;
-        if (match_top(fusion, op, &group) || (is_dense(op) && match_attention(fusion, g, op, &group))) {
+        if (match_top(fusion, op, &group) || (om_is_dense(op) && match_attention(fusion, g, op, &group))) {
             if (!add_group(fusion, &group))
                 return false;
-        } else if (is_dense(op) && !form_dense(fusion, op)) {
+        } else if (om_is_dense(op) && !form_dense(fusion, op)) {
             return false;
         }
     }
     for (int i = schedule->count - 1; i >= 0; i--) {
         om_value op = schedule->at[i];
-        if (is_free_elementwise(fusion, op, om_count(op)) && !form_chain(fusion, op))
+        if (is_free_elementwise(fusion, op, op) && !form_chain(fusion, op))
             return false;
     }
     return true;

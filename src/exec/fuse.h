@@ -44,6 +44,17 @@ static inline om_value om_base_of(const om_fusion *fusion, om_value value)
     return fusion->usage[value->id].base ? fusion->usage[value->id].base : value;
 }
 
+static inline bool om_same_count(om_value a, om_value b)
+{
+    return om_same(om_total(a), om_total(b));
+}
+
+/* Whether `op` is a product or convolution that om_run_dense runs. */
+bool om_is_dense(om_value op);
+/* Changes the shape of `operand`, if it can, to broadcast to `result` as it did to `reader`, which is a reshape away.
+ */
+bool om_carry_shape(om_type *operand, const om_type *reader, const om_type *result);
+
 /* Whether the result of `op` is checked against Core ML's range of exact integers, and so has to be stored. */
 bool om_is_checked(const om_fusion *fusion, om_value op);
 /* Operand `k` of a chain's op as an om_link names it, or -1 if it is neither a source nor a link. */

@@ -12,6 +12,22 @@ bool om_describe_quantised(om_value weight, om_quantised_weight *out)
     return true;
 }
 
+om_value om_paired_codes(om_graph *g, om_value codes)
+{
+    enum { BYTE_VALUES = 256 };
+    om_value lookup = codes->kind == OM_RESHAPE ? codes->in[0] : codes;
+    if (lookup->kind != OM_GATHER || lookup->attr->axis != 0 || lookup->in[1]->kind != OM_CAST)
+        return NULL;
+    om_value table = lookup->in[0], bytes = lookup->in[1]->in[0];
+    if (om_dtype_of(bytes) != OM_U8 || om_dim(table, 0) != BYTE_VALUES || om_count(table) != (int64_t)2 * BYTE_VALUES)
+        return NULL;
+    const uint8_t *halves = om_force(g, table);
+    for (int i = 0; halves && i < 2 * BYTE_VALUES; i++)
+        if (halves[i] != (i % 2 ? i / 32 : i / 2 % 16))
+            return NULL;
+    return bytes;
+}
+
 static om_value unmoved(om_value x)
 {
     while (x->kind == OM_RESHAPE || x->kind == OM_TRANSPOSE || x->kind == OM_SLICE)

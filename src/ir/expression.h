@@ -69,6 +69,8 @@ size_t om_point_bytes(const om_graph *g);
 void om_point_move(const om_graph *g, const int64_t *symbols, om_point point);
 int64_t om_size_at(om_point point, om_size size);
 om_ints om_sizes_at(om_point point, om_sizes list);
+/* With numbers in the place of expressions. */
+om_attrs om_attrs_at(om_point point, const om_attrs *attrs);
 
 /* Reads what om_size_spell writes, and what exporters write for a dimension: + - * / // %, parentheses, min, max and
  * floor. `find` gives the size that a name stands for. False if the text is none of that. */

@@ -61,6 +61,18 @@ om_sizes om_attr_sizes(const om_attrs *attrs, size_t offset)
     return join(list->at, list->count, attrs->expressions[slot_of(offset)]);
 }
 
+om_attrs om_attrs_at(om_point point, const om_attrs *attrs)
+{
+    static const size_t lists[] = {offsetof(om_attrs, shape), offsetof(om_attrs, size), offsetof(om_attrs, pad)};
+    om_attrs numbers = *attrs;
+    for (int i = 0; i < OM_COUNT(lists); i++) {
+        if (attrs->expressions[slot_of(lists[i])])
+            *(om_ints *)((char *)&numbers + lists[i]) = om_sizes_at(point, om_attr_sizes(attrs, lists[i]));
+        numbers.expressions[slot_of(lists[i])] = NULL;
+    }
+    return numbers;
+}
+
 const om_expr *const *om_keep_expressions(om_graph *g, const om_sizes *sizes)
 {
     const om_expr **kept = om_varying(*sizes) ? OM_GRAPH_NEW(g, const om_expr *, sizes->count) : NULL;

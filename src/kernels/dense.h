@@ -51,6 +51,9 @@ typedef struct om_epilogue {
 bool om_epilogue_append(om_epilogue *epilogue, const om_call *call, om_kind kind, const om_attrs *attr,
                         const om_type *operand);
 
+/* Sets the strides of a step that has been appended, for other sizes. False if the operand now broadcasts awkwardly. */
+bool om_step_locate(om_step *step, const om_call *call, const om_type *operand);
+
 /* Runs a float32 OM_MATMUL, OM_LINEAR, OM_CONV or OM_CONV_TRANSPOSE. With `packed`, only the shape of operand 1 is
  * read. `packed` and `epilogue` may be NULL. No step's operand may overlap the result. */
 om_status om_run_dense(const om_call *call, const om_packed *packed, const om_epilogue *epilogue);

@@ -115,3 +115,17 @@ om_status om_run_pad(const om_call *call)
     }
     return OM_OK;
 }
+
+om_status om_run_sizes(const om_call *call)
+{
+    om_convert_elements(call->out.type.dtype, call->out.data, OM_I64, call->attr->size.at,
+                        (size_t)call->attr->size.count);
+    return OM_OK;
+}
+
+om_status om_run_iota(const om_call *call)
+{
+    for (int64_t i = 0; i < call->out.type.dim[0]; i++)
+        ((int32_t *)call->out.data)[i] = (int32_t)i;
+    return OM_OK;
+}

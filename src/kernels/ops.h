@@ -128,7 +128,7 @@ typedef enum om_kind {
     OM_LSTM,   /* Core ML's: x, weight_ih, weight_hh, bias, initial_h, initial_c; the same results. It has no kernel */
     OM_RESULT, /* x, one of those two; index: 0 for [steps, batch, size], 1 for [batch, size]; mode: that of x */
 
-    /* Only where sizes vary. They have no kernel, since such a graph is not run as it is. */
+    /* Only where sizes vary. The last is made by legalisation, and has no kernel. */
     OM_SIZES_VALUE, /* dtype (an integer or bool), shape, and size: the elements */
     OM_IOTA,        /* shape, of one axis: the int32 vector 0, 1, 2, ... */
     OM_MOVE_BLOCKS, /* x (rank 4); strides: a block's height and width, mode: om_block_place, reverse: out of the image

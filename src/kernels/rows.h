@@ -25,7 +25,7 @@ typedef struct om_float_rows {
     bool (*zip)(om_kind kind, void *out, const om_row *in, int64_t count);
     /* The same for int32, in which Core ML programs carry all their integers and masks. */
     bool (*zip_int32)(om_kind kind, void *out, const om_row *in, int64_t count);
-    /* Likewise, for a cast of bool to int32 or float32, or between those two. */
+    /* Likewise, for a cast of bool to int32 or float32, between those two, or of bytes to float32. */
     bool (*cast)(om_dtype dtype, void *out, om_row x, int64_t count);
     /* Takes any dtype of four bytes. */
     void (*select)(void *out, const om_row *in, int64_t count);

@@ -22,8 +22,6 @@
 /* A sum stays in float32 for this many elements. */
 enum { SUM_BLOCK = 64 * OM_LANES };
 
-typedef uint8_t byte_vec __attribute__((vector_size(OM_LANES)));
-
 OM_INLINE om_vec load(const float *from, int n)
 {
     return n == OM_LANES ? om_vec_load(from) : om_vec_load_part(from, n);
@@ -114,24 +112,12 @@ static bool fixed_power(float *out, const float *in, float exponent, int64_t cou
     }
 }
 
-OM_INLINE void store_truths(uint8_t *to, om_ivec mask, int n)
-{
-#if defined(OM_X86) && OM_LANES == 8 /* gcc would convert lane by lane */
-    __m256i ones = (__m256i)(mask & 1);
-    __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128(ones), _mm256_extracti128_si256(ones, 1));
-    int64_t truths = _mm_cvtsi128_si64(_mm_packs_epi16(shorts, shorts));
-#else
-    byte_vec truths = __builtin_convertvector(mask & 1, byte_vec);
-#endif
-    memcpy(to, &truths, (size_t)n);
-}
-
 #define ZIP(kind, statement)                                                                                   \
     case kind:                                                                                                 \
         EACH_VECTOR(count, om_vec x = load(a + i * a_step, n); om_vec y = load(b + i * b_step, n); statement); \
         return true
 #define ARITHMETIC(kind, formula) ZIP(kind, store((float *)out + i, formula, n))
-#define COMPARISON(kind, formula) ZIP(kind, store_truths((uint8_t *)out + i, formula, n))
+#define COMPARISON(kind, formula) ZIP(kind, om_vec_store_bytes((uint8_t *)out + i, (om_uvec)(formula)&1, n))
 
 static bool zip(om_kind kind, void *out, const om_row *in, int64_t count)
 {
@@ -176,15 +162,7 @@ OM_INLINE void store_bits(void *to, om_vec v, int n)
 
 OM_INLINE om_ivec load_truths(const uint8_t *from, int n)
 {
-    byte_vec truths = {0};
-    memcpy(&truths, from, (size_t)n);
-#if defined(OM_X86) && OM_LANES == 8
-    int64_t word = 0;
-    memcpy(&word, &truths, sizeof word);
-    return (om_ivec)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(word)) != 0; /* gcc would convert lane by lane */
-#else
-    return __builtin_convertvector(truths, om_ivec) != 0;
-#endif
+    return om_vec_load_bytes(from, n) != 0;
 }
 
 static void select_lanes(void *out, const om_row *in, int64_t count)
@@ -209,7 +187,7 @@ static void select_lanes(void *out, const om_row *in, int64_t count)
                     om_ivec y = (om_ivec)load_bits(b + i * b_step, n); statement); \
         return true
 #define INT32_ARITHMETIC(kind, formula) ZIP_INT32(kind, store_bits((float *)out + i, (om_vec)(formula), n))
-#define INT32_COMPARISON(kind, formula) ZIP_INT32(kind, store_truths((uint8_t *)out + i, formula, n))
+#define INT32_COMPARISON(kind, formula) ZIP_INT32(kind, om_vec_store_bytes((uint8_t *)out + i, (om_uvec)(formula)&1, n))
 
 static bool zip_int32(om_kind kind, void *out, const om_row *in, int64_t count)
 {
@@ -250,6 +228,14 @@ static bool cast(om_dtype dtype, void *out, om_row x, int64_t count)
         const int32_t *from = x.data;
         EACH_VECTOR(count,
                     store((float *)out + i, __builtin_convertvector((om_ivec)load_bits(from + i, n), om_vec), n));
+        return true;
+    }
+    if (dtype == OM_F32 && (x.dtype == OM_U8 || x.dtype == OM_I8)) {
+        const int32_t sign = x.dtype == OM_I8 ? 0x80 : 0;
+        EACH_VECTOR(count, {
+            om_ivec whole = ((om_ivec)om_vec_load_bytes((const uint8_t *)x.data + i, n) ^ sign) - sign;
+            store((float *)out + i, __builtin_convertvector(whole, om_vec), n);
+        });
         return true;
     }
     if (x.dtype != OM_BOOL || (dtype != OM_I32 && dtype != OM_F32))
@@ -297,29 +283,45 @@ static double sum(const float *x, int64_t count)
     return total;
 }
 
-/* The largest of x * direction, or NaN if there is one. */
-OM_INLINE float largest(const float *x, int64_t count, float direction)
+/* The largest or the smallest, or NaN if there is one. Four vectors take turns, so that none waits for the last. */
+OM_INLINE float extreme(const float *x, int64_t count, bool largest)
 {
-    om_vec best = om_vec_splat(-INFINITY);
+    const om_vec worst = om_vec_splat(largest ? -INFINITY : INFINITY);
+    om_vec best[4] = {worst, worst, worst, worst};
     om_ivec nan = {0};
-    EACH_VECTOR(count, {
-        om_vec v = keep(load(x + i, n) * direction, n, -INFINITY);
-        best = om_vec_at_least(best, v);
+    int64_t done = 0;
+    for (; done + 4 * OM_LANES <= count; done += (int64_t)4 * OM_LANES) {
+        om_vec sum = {0};
+#pragma GCC unroll 4
+        for (int64_t k = 0; k < 4; k++) {
+            om_vec v = om_vec_load(x + done + k * OM_LANES);
+            best[k] = largest ? om_vec_at_least(best[k], v) : om_vec_at_most(best[k], v);
+            sum = k ? sum + om_vec_abs(v) : om_vec_abs(v);
+        }
+        nan |= om_vec_is_nan(sum);
+    }
+    const float direction = largest ? 1 : -1;
+    om_vec top = best[0] * direction;
+    for (int k = 1; k < 4; k++)
+        top = om_vec_at_least(top, best[k] * direction);
+    EACH_VECTOR(count - done, {
+        om_vec v = keep(load(x + done + i, n) * direction, n, -INFINITY);
+        top = om_vec_at_least(top, v);
         nan |= om_vec_is_nan(v);
     });
-    return om_vec_any(nan) ? NAN : om_vec_largest(best);
+    return om_vec_any(nan) ? NAN : om_vec_largest(top) * direction;
 }
 
 static double fold(om_kind kind, const float *x, int64_t count)
 {
     if (kind == OM_ADD)
         return sum(x, count);
-    return kind == OM_MAXIMUM ? largest(x, count, 1) : -largest(x, count, -1);
+    return kind == OM_MAXIMUM ? extreme(x, count, true) : extreme(x, count, false);
 }
 
 static void softmax_row(float *out, const float *x, int64_t count)
 {
-    float top = largest(x, count, 1);
+    float top = extreme(x, count, true);
     EACH_VECTOR(count, store(out + i, om_vec_exp(keep(load(x + i, n) - top, n, 0)), n));
     float scale = (float)(1 / sum(out, count));
     EACH_VECTOR(count, store(out + i, load(out + i, n) * scale, n));

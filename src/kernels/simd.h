@@ -97,6 +97,50 @@ OM_INLINE void om_vec_store_part(float *to, om_vec v, int count)
 #endif
 }
 
+/* Stores the low byte of each of the first `count` lanes. Left to itself, gcc would convert lane by lane. */
+OM_INLINE void om_vec_store_bytes(void *to, om_uvec v, int count)
+{
+#if defined(OM_X86) && OM_LANES == 16
+    __m128i bytes = _mm512_cvtepi32_epi8((__m512i)v);
+#elif defined(OM_X86) && OM_LANES == 8
+    __m256i low = (__m256i)(v & 0xFF);
+    __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+    __m128i bytes = _mm_packus_epi16(shorts, shorts);
+#elif defined(OM_X86)
+    __m128i shorts = _mm_packs_epi32((__m128i)(v & 0xFF), (__m128i)(v & 0xFF)),
+            bytes = _mm_packus_epi16(shorts, shorts);
+#elif defined(OM_NEON)
+    uint8x8_t bytes = vmovn_u16(vcombine_u16(vmovn_u32(v), vmovn_u32(v)));
+#else
+    uint8_t bytes[OM_LANES];
+    for (int i = 0; i < OM_LANES; i++)
+        bytes[i] = (uint8_t)v[i];
+#endif
+    memcpy(to, &bytes, (size_t)count);
+}
+
+/* The reverse, for unsigned bytes. The other lanes are 0. */
+OM_INLINE om_uvec om_vec_load_bytes(const void *from, int count)
+{
+    union {
+        uint8_t bytes[16];
+        int64_t words[2];
+    } own = {{0}};
+    memcpy(&own, from, (size_t)count);
+#if defined(OM_X86) && OM_LANES == 16
+    return (om_uvec)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)&own));
+#elif defined(OM_X86) && OM_LANES == 8
+    return (om_uvec)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(own.words[0]));
+#elif defined(OM_NEON)
+    return vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8((uint64_t)own.words[0]))));
+#else
+    om_uvec v;
+    for (int i = 0; i < OM_LANES; i++)
+        v[i] = own.bytes[i];
+    return v;
+#endif
+}
+
 OM_INLINE om_vec om_vec_select(om_ivec mask, om_vec yes, om_vec no)
 {
     return (om_vec)((mask & (om_ivec)yes) | (~mask & (om_ivec)no));

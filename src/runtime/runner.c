@@ -75,6 +75,7 @@ static om_status create_state(void *context, om_error *error)
 {
     om_runner *runner = context;
     runner->unit.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    OM_TRY(om_host_plans_create(runner->unit.runtime, runner->unit.model, &runner->unit.host_plans, error));
     OM_TRY(om_variants_create(&runner->unit, &runner->variants, error));
 
     runner->cpu_calls = (om_cpu_calls){0};

@@ -95,11 +95,16 @@ void om_runtime_report(om_runtime *runtime, om_text *out)
     om_runtime_leave(runtime);
 }
 
+om_exec_options om_runtime_exec_options(const om_runtime *runtime)
+{
+    return (om_exec_options){.store = runtime->exec_store, .pool = runtime->pool};
+}
+
 om_status om_runtime_executable(om_runtime *runtime, om_graph *g, bool refuse_device_faults, om_executable **out,
                                 om_error *error)
 {
-    om_exec_options options = {
-        .store = runtime->exec_store, .pool = runtime->pool, .refuse_device_faults = refuse_device_faults};
+    om_exec_options options = om_runtime_exec_options(runtime);
+    options.refuse_device_faults = refuse_device_faults;
     return om_executable_create(g, &options, out, error);
 }
 

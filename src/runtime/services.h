@@ -31,7 +31,8 @@ struct om_runtime {
     bool lost_device;
 };
 
-/* Makes an executable on the runtime's threads and packed weights. */
+/* The runtime's threads and packed weights, and an executable on them. */
+om_exec_options om_runtime_exec_options(const om_runtime *runtime);
 om_status om_runtime_executable(om_runtime *runtime, om_graph *g, bool refuse_device_faults, om_executable **out,
                                 om_error *error);
 

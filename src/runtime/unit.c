@@ -41,6 +41,7 @@ om_status om_unit_init(om_unit *unit, om_runtime *runtime, const om_options *opt
 void om_unit_free(om_unit *unit)
 {
     om_mends_free(&unit->mends);
+    om_host_plans_destroy(unit->host_plans);
     om_arena_free(&unit->arena);
     pthread_mutex_destroy(&unit->lock);
 }

@@ -4,8 +4,8 @@
 
 #include "compile/compile.h"
 #include "runtime/cache/archive.h"
+#include "runtime/host_plans.h"
 #include "runtime/mends.h"
-#include "runtime/services.h"
 
 /* Each kind is warned of once. */
 typedef enum {
@@ -35,6 +35,7 @@ typedef struct om_unit {
     bool *known; /* by input: lowering needs its value */
     bool single; /* the model declares one shape for each input, and none is known */
     om_arena arena;
+    om_host_plans *host_plans; /* made by the runner, and again after a fork */
 
     const om_archive *shipped; /* precompiled entries, or NULL */
     om_archive *collected;     /* while the runner is created, it gets each entry that is loaded; or NULL */

@@ -31,7 +31,7 @@ static bool is_step(om_kind kind)
 }
 
 /* Each of batch, row and column stands for some axes of the result. The operand must have all of them or none. */
-static bool find_strides(const om_call *call, const om_type *operand, int64_t stride[3])
+bool om_step_locate(om_step *step, const om_call *call, const om_type *operand)
 {
     const om_type *out = &call->out.type;
     const int row_axis = is_convolution(call->kind) ? 1 : out->rank - 2;
@@ -50,7 +50,7 @@ static bool find_strides(const om_call *call, const om_type *operand, int64_t st
     for (int group = 2; group >= 0; group--) {
         if (has[group] != 1 && has[group] != whole[group])
             return false;
-        stride[group] = has[group] == 1 ? 0 : inside;
+        step->stride[group] = has[group] == 1 ? 0 : inside;
         inside *= has[group];
     }
     return true;
@@ -61,7 +61,7 @@ bool om_epilogue_append(om_epilogue *epilogue, const om_call *call, om_kind kind
 {
     om_step step = {.kind = kind};
     if (epilogue->count == OM_MAX_EPILOGUE_STEPS || !is_step(kind) ||
-        (operand && !find_strides(call, operand, step.stride)))
+        (operand && !om_step_locate(&step, call, operand)))
         return false;
     if (attr) {
         step.mode = attr->mode;

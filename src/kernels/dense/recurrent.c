@@ -14,6 +14,7 @@ typedef struct recurrence {
     float *product;             /* [batch, width] */
     const float *state;         /* [batch, size]: what is being multiplied, */
     int64_t group;              /* and by which group of the weight */
+    bool backward;              /* every other step starts with the panels that the last one left in the cache */
 } recurrence;
 
 /* A GRU that resets the state before it is multiplied takes its gates one by one. */
@@ -31,11 +32,11 @@ static void multiply_panels(void *context, int64_t begin, int64_t end, int threa
     (void)thread;
     const recurrence *r = context;
     const int64_t panel = r->inner->panel, outputs = r->packed->layout.outputs;
-    const int64_t last = OM_MIN(end * panel, outputs), step = r->batch > OM_STRIP ? panel : outputs;
-    om_strip s = {.b_row = panel, .b_panel = r->size * panel, .c_row = r->width, .depth = r->size};
-    for (int64_t column = begin * panel; column < last; column += step) {
+    om_strip s = {.b_row = panel, .c_row = r->width, .depth = r->size};
+    for (int64_t i = begin; i < end; i++) {
+        const int64_t column = (r->backward ? begin + end - 1 - i : i) * panel;
         s.b = r->packed->data + r->group * r->packed->pitch + column * r->size;
-        s.columns = OM_MIN(step, last - column);
+        s.columns = OM_MIN(panel, outputs - column);
         s.ahead.address = (uintptr_t)r->state;
         for (int64_t row = 0; row < r->batch; row += OM_STRIP) {
             s.a = (om_matrix){r->state + row * r->size, r->size, 1};
@@ -93,6 +94,7 @@ static om_status recur(const om_call *call, const om_packed *packed)
             multiply(&r, s.hidden, 2);
         }
         for_each_sequence(&r, s, r.inner->finish_step);
+        r.backward = !r.backward;
         s.before = s.hidden;
         s.hidden += count;
         s.fed += r.batch * r.width;

@@ -17,8 +17,13 @@ static int32_t to_bytes(int8_t *to, const float *x, int64_t count, float gain, i
     om_uvec total = {0};
     for (int64_t i = 0; i < count; i += OM_LANES) {
         om_uvec bytes = nearest_bytes(load_up_to(x + i, count - i), gain, zero);
-        store_bytes(to + i, bytes, count - i);
-        total += bytes & (om_uvec)(om_vec_iota() < (int32_t)(count - i));
+        if (count - i >= OM_LANES) {
+            om_vec_store_bytes(to + i, bytes, OM_LANES);
+            total += bytes;
+        } else {
+            om_vec_store_bytes(to + i, bytes, (int)(count - i));
+            total += bytes & (om_uvec)(om_vec_iota() < (int32_t)(count - i));
+        }
     }
     return (int32_t)om_vec_sum(as_floats(total));
 }
@@ -138,7 +143,7 @@ static bool run_to_digits(const om_digits *to, int64_t first, om_digit_run *run,
         om_uvec digits = ((om_uvec)whole + 0x808080) ^ 0x808080;
 #pragma GCC unroll 3
         for (int d = 0; d < OM_DIGITS; d++) {
-            store_bytes(to->digit + d * to->pitch + first + i, digits >> 8 * d, OM_LANES);
+            om_vec_store_bytes(to->digit + d * to->pitch + first + i, digits >> 8 * d, OM_LANES);
             totals[d] += byte_of(digits, d, true);
         }
     }

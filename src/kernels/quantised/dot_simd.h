@@ -74,21 +74,4 @@ OM_INLINE om_uvec add_nibble_dots(om_uvec sum, om_uvec codes, om_uvec first, om_
 #endif
 }
 
-/* Stores the low byte of each of the first `count` lanes. */
-OM_INLINE void store_bytes(int8_t *to, om_uvec v, int64_t count)
-{
-#if defined(OM_X86) && OM_LANES == 8 /* gcc would convert lane by lane */
-    __m256i low = (__m256i)(v & 0xFF);
-    __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
-    int64_t bytes = _mm_cvtsi128_si64(_mm_packus_epi16(shorts, shorts));
-#else
-    typedef uint8_t byte_vec __attribute__((vector_size(OM_LANES)));
-    byte_vec bytes = __builtin_convertvector(v, byte_vec);
-#endif
-    if (count >= OM_LANES)
-        memcpy(to, &bytes, OM_LANES);
-    else
-        memcpy(to, &bytes, (size_t)count);
-}
-
 #endif

@@ -43,6 +43,12 @@ bool om_quantised_layout(const om_call *call, const om_quantised_weight *weight,
     return true;
 }
 
+bool om_may_be_paired(const om_weight_layout *layout, const om_quantised_weight *weight)
+{
+    return layout->bits == 4 && layout->form == OM_CODES_TRANSPOSED && layout->inputs % 8 == 0 &&
+           weight->codes.type.dtype == OM_U8;
+}
+
 bool om_suits_bytes(const om_call *call, const om_packed *packed)
 {
     return call->input_step != 0 && packed->codes.bits == 8 && packed->codes.scales == 1 &&
@@ -117,6 +123,21 @@ static void pack_words(const packing *job, int64_t first, int64_t columns)
     }
 }
 
+static void pack_pairs(const packing *job, int64_t first, int64_t columns)
+{
+    const int64_t words = job->to->words, panel = job->panel;
+    uint32_t *restrict to = job->to->word + first * words;
+    const char *from = (const char *)job->weight->codes.data + (size_t)(first * words) * sizeof *to;
+    for (int64_t j = 0; j < columns; j++)
+        for (int64_t k = 0; k < words; k++, from += sizeof *to)
+            memcpy(&to[k * panel + j], from, sizeof *to);
+    for (int64_t i = 0; i < words * panel; i++) { /* from the order 01234567 to 01452367, and on to 04152637 */
+        uint32_t swapped = (to[i] ^ to[i] >> 8) & 0x0000FF00, word = to[i] ^ swapped ^ swapped << 8;
+        swapped = (word ^ word >> 4) & 0x00F000F0;
+        to[i] = word ^ swapped ^ swapped << 4;
+    }
+}
+
 static int byte_code(uint32_t word, int64_t index)
 {
     return (int)((word >> 8 * index ^ (uint32_t)OM_LOWEST_BYTE_CODE) & 0xFF) + OM_LOWEST_BYTE_CODE;
@@ -141,7 +162,7 @@ static void pack_panels(void *context, int64_t begin, int64_t end, int thread)
     const packing *job = context;
     for (int64_t first = begin * job->panel; first < end * job->panel; first += job->panel) {
         const int64_t columns = OM_MIN(job->panel, job->outputs - first);
-        pack_words(job, first, columns);
+        (job->weight->paired ? pack_pairs : pack_words)(job, first, columns);
         for (int64_t j = 0; j < columns; j++)
             pack_parameters(job, first, j);
         if (job->to->bits == 8 && job->to->scales == 1 && job->channels * job->taps <= DEEPEST_BYTE_PRODUCT)

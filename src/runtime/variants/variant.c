@@ -108,15 +108,12 @@ void om_variant_take_contract(om_variant *variant, const om_contract *contract, 
 
 static om_status build_host(om_variant *variant, om_error *error)
 {
-    om_graph *g = NULL;
-    OM_TRY(om_compile_graph(variant->unit->model, variant->inputs, &g, error));
-    take_types(variant, g);
     om_executable *host = NULL;
-    om_status status = om_runtime_executable(variant->unit->runtime, g, false, &host, error);
-    om_graph_destroy(g);
-    if (status == OM_OK)
-        variant->host = host;
-    return status;
+    om_type *types = variant->typed ? NULL : variant->outputs; /* other threads may be reading those that are set */
+    OM_TRY(om_host_executable(variant->unit->host_plans, variant->inputs, variant->kin, types, &host, error));
+    variant->typed = true;
+    variant->host = host;
+    return OM_OK;
 }
 
 om_status om_variant_build_host(om_variant *variant, om_error *error)
