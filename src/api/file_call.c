@@ -6,7 +6,7 @@ typedef struct {
     const om_interface *function;
     const om_tensor *inputs;
     om_tensor *features, *results;
-    om_arena arena; /* for what is padded */
+    om_arena *arena; /* for what is padded */
 } file_call;
 
 static om_status true_shape(const file_call *c, const om_source_port *port, om_ints *out, om_error *error)
@@ -27,7 +27,7 @@ static om_status make_feature(file_call *c, int index, om_tensor *out, om_error 
     }
     om_type type = port->type;
     type.dtype = is_size ? OM_I32 : c->inputs[index].type.dtype;
-    *out = (om_tensor){type, om_arena_alloc(&c->arena, om_type_bytes(&type), 1)};
+    *out = (om_tensor){type, om_arena_alloc(c->arena, om_type_bytes(&type), 1)};
     if (!out->data)
         return om_no_memory(error);
     om_ints size;
@@ -39,6 +39,16 @@ static om_status make_feature(file_call *c, int index, om_tensor *out, om_error 
     } else {
         return om_error_set(error, OM_INVALID, "input '%s' does not fit in %s", port->name, om_type_spell(&type).text);
     }
+    return OM_OK;
+}
+
+om_status om_file_features(const om_interface *function, const om_tensor *inputs, om_arena *arena, om_tensor *features,
+                           om_error *error)
+{
+    file_call c = {.function = function, .inputs = inputs, .arena = arena};
+    for (int i = 0; i < function->n_source_inputs + function->n_sizes; i++)
+        if (function->source_inputs[i].feature >= 0)
+            OM_TRY(make_feature(&c, i, &features[function->source_inputs[i].feature], error));
     return OM_OK;
 }
 
@@ -86,9 +96,7 @@ static om_status take_output(file_call *c, const om_source_port *port, om_tensor
 static om_status run(file_call *c, om_file_runner *runner, om_tensor *outputs, om_error *error)
 {
     const om_interface *f = c->function;
-    for (int i = 0; i < f->n_source_inputs + f->n_sizes; i++)
-        if (f->source_inputs[i].feature >= 0)
-            OM_TRY(make_feature(c, i, &c->features[f->source_inputs[i].feature], error));
+    OM_TRY(om_file_features(f, c->inputs, c->arena, c->features, error));
     OM_TRY(om_file_runner_run(runner, f, c->features, om_outputs_into(c->results), error));
     for (int i = 0; i < f->n_source_outputs; i++)
         OM_TRY(take_output(c, &f->source_outputs[i], &outputs[i], error));
@@ -97,16 +105,17 @@ static om_status run(file_call *c, om_file_runner *runner, om_tensor *outputs, o
 
 om_status om_run_file(om_file_runner *runner, const om_tensor *inputs, om_tensor *outputs, om_error *error)
 {
-    file_call c = {.inputs = inputs};
+    om_arena arena = {0};
+    file_call c = {.inputs = inputs, .arena = &arena};
     OM_TRY(om_coreml_function_for(om_file_runner_file(runner), inputs, &c.function, error));
     OM_TRY(om_coreml_check_sizes(c.function, inputs, error));
-    c.features = OM_NEW(&c.arena, om_tensor, c.function->n_inputs + c.function->n_outputs);
+    c.features = OM_NEW(&arena, om_tensor, c.function->n_inputs + c.function->n_outputs);
     if (!c.features)
         return om_no_memory(error);
     c.results = c.features + c.function->n_inputs;
     om_status status = run(&c, runner, outputs, error);
     for (int i = 0; i < c.function->n_outputs; i++)
         om_tensor_free(&c.results[i]);
-    om_arena_free(&c.arena);
+    om_arena_free(&arena);
     return status;
 }

@@ -4,6 +4,10 @@
 
 #include "runtime/engines/file_runner.h"
 
+/* Fills a tensor for each input feature. Padded copies and sizes live in `arena`; the rest is borrowed. */
+om_status om_file_features(const om_interface *function, const om_tensor *inputs, om_arena *arena, om_tensor *features,
+                           om_error *error);
+
 /* Chooses the function, pads for a capacity program, and crops. The caller frees `outputs`, also after a failure. */
 om_status om_run_file(om_file_runner *runner, const om_tensor *inputs, om_tensor *outputs, om_error *error);
 

@@ -101,7 +101,7 @@ om_simplifier om_simplify_concat, om_simplify_tile, om_simplify_pad, om_simplify
 om_simplifier om_simplify_same_count, om_simplify_conv, om_simplify_attention, om_simplify_ramp_lookup;
 
 om_range_rule om_range_any, om_range_unit, om_range_fraction, om_range_moved, om_range_position, om_range_pad;
-om_range_rule om_range_abs, om_range_exp, om_range_cast, om_range_rounded, om_range_clip, om_range_relu,
+om_range_rule om_range_abs, om_range_exp, om_range_sqrt, om_range_cast, om_range_rounded, om_range_clip, om_range_relu,
     om_range_select;
 om_range_rule om_range_add, om_range_sub, om_range_mul, om_range_real_div, om_range_floor_div, om_range_pow;
 om_range_rule om_range_maximum, om_range_minimum, om_range_sum, om_range_mean, om_range_product, om_range_dot;

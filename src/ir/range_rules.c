@@ -145,6 +145,12 @@ om_range om_range_exp(om_ranges *ranges, om_value op)
     return computed(op, (om_range){0, exp(x.high), false});
 }
 
+om_range om_range_sqrt(om_ranges *ranges, om_value op)
+{
+    om_range x = operand(ranges, op, 0);
+    return computed(op, (om_range){sqrt(fmax(x.low, 0)), sqrt(fmax(x.high, 0)), false});
+}
+
 om_range om_range_cast(om_ranges *ranges, om_value op)
 {
     return om_dtype_of(op) == OM_BOOL ? om_range_any(ranges, op) : computed(op, operand(ranges, op, 0));

@@ -86,7 +86,7 @@ const om_op_def om_op_defs[OM_KIND_COUNT] = {
     [OM_SILU]          = {"silu",          UNARY(OM_FLOATS),        om_range_any,      0, PLAIN},
     [OM_SIN]           = {"sin",           UNARY(OM_FLOATS),        om_range_unit,     0, MAGNIFIES | BOUNDED},
     [OM_SINH]          = {"sinh",          UNARY(OM_FLOATS),        om_range_any,      0, WIDENS},
-    [OM_SQRT]          = {"sqrt",          UNARY(OM_FLOATS),        om_range_any,      0, SHRINKS},
+    [OM_SQRT]          = {"sqrt",          UNARY(OM_FLOATS),        om_range_sqrt,     0, SHRINKS},
     [OM_TAN]           = {"tan",           UNARY(OM_FLOATS),        om_range_any,      0, MAGNIFIES},
     [OM_TANH]          = {"tanh",          UNARY(OM_FLOATS),        om_range_unit,     0, BOUNDED},
 

@@ -1,12 +1,16 @@
 """Between two layers, float16 is enough: one segment, and right for any finite input."""
 
 import numpy as np
+import onnx
 import pytest
 
 import onemil
 from check_package import check
+from harness import fixtures
+from harness.folders import load_tensors
 from harness.sessions import cpu_session
-from support import const, graph, parse, random
+from support import case, const, graph, parse, random, run_command
+from support.jobs import report
 from support.packages import op_types, our_package, segments
 
 LOWEST = np.finfo(np.float32).min
@@ -214,6 +218,26 @@ def test_a_shift_of_all_logits_costs_them_no_digits(text, tmp_path):
     bias = {"b": const(random(2000))} if "Gemm" in text else {}
     got, want, _ = half(graph(text, x=x, w=const(w), **bias), tmp_path)
     assert (got - want).std(-1).max() < 0.002
+
+
+def first_inputs(folder):
+    inputs = onnx.load(folder / "model.onnx").graph.input
+    return zip(inputs, load_tensors(folder / "test_data_set_0", "input"))
+
+
+@pytest.mark.parametrize("name", [name for name in fixtures.names("zoo") if "torchscript" in name])
+def test_a_whole_architecture_is_one_segment(name, tmp_path):
+    """With padding, where its sizes vary."""
+    folder, package = case(name), tmp_path / "model.mlpackage"
+    sizes = {
+        f"--capacity={dim.dim_param}={max(size, 1)}"
+        for declared, tensor in first_inputs(folder)
+        for dim, size in zip(declared.type.tensor_type.shape.dim, tensor.shape)
+        if dim.dim_param.isidentifier()
+    }
+    run_command("convert", folder / "model.onnx", "-o", package, "--precision", "fp16", *sizes)
+    assert segments(package) == 1
+    assert report("verify", folder / "model.onnx", package, "--data", folder / "test_data_set_0")["passed"]
 
 
 def test_quantised_attention_has_no_test_for_nan(tmp_path):

@@ -5,6 +5,7 @@
 
 #include <math.h>
 
+#include "api/file_call.h"
 #include "api/format.h"
 
 typedef struct finding {
@@ -25,11 +26,8 @@ om_status om_raise_converted(om_job *job, const om_tensor *subject_inputs, om_gr
     if (!fed)
         return om_no_memory(error);
     om_tensor *typed = fed + interface->n_inputs;
-    for (int i = 0; i < interface->n_source_inputs; i++) {
-        int at = interface->source_inputs[i].feature;
-        if (at < 0)
-            continue;
-        fed[at] = subject_inputs[i];
+    OM_TRY(om_file_features(interface, subject_inputs, &job->arena, fed, error));
+    for (int at = 0; at < interface->n_inputs; at++) {
         if (fed[at].type.rank != interface->inputs[at].type.rank)
             fed[at].type = om_type_make(fed[at].type.dtype, om_type_shape(&interface->inputs[at].type));
         typed[at].type = fed[at].type;
