@@ -37,7 +37,10 @@ for line in sys.stdin:
 
 
 def agrees(shown: str, printed: str) -> bool:
-    """The words must be equal. Rounding differs between processors, so a number may be a little off."""
+    """The words must be equal. Rounding differs between processors, so a number may be a little off. A line that
+    ends in "..." is shown only in part."""
+    if shown.endswith(" ..."):
+        shown, printed = shown.removesuffix(" ..."), " ".join(printed.split()[: len(shown.split()) - 1])
     ours, theirs = NUMBER.split(shown.strip()), NUMBER.split(printed.strip())
     numbers = zip(map(float, ours[1::2]), map(float, theirs[1::2]))
     return ours[::2] == theirs[::2] and all(math.isclose(a, b, rel_tol=0.05, abs_tol=0.005) for a, b in numbers)

@@ -57,6 +57,7 @@ def test_images_are_described_as_coremltools_does(channels, layout, flexible, tm
     ("options", "message"),
     [
         (["--image", "x:mean=0.5:scale=2"], "--image cannot be"),
+        (["--image", "x:mean=123.7:std=58.4"], "write 123.7 as 123.7/255"),
         (["--image", "x:std=1,0,1"], "--image cannot be"),
         (["--image", "x:mean=1,2"], "--image cannot be"),
         (["--image-output", "y:mean=1"], "--image-output cannot be"),

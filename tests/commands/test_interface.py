@@ -26,6 +26,7 @@ def test_outputs_cut_the_model(tmp_path):
     assert (model.input_names, model.output_names, op_types(package)) == (["x"], ["r", "p"], ["matmul", "relu"])
     assert_close(model.predict({"x": X})["r"], np.maximum(X @ W, 0))
     assert report("verify", tmp_path / "model.onnx", package, "--outputs", "r", "--outputs", "p")["passed"]
+    assert "give it to convert" in refusal("run", package, "--outputs", "r", "-o", tmp_path / "out", status=2)
     assert report("explain", tmp_path / "model.onnx", "--outputs", "t")["whole"]
     assert_close(onemil.Model(tmp_path / "model.onnx", Outputs="p").predict({"x": X})["p"], X @ W)
 

@@ -29,7 +29,8 @@ PICTURES = parse(
 )
 APP = "pictures.onnx --image x:mean=0.5:std=0.2,0.3,0.4"
 JOBS = [
-    f"convert {APP} -o out/model.mlpackage --force --labels 48.txt --weights palette4 --data photos --tolerance 0.05 --threads 1",
+    f"convert {APP} -o out/model.mlpackage --force --labels 48.txt --weights palette4 --data photos "
+    "--tolerance 0.05 --threads 1",
     f"convert {APP} -o out/model.mlpackage --force --labels 2.json --detector yolo --weights int4",
     f"convert {APP} -o out/model.mlmodel --force --labels 48.txt --outputs p --weights palette6",
     "run detector.mlpackage -o out --force --data photos -O Engine=simulator -O Threads=1",

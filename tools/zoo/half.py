@@ -27,7 +27,7 @@ UNSEEN = [
     "Mitochondria turn the energy of food into a form that cells can use.",
     "I ordered the blue one but received green, and nobody answers my emails.",
     "The tenant shall return the premises in the condition in which they were received.",
-    "Two goals in the last five minutes turned a dull defeat into the match of the season, and the crowd stayed to sing.",
+    "Two goals in the last five minutes turned a dull defeat into the match of the season, and the crowd stayed.",
 ]
 
 

@@ -69,6 +69,8 @@ static bool parse_settings(const char *text, bool is_input, om_image *image)
         image->scale[i] = normalised ? 1 / (255 * s.deviation.at[i]) : s.scale.at[i];
         image->bias[i] = normalised ? -s.mean.at[i] / s.deviation.at[i] : s.bias.at[i];
     }
+    if (fabs(s.mean.at[0]) > 1 || fabs(s.mean.at[1]) > 1 || fabs(s.mean.at[2]) > 1)
+        return false; /* it is meant for pixels of 0 to 255 */
     return (!normalised || (is_input && !s.scale.given && !s.bias.given)) && (s.kind != OM_FEATURE_GREY || most < 3);
 }
 
@@ -100,7 +102,8 @@ om_status om_parse_images(om_job *job, om_slots inputs, const om_tensor *tensors
         if (!parse_settings(rest, true, &image))
             return om_error_set(error, OM_BAD_OPTION,
                                 "--image cannot be '%s'; it takes INPUT[:rgb|bgr|grey], then [:scale=S][:bias=B] or "
-                                "[:mean=M][:std=S], each with one number or three, as in bias=B,B,B",
+                                "[:mean=M][:std=S], each with one number or three, as in bias=B,B,B. A mean and a "
+                                "deviation are for pixels of 0 to 1, so write 123.7 as 123.7/255",
                                 text);
         if (tensors)
             OM_TRY(check_input(&image, type, error));

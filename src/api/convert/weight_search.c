@@ -238,10 +238,11 @@ static om_status find_fewest_steps(search *s, double *noise, om_error *error)
 om_status om_search_weights(om_job *job, om_app *app, const om_onnx_model *model, om_slots inputs,
                             const om_samples *samples, om_recipe *recipe, double *noise, om_error *error)
 {
-    if (!job->config->data && !job->config->input_files.count)
-        return om_error_set(
-            error, OM_BAD_OPTION,
-            "--weights with --tolerance needs real inputs to choose the bits by; give them with --data DIR");
+    if (!job->config->data && !job->config->input_files.count) {
+        om_warn(&job->config->log,
+                "--tolerance chooses each layer's bits only by real inputs; give them with --data DIR");
+        return OM_OK;
+    }
     search *s = OM_NEW(&job->arena, search, 1);
     sample *prepared = OM_NEW(&job->arena, sample, samples->count);
     if (!s || !prepared)

@@ -102,6 +102,9 @@ static om_status run(om_job *job, om_error *error)
         return om_error_set(error, OM_BAD_OPTION, "run needs a folder for its outputs");
     const om_onnx_model *onnx = NULL;
     om_model *model;
+    if (om_is_coreml_path(job->path) && job->config->outputs.count)
+        return om_error_set(error, OM_BAD_OPTION,
+                            "--outputs cuts an ONNX model; give it to convert, and run the result");
     if (!om_is_coreml_path(job->path))
         OM_TRY(om_job_read_onnx_to_run(job, &onnx, error));
     OM_TRY(om_job_open_model(job, job->path, onnx, false, &model, error));

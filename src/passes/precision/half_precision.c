@@ -8,7 +8,12 @@ static om_value to_half(om_graph *g, om_value x)
 {
     if (x->kind == OM_DEQUANTIZE && !om_is_leaf(x))
         return om_with_operand(g, x, 1, om_cast(g, x->in[1], OM_F16));
-    return om_cast(g, x, OM_F16);
+    /* The rows of a position table that a size selects: the table itself is narrowed, and takes half the room. */
+    om_value rows = x->kind == OM_RESHAPE ? x->in[0] : x;
+    if (!om_is(rows, OM_SLICE) || !om_is_leaf(rows->in[0]))
+        return om_cast(g, x, OM_F16);
+    om_value narrow = om_with_operand(g, rows, 0, om_cast(g, rows->in[0], OM_F16));
+    return rows == x ? narrow : om_with_operand(g, x, 0, narrow);
 }
 
 static bool is_half_or_single(om_value x)

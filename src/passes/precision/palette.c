@@ -10,7 +10,7 @@
 #include "ir/constant.h"
 #include "ir/range.h"
 
-enum { OCTAVES = 14, FLOAT_FRACTION_BITS = 23, MOST_ENTRIES = 256, MOST_CUTS = 2048 };
+enum { OCTAVES = 14, FLOAT_FRACTION_BITS = 23, MOST_ENTRIES = 256, MOST_CUTS = 2048, BLOCK = 1024 };
 enum { OUTLIER = 16 }; /* times the root mean square */
 
 /* Of some elements. */
@@ -44,19 +44,20 @@ static uint32_t bits_of(float value)
     return bits;
 }
 
-static void add_elements(fit *f, const char *data, int64_t count)
+/* In two loops, so that the C compiler can vectorise the first. */
+static void add_elements(const fit *f, const char *data, int count)
 {
-    const fit own = *f; /* a copy, which the bins cannot alias */
-    totals *middle = own.bins + own.bins_a_side;
-    for (int64_t i = 0; i < count; i++) {
-        float x;
-        memcpy(&x, data + (size_t)i * sizeof x, sizeof x);
-        float distance = x - own.centre;
-        uint32_t step = (bits_of(fabsf(distance) + own.floor) - bits_of(own.floor)) >> own.shift;
-        totals *bin = middle + ((int)OM_MIN(step, (uint32_t)own.bins_a_side - 1) ^ -(int)(bits_of(distance) >> 31));
-        bin->count += 1;
-        bin->sum += x;
+    float x[BLOCK];
+    int32_t places[BLOCK], lowest = (int32_t)bits_of(f->floor), last = f->bins_a_side - 1;
+    memcpy(x, data, (size_t)count * sizeof *x);
+    for (int i = 0; i < count; i++) {
+        float distance = x[i] - f->centre;
+        int32_t step = ((int32_t)(bits_of(fabsf(distance) + f->floor) & INT32_MAX) - lowest) >> f->shift;
+        places[i] = OM_MIN(step, last) ^ -(int32_t)(bits_of(distance) >> 31);
     }
+    totals *middle = f->bins + f->bins_a_side;
+    for (int i = 0; i < count; i++)
+        middle[places[i]] = (totals){middle[places[i]].count + 1, middle[places[i]].sum + x[i]};
 }
 
 static totals between(const fit *f, int begin, int end)
@@ -226,7 +227,7 @@ static bool take(void *context, const void *data, size_t size)
 {
     fit *f = context;
     for (size_t done = 0; done < size;) {
-        int64_t count = OM_MIN((int64_t)((size - done) / sizeof(float)), f->length - f->seen);
+        int count = (int)OM_MIN((int64_t)OM_MIN((size - done) / sizeof(float), BLOCK), f->length - f->seen);
         add_elements(f, (const char *)data + done, count);
         done += (size_t)count * sizeof(float);
         f->seen += count;
