@@ -194,7 +194,7 @@ om_size(om_size_sub)(om_size a, om_size b)
 om_size(om_size_mul)(om_size a, om_size b)
 {
     if (!a.expr)
-        return add_multiple(om_fixed(0), a.hint, b);
+        return b.expr ? add_multiple(om_fixed(0), a.hint, b) : om_fixed(om_saturating_mul(a.hint, b.hint));
     om_polynomial p;
     om_polynomial_clear(&p);
     for (int i = 0; i < a.expr->count; i++)
@@ -207,12 +207,16 @@ bool(om_divides)(om_size b, om_size a, om_size *quotient)
     om_graph *g = om_graph_of(a, b);
     if (om_same(b, 0) || (!g && om_apply_atom(OM_ATOM_DIV, a.hint, b.hint) * b.hint != a.hint))
         return false;
+    if (!g && quotient)
+        *quotient = om_fixed(a.hint / b.hint);
+    if (!g)
+        return true;
     om_polynomial rest;
     om_polynomial result;
     om_polynomial_of(&rest, a);
     om_polynomial_clear(&result);
     const om_term *leading = b.expr ? b.expr->terms : &(om_term){b.hint};
-    while (g && rest.count) {
+    while (rest.count) {
         om_term term;
         if (rest.overgrown || result.overgrown || !om_term_divides(leading, rest.terms, &term))
             return false;
@@ -220,10 +224,10 @@ bool(om_divides)(om_size b, om_size a, om_size *quotient)
         term.coefficient = -term.coefficient;
         om_polynomial_add(&rest, &term, b);
     }
-    if (g && (rest.overgrown || result.overgrown))
+    if (rest.overgrown || result.overgrown)
         return false;
     if (quotient)
-        *quotient = g ? intern(g, &result) : om_fixed(a.hint / b.hint);
+        *quotient = intern(g, &result);
     return true;
 }
 

@@ -16,13 +16,11 @@ const om_op_family om_op_families[] = {
     {0},
 };
 
-#define KEY_FORMAT "%s:%s"
-
 bool om_index_operators(om_arena *arena, om_operator_index *index)
 {
     for (const om_op_family *family = om_op_families; family->rows; family++) {
         for (const om_onnx_op *row = family->rows; row->name; row++) {
-            const char *key = om_arena_printf(arena, KEY_FORMAT, row->domain ? row->domain : "", row->name);
+            const char *key = om_arena_printf(arena, "%s:%s", row->domain ? row->domain : "", row->name);
             if (!key || !om_map_put_name(arena, &index->positions, key, index->operators.count) ||
                 !OM_APPEND(arena, &index->operators, (om_operator){row, family->role}))
                 return false;
@@ -33,8 +31,10 @@ bool om_index_operators(om_arena *arena, om_operator_index *index)
 
 om_operator om_find_operator(const om_operator_index *index, const om_onnx_node *node)
 {
-    char key[128]; /* longer than any row's, so a key that is cut short matches none */
-    (void)snprintf(key, sizeof key, KEY_FORMAT, node->domain, node->op_type);
+    char key[128]; /* longer than any row's. Printing into it would take an eighth of a small model's conversion */
+    if (strlen(node->domain) + strlen(node->op_type) + sizeof ":" > sizeof key)
+        return (om_operator){NULL, OM_ROLE_COMPUTES};
+    stpcpy(stpcpy(stpcpy(key, node->domain), ":"), node->op_type);
     int position = om_map_get_name(&index->positions, key);
     return position < 0 ? (om_operator){NULL, OM_ROLE_COMPUTES} : index->operators.at[position];
 }

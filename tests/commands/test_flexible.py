@@ -460,6 +460,17 @@ def test_only_a_short_recurrence_is_unrolled(convert, name):
         assert_serves(package, model, feed(steps, 2))
 
 
+def test_unrolled_steps_run_backwards_for_nothing(convert):
+    counts = []
+    for direction in "forward", "reverse":
+        layer = f'y, h = LSTM<hidden_size = 4, direction = "{direction}">(x, W, R)'
+        model = parse(f"(float[6,2,5] x) => (y, h) {{ {layer} }}", W=random(1, 16, 5), R=random(1, 16, 4))
+        package, _ = convert(model)
+        assert_serves(package, model, {"x": random(6, 2, 5)})
+        counts.append(len(op_types(package)))
+    assert counts[0] == counts[1]
+
+
 def test_the_steps_of_a_neural_network_share_their_weight(tmp_path):
     model, feed = recurrent("lstm", size=256)
     output = tmp_path / "m.mlmodel"

@@ -127,14 +127,14 @@ om_status om_guess_inputs(om_job *job, const om_onnx_model *model, om_slots slot
 {
     om_tensor *open = NULL;
     bool *needed, guessed = false, typed = true;
-    if (model)
+    for (int i = 0; model && i < slots.count; i++)
+        guessed |= !inputs[i].type.dtype;
+    if (guessed)
         OM_TRY(om_lowering_inputs(job, model, inputs, &open, &needed, error));
     sizing.guess = true;
     OM_TRY(om_size_inputs(job, slots, sizing, inputs, error));
-    for (int i = 0; open && i < slots.count; i++) {
-        guessed |= !open[i].type.dtype;
+    for (int i = 0; i < slots.count; i++)
         typed &= inputs[i].type.dtype != OM_NO_DTYPE;
-    }
     om_status status = guessed && typed ? try_lowering(job, model, inputs, error) : OM_OK;
     if (status == OM_INVALID)
         status = correct_guesses(job, model, slots, open, inputs, error);

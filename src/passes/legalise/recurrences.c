@@ -9,6 +9,16 @@
 
 enum { SHORT_FOR_LSTM = 32, SHORT_FOR_LOOP = 128, LONGEST_IN_NETWORK = 1 << 16 };
 
+/* Whether x is a slice that takes whole steps. */
+static bool picks_steps(om_value x)
+{
+    bool whole =
+        om_is(x, OM_SLICE) && om_rank(x) == 3 && !om_varies(om_size_of(x->in[0], 0)) && !om_varies(om_size_of(x, 0));
+    for (int axis = 1; whole && axis < 3; axis++)
+        whole = om_same(om_size_of(x, axis), om_size_of(x->in[0], axis)) && x->attr->strides.at[axis] == 1;
+    return whole && !om_varying(OM_ATTR_SIZES(x->attr, begin));
+}
+
 /* Equal ops are built once, so the two results of a layer share its steps. */
 static om_value unrolled(om_graph *g, om_value op, int index)
 {
@@ -18,12 +28,15 @@ static om_value unrolled(om_graph *g, om_value op, int index)
     om_recurrent_state state = om_initial_state(g, op);
     om_value linear, x = om_projected_input(g, op->in[0], &linear);
     om_value fed = x ? x : op->in[0];
+    bool backward = picks_steps(fed) && fed->attr->strides.at[0] == -1 && om_dim(fed->in[0], 0) == steps;
+    fed = backward ? fed->in[0] : fed;
     fed = om_reshape(g, fed, OM_SIZES(om_size_mul(steps, batch), om_size_of(fed, 2)));
     fed = x ? om_with_operand(g, linear, 0, fed) : fed;
     r.bias = om_is_all(g, r.bias, 0) ? NULL : r.bias;
     om_value *states = OM_GRAPH_NEW(g, om_value, steps);
     for (int64_t t = 0; states && t < steps; t++) {
-        state = om_recurrent_step(g, &r, om_narrow(g, fed, 0, om_size_mul(t, batch), batch), state);
+        state = om_recurrent_step(g, &r, om_narrow(g, fed, 0, om_size_mul(backward ? steps - 1 - t : t, batch), batch),
+                                  state);
         states[t] = state.hidden;
     }
     return index || !states ? state.cell
@@ -72,9 +85,25 @@ static om_value choose_form(om_pass *p, om_value result)
     return lstm ? om_with_operand(g, result, 0, lstm) : NULL;
 }
 
+/* The unrolled steps that a slice takes, as in reverse or just the last, are joined alone. */
+static om_value pick_steps(om_pass *p, om_value op)
+{
+    om_value join = picks_steps(op) && om_is(op->in[0], OM_RESHAPE) ? op->in[0]->in[0] : NULL;
+    if (!join || !om_is(join, OM_CONCAT) || join->attr->axis != 0 || join->n_in != om_dim(op->in[0], 0))
+        return NULL;
+    for (int i = 1; i < join->n_in; i++)
+        if (!om_same_sizes(join->in[i], join->in[0]))
+            return NULL;
+    int64_t count = om_dim(op, 0), first = om_pin(OM_ATTR_SIZES(op->attr, begin).at[0]);
+    om_value *picked = OM_GRAPH_NEW(p->g, om_value, count);
+    for (int64_t i = 0; picked && i < count; i++)
+        picked[i] = join->in[first + i * op->attr->strides.at[0]];
+    return picked ? om_reshape(p->g, om_concat(p->g, picked, (int)count, 0), om_sizes_of(op)) : NULL;
+}
+
 void om_choose_recurrent_forms(om_graph *g, const om_target *target)
 {
-    static const om_named_rule rules[] = {{"recurrent_forms", choose_form}, {0}};
+    static const om_named_rule rules[] = {{"recurrent_forms", choose_form}, {"pick_steps", pick_steps}, {0}};
     if (om_rewrite(g, rules, target))
         om_optimise(g);
 }
