@@ -8,6 +8,7 @@ import onemil
 from check_package import check
 from harness import fixtures
 from harness.folders import load_tensors
+from harness.grading import grade
 from harness.sessions import cpu_session
 from support import case, const, graph, parse, random, run_command
 from support.jobs import report
@@ -203,6 +204,12 @@ def test_an_epsilon_that_guards_a_logarithm_still_gets_float32(tmp_path):
     assert np.abs(got - want).max() < 0.02
 
 
+@pytest.mark.parametrize("kind", ["Softmax", "LogSoftmax"])
+def test_logits_that_are_inputs_keep_their_digits(kind, tmp_path):
+    got, want, _ = half(graph(f"y = {kind}(x)", x=np.float32([[10000, 10001, 10003]])), tmp_path)
+    assert np.abs(got - want).max() < 0.004
+
+
 def test_a_spectrum_at_the_start_keeps_its_range(tmp_path):
     text = "c = Conv<strides=[32]>(wave, bank)  p = Mul(c, c)  q = Add(p, one)  n = Log(q)  y = MatMul(n, last)"
     bank = np.sin(np.arange(8)[:, None, None] * 0.05 * np.arange(256), dtype=np.float32)
@@ -274,3 +281,10 @@ def test_quantised_activations_are_core_mls_own(zero, target, tmp_path):
     assert (ops == ["cast", *pair, "conv", *pair, "conv", "add", *pair, "cast"]) == (target != "ios16")
     steps = np.abs(got - want) / 0.03
     assert steps.max() < 2.2 and steps.mean() < 0.3
+
+
+@pytest.mark.parametrize("name", [name for name in fixtures.names("zoo") if name.endswith("dynamo")])
+def test_scales_change_no_answer(name):
+    """Every stream is scaled and all stays float32, so the answers must be those of float32."""
+    result = grade(case(name), {"Precision": "fp16", "KeepFp32": "*", "ScaleFp16": "*=16,*a*=64"})
+    assert result.acceptable_for(case(name)), f"{result.verdict}: {result.detail}"

@@ -142,7 +142,7 @@ static plan make_plan(om_graph *g, om_scales scales)
     om_schedule schedule = om_schedule_create(g);
     plan s = {om_find_streams(g, &schedule), OM_GRAPH_NEW(g, int, schedule.id_count),
               OM_GRAPH_NEW(g, int, schedule.id_count)};
-    for (int i = 0; i < schedule.count && !om_failed(g); i++) {
+    for (int i = 0; s.streams && s.asked && i < schedule.count; i++) {
         om_value op = schedule.at[i];
         int *asked = &s.asked[s.streams[op->id]];
         for (int k = 0; op->origin && k < scales.count; k++)
