@@ -101,8 +101,9 @@ def test_a_spike_in_a_large_image_keeps_its_norm(tmp_path):
 
 @pytest.mark.parametrize("level", [0, 1e-3, 1, 5000])
 def test_demodulation_is_right_for_any_style(level, tmp_path):
-    text = """s = MatMul(style, eye)  t = Reshape(s, by_input)  w = Mul(kernel, t)  q = Mul(w, w)  e = ReduceSum(q, axes)
-        v = Add(e, eps)  r = Sqrt(v)  d = Reciprocal(r)  k = Mul(w, d)  c = Conv(image, k)  y = Conv(c, last)"""
+    text = """s = MatMul(style, eye)  t = Reshape(s, by_input)  w = Mul(kernel, t)  q = Mul(w, w)
+        e = ReduceSum(q, axes)  v = Add(e, eps)  r = Sqrt(v)  d = Reciprocal(r)  k = Mul(w, d)  c = Conv(image, k)
+        y = Conv(c, last)"""
     values = {"kernel": const(random(6, 8, 3, 3)), "eye": const(np.eye(8), np.float32), "eps": const(1e-8)}
     values |= {"by_input": const([1, 8, 1, 1]), "axes": const([1, 2, 3]), "last": const(random(2, 6, 1, 1))}
     example = graph(text, style=level * random(1, 8), image=9 * random(1, 8, 5, 12), **values)
