@@ -9,7 +9,7 @@ half: $(call needs,zoo) all
 	$(PY) -m zoo.half
 
 bench: $(call needs,bench) all
-	$(PY) -m bench --zoo $(ZOO) $(addprefix --row ,$(ROWS)) $(MODELS)
+	$(PY) -m bench --zoo $(ZOO) $(addprefix --row ,$(ROWS)) $(BENCH_OPTIONS) $(MODELS)
 
 zoo-fixtures: $(call needs,demo) all
 	$(PY) -m zoo.fixtures $(MODELS)

@@ -9,6 +9,34 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/arena.h"
+
+/* Touching a page may bring in all the others of its huge page. A mapping consists of whole ones, so that those can be
+ * released too. */
+static size_t in_huge_pages(size_t size)
+{
+    return (size + OM_HUGE_PAGE - 1) / OM_HUGE_PAGE * OM_HUGE_PAGE;
+}
+
+void *om_map_pages(size_t size, int protection, int flags, int fd)
+{
+    const size_t length = in_huge_pages(size);
+    char *room = mmap(NULL, length + OM_HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return NULL;
+    const size_t lead = -(uintptr_t)room % OM_HUGE_PAGE;
+    if (mmap(room + lead, length, protection, flags | MAP_FIXED, fd, 0) == MAP_FAILED) {
+        const int cause = errno;
+        munmap(room, length + OM_HUGE_PAGE);
+        errno = cause;
+        return NULL;
+    }
+    if (lead)
+        munmap(room, lead);
+    munmap(room + lead + length, OM_HUGE_PAGE - lead);
+    return room + lead;
+}
+
 static om_status map_open_file(int fd, const char *path, om_mapping *out, om_error *error)
 {
     struct stat info;
@@ -20,8 +48,8 @@ static om_status map_open_file(int fd, const char *path, om_mapping *out, om_err
         return om_error_set(error, OM_INVALID, "'%s' is a pipe or device; save its contents to a file first", path);
     if (info.st_size == 0)
         return OM_OK;
-    void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-    if (data == MAP_FAILED)
+    void *data = om_map_pages((size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd);
+    if (!data)
         return om_error_errno(error, "map", path);
     *out = (om_mapping){data, (size_t)info.st_size};
     return OM_OK;
@@ -42,16 +70,15 @@ om_status om_map_file(const char *path, om_mapping *out, om_error *error)
 void om_unmap(om_mapping *mapping)
 {
     if (mapping->data)
-        munmap((void *)mapping->data, mapping->size);
+        munmap((void *)mapping->data, in_huge_pages(mapping->size));
     *mapping = (om_mapping){0};
 }
 
 void om_release_pages(const void *data, size_t size)
 {
-    /* A mapping consists of whole pages, so rounding outward stays inside it. */
-    size_t lead = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
+    size_t lead = (uintptr_t)data % OM_HUGE_PAGE;
     if (size)
-        madvise((char *)data - lead, size + lead, MADV_DONTNEED);
+        madvise((char *)data - lead, in_huge_pages(size + lead), MADV_DONTNEED);
 }
 
 om_file_stamp om_stamp_file(const char *path)

@@ -17,8 +17,10 @@ om_status om_map_file(const char *path, om_mapping *out, om_error *error);
 om_status om_map_snapshot(const char *path, om_mapping *out, om_error *error);
 /* One of those two. */
 typedef om_status om_file_mapper(const char *path, om_mapping *out, om_error *error);
+/* The mmap behind every om_mapping. NULL, with errno set, on failure. */
+void *om_map_pages(size_t size, int protection, int flags, int fd);
 void om_unmap(om_mapping *mapping);
-/* Drops part of a mapping from resident memory. It stays readable. */
+/* Drops part of an om_mapping, and what is near it, from resident memory. It stays readable. */
 void om_release_pages(const void *data, size_t size);
 
 /* Tells whether a file has been written into since, as far as its size and date show. */

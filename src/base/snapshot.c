@@ -68,8 +68,8 @@ static om_status read_exactly(const char *path, char *data, size_t size, om_erro
 /* Shared memory, since om_release_pages would erase private memory. */
 static om_status copy_to_memory(const char *path, size_t size, om_mapping *out, om_error *error)
 {
-    char *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (data == MAP_FAILED)
+    char *data = om_map_pages(size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1);
+    if (!data)
         return om_no_memory(error);
     *out = (om_mapping){(const uint8_t *)data, size};
     om_status status = read_exactly(path, data, size, error);

@@ -1,4 +1,4 @@
-/* Making constants, and asking about them. fold.c computes them. */
+/* Making constants, and asking about them. fold.c and stream.c compute them. */
 #include "ir/internal.h"
 
 #include <math.h>

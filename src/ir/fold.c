@@ -6,12 +6,10 @@
 
 #include "base/file.h"
 
-enum { PIECE = 1 << 20 };
-
 /* A chain of large constants keeps every so many of its links, or each would be computed from the chain's start. */
 enum { CHECKPOINT_DEPTH = 12, CHECKPOINT_MIB = 256 };
 
-static void run_kernel(om_graph *g, const om_op *op, const om_tensor *in, om_tensor out)
+void om_run_folding(om_graph *g, const om_op *op, const om_tensor *in, om_tensor out)
 {
     om_error cause;
     om_call call = {.kind = op->kind,
@@ -21,15 +19,15 @@ static void run_kernel(om_graph *g, const om_op *op, const om_tensor *in, om_ten
                     .out = out,
                     .scratch = &g->state->scratch,
                     .error = &cause};
-    /* A file must not depend on which processor of a family wrote it. A cast rounds alike on all. */
-    call.isa = op->kind == OM_CAST ? OM_ISA_BEST : OM_ISA_BASE;
+    /* A file must not depend on which processor of a family wrote it. These round alike on all. */
+    call.isa = op->kind == OM_CAST || op->kind == OM_MUL ? OM_ISA_BEST : OM_ISA_BASE;
     om_kernel *kernel = om_op_defs[op->kind].kernel;
     om_status status = om_has_flag(op, OM_FLOAT32_KERNEL) ? om_run_widened(kernel, &call) : kernel(&call);
     if (status != OM_OK)
         om_fail(g, status, "%s", cause.message);
 }
 
-static void release_pages(om_value op)
+void om_release_constant(om_value op)
 {
     if (op->weight && op->weight->mapped && om_count(op) > OM_SMALL_CONSTANT)
         om_release_pages(op->weight->data, om_type_bytes(&op->type));
@@ -40,10 +38,10 @@ static void compute(om_graph *g, const om_op *op, void *out)
 {
     if (op->weight) {
         memcpy(out, op->weight->data, om_type_bytes(&op->type));
-        release_pages(op);
+        om_release_constant(op);
         return;
     }
-    om_tensor few[OM_MAX_OPERANDS];
+    om_tensor few[OM_MAX_OPERANDS] = {0};
     om_tensor *in = op->n_in <= OM_MAX_OPERANDS ? few : calloc((size_t)op->n_in, sizeof *in);
     if (!in) {
         om_out_of_memory(g);
@@ -51,9 +49,9 @@ static void compute(om_graph *g, const om_op *op, void *out)
     }
     for (int i = 0; i < op->n_in; i++)
         in[i] = (om_tensor){op->in[i]->type, (void *)om_cell_of(op->in[i])->data};
-    run_kernel(g, op, in, (om_tensor){op->type, out});
+    om_run_folding(g, op, in, (om_tensor){op->type, out});
     for (int i = 0; i < op->n_in; i++)
-        release_pages(op->in[i]);
+        om_release_constant(op->in[i]);
     if (in != few)
         free(in);
 }
@@ -148,7 +146,7 @@ static void *evaluate(om_graph *g, om_value value)
     return result;
 }
 
-static bool expect_known(om_graph *g, om_value value)
+bool om_expect_known(om_graph *g, om_value value)
 {
     if (!value->known)
         om_fail(g, OM_UNSUPPORTED, "a value that must be known when the program is compiled is computed from data");
@@ -157,7 +155,7 @@ static bool expect_known(om_graph *g, om_value value)
 
 void *om_evaluate(om_graph *g, om_value value)
 {
-    if (!expect_known(g, value))
+    if (!om_expect_known(g, value))
         return NULL;
     if (!has_data(value))
         return evaluate(g, value);
@@ -167,13 +165,13 @@ void *om_evaluate(om_graph *g, om_value value)
         return NULL;
     }
     memcpy(copy, om_cell_of(value)->data, om_type_bytes(&value->type));
-    release_pages(value);
+    om_release_constant(value);
     return copy;
 }
 
 const void *om_force(om_graph *g, om_value value)
 {
-    if (!expect_known(g, value))
+    if (!om_expect_known(g, value))
         return NULL;
     if (!has_data(value)) {
         void *data = evaluate(g, value);
@@ -194,91 +192,4 @@ om_value om_fold(om_graph *g, const om_op *op)
     om_value folded = om_const(g, &result);
     free(result.data);
     return folded;
-}
-
-static bool stream_bytes(const char *data, size_t size, bool mapped, om_sink *sink, void *context)
-{
-    for (size_t done = 0; done < size; done += PIECE) {
-        size_t piece = OM_MIN(size - done, PIECE);
-        bool more = sink(context, data + done, piece);
-        if (mapped)
-            om_release_pages(data + done, piece);
-        if (!more)
-            return false;
-    }
-    return true;
-}
-
-/* Applies an elementwise op to a stream, so that a weight is narrowed or compressed without being held whole. */
-typedef struct {
-    om_graph *g;
-    om_value op;
-    om_sink *sink;
-    void *context;
-    char *in, *out;
-    const float *rows; /* the second operand of an op that compresses */
-    int64_t position;  /* in elements */
-} filter;
-
-enum { FILTER_ELEMENTS = 1 << 15, LONGEST_FILTER_CHAIN = 4 };
-
-/* Takes whole runs, or a part of one, from the `count` elements at hand. Gives how many it took, and their rows. */
-static int64_t take_runs(const filter *f, int64_t count, om_tensor *rows)
-{
-    om_value all = f->op->in[1];
-    int64_t length = om_count(f->op) / om_dim(all, 0), rest = length - f->position % length;
-    int64_t runs = rest == length ? count / length : 0;
-    *rows = (om_tensor){om_type_make(OM_F32, OM_INTS(OM_MAX(runs, 1), om_dim(all, 1))),
-                        (void *)(f->rows + f->position / length * om_dim(all, 1))};
-    return runs ? runs * length : OM_MIN(count, rest);
-}
-
-static bool apply_filter(void *context, const void *data, size_t size)
-{
-    filter *f = context;
-    om_dtype from = om_dtype_of(f->op->in[0]);
-    for (size_t done = 0; done < size;) {
-        om_tensor in[2];
-        int64_t count = (int64_t)OM_MIN((size - done) / om_dtype_size(from), FILTER_ELEMENTS);
-        count = f->rows ? take_runs(f, count, &in[1]) : count;
-        in[0] = (om_tensor){om_type_make(from, OM_INTS(count)), f->in};
-        om_tensor out = {om_type_make(om_dtype_of(f->op), OM_INTS(count)), f->out};
-        memcpy(f->in, (const char *)data + done, om_type_bytes(&in[0].type));
-        run_kernel(f->g, f->op, in, out);
-        if (om_failed(f->g) || !f->sink(f->context, f->out, om_type_bytes(&out.type)))
-            return false;
-        done += om_type_bytes(&in[0].type);
-        f->position += count;
-    }
-    return true;
-}
-
-static bool stream(om_graph *g, om_value value, om_sink *sink, void *context, int depth)
-{
-    size_t size = om_type_bytes(&value->type);
-    if (value->weight)
-        return stream_bytes(value->weight->data, size, value->weight->mapped && size > PIECE / 64, sink, context);
-    if (has_data(value))
-        return stream_bytes(om_cell_of(value)->data, size, false, sink, context);
-    if (value->kind == OM_RESHAPE)
-        return stream(g, value->in[0], sink, context, depth);
-
-    const float *rows = om_has_flag(value, OM_COMPRESSES) ? om_force(g, value->in[1]) : NULL;
-    bool filters = (rows || (om_is_elementwise(value) && value->n_in == 1)) && depth < LONGEST_FILTER_CHAIN;
-    size_t buffer_size = FILTER_ELEMENTS * sizeof(int64_t);
-    char *data = filters ? om_alloc_aligned(2 * buffer_size) : evaluate(g, value);
-    if (!data) {
-        om_out_of_memory(g);
-        return false;
-    }
-    filter f = {g, value, sink, context, data, filters ? data + buffer_size : NULL, rows};
-    bool done =
-        filters ? stream(g, value->in[0], apply_filter, &f, depth + 1) : stream_bytes(data, size, false, sink, context);
-    free(data);
-    return done;
-}
-
-bool om_stream(om_graph *g, om_value value, om_sink *sink, void *context)
-{
-    return expect_known(g, value) && stream(g, value, sink, context, 0);
 }

@@ -82,6 +82,12 @@ om_value om_gather_by_lattice(om_graph *g, const om_op *op);
 const om_expr *const *om_keep_expressions(om_graph *g, const om_sizes *sizes);
 /* What stands for the empty `op`: a constant, or a tile of one where other axes vary. */
 om_value om_nothing_like(om_graph *g, const om_op *op);
+/* Runs the kernel of `op` on these tensors, and records a failure. */
+void om_run_folding(om_graph *g, const om_op *op, const om_tensor *in, om_tensor out);
+/* Gives back the pages of a large mapped weight. */
+void om_release_constant(om_value op);
+/* False, with the error recorded, unless `value` is known and nothing has failed. */
+bool om_expect_known(om_graph *g, om_value value);
 /* The result of a small `op` on constants. */
 om_value om_fold(om_graph *g, const om_op *op);
 

@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "base/memo.h"
-#include "kernels/simd.h"
+#include "kernels/rows.h"
 
-enum { BLOCK = 512 };
+enum { BLOCK = 1024 };
 
 typedef struct {
     om_dtype dtype;
@@ -16,17 +16,13 @@ typedef struct {
     double largest_finite;
 } scan;
 
-/* The quick way through a block of ordinary weights. False, with nothing changed, if it holds an infinity. */
+/* The quick way through a block of ordinary weights. False, with nothing changed, if it holds an infinity or NaN. */
 static bool scan_floats(scan *s, const char *data)
 {
-    om_vec low = om_vec_splat(INFINITY), high = -low;
-    for (size_t at = 0; at < BLOCK * sizeof(float); at += sizeof(om_vec)) {
-        om_vec v;
-        memcpy(&v, data + at, sizeof v);
-        low = om_vec_select(v < low, v, low);
-        high = om_vec_select(v > high, v, high);
-    }
-    om_range block = {-om_vec_largest(-low), om_vec_largest(high), false};
+    const om_float_rows *rows = OM_FOR_ISA(om_float_rows, OM_ISA_BEST);
+    float aligned[BLOCK];
+    memcpy(aligned, data, sizeof aligned);
+    om_range block = {rows->fold(OM_MINIMUM, aligned, BLOCK), rows->fold(OM_MAXIMUM, aligned, BLOCK), false};
     if (!isfinite(block.low) || !isfinite(block.high))
         return false;
     s->range = (om_range){fmin(s->range.low, block.low), fmax(s->range.high, block.high), false};

@@ -101,27 +101,45 @@ void om_copy_loop(void *to, const void *from, om_loop loop, size_t width)
         move(to, from, loop, 1);
 }
 
-typedef uint32_t quad __attribute__((vector_size(16)));
-
-/* Transposes a 4 by 4 square of 4-byte elements. Compilers turn the lists into shuffles. */
+/* Transposes a 4 by 4 square of 4-byte elements. */
 static inline void transpose_square(char *to, int64_t to_step, const char *from, int64_t from_step)
 {
-    quad a, b, c, d;
+    om_uvec a, b, c, d;
     memcpy(&a, from, sizeof a);
     memcpy(&b, from + from_step, sizeof b);
     memcpy(&c, from + 2 * from_step, sizeof c);
     memcpy(&d, from + 3 * from_step, sizeof d);
-    quad ab0 = {a[0], b[0], a[1], b[1]}, ab1 = {a[2], b[2], a[3], b[3]};
-    quad cd0 = {c[0], d[0], c[1], d[1]}, cd1 = {c[2], d[2], c[3], d[3]};
-    memcpy(to, &(quad){ab0[0], ab0[1], cd0[0], cd0[1]}, sizeof a);
-    memcpy(to + to_step, &(quad){ab0[2], ab0[3], cd0[2], cd0[3]}, sizeof a);
-    memcpy(to + 2 * to_step, &(quad){ab1[0], ab1[1], cd1[0], cd1[1]}, sizeof a);
-    memcpy(to + 3 * to_step, &(quad){ab1[2], ab1[3], cd1[2], cd1[3]}, sizeof a);
+    const om_uvec ab0 = OM_SHUFFLE(a, b, 0, 4, 1, 5), ab1 = OM_SHUFFLE(a, b, 2, 6, 3, 7);
+    const om_uvec cd0 = OM_SHUFFLE(c, d, 0, 4, 1, 5), cd1 = OM_SHUFFLE(c, d, 2, 6, 3, 7);
+    const om_uvec rows[] = {OM_SHUFFLE(ab0, cd0, 0, 1, 4, 5), OM_SHUFFLE(ab0, cd0, 2, 3, 6, 7),
+                            OM_SHUFFLE(ab1, cd1, 0, 1, 4, 5), OM_SHUFFLE(ab1, cd1, 2, 3, 6, 7)};
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < 4; i++)
+        memcpy(to + i * to_step, &rows[i], sizeof a);
+}
+
+/* Through a copy, since lines that are a power of two apart push each other out of the cache. */
+static void transpose_tile(char *to, const char *from, om_loop rows, om_loop columns)
+{
+    uint32_t tile[TILE][TILE];
+    for (int64_t c = 0; c < columns.size; c++) {
+        const char *line = from + c * columns.from * 4;
+        for (int64_t r = 0; r <= TILE; r += 16) /* that of the next tile, which the processor does not foresee */
+            __builtin_prefetch((const void *)((uintptr_t)line + (uintptr_t)(TILE * columns.from + r) * 4), 0, 2);
+        memcpy(tile[c], line, sizeof tile[c]);
+    }
+    for (int64_t r = 0; r < rows.size; r += 4)
+        for (int64_t c = 0; c < columns.size; c += 4)
+            transpose_square(to + (r * rows.to + c) * 4, rows.to * 4, (const char *)&tile[c][r], sizeof tile[c]);
 }
 
 static void copy_tile(char *to, const char *from, om_loop rows, om_loop columns, int64_t width)
 {
     if (width == 4 && rows.from == 1 && columns.to == 1 && rows.size % 4 == 0 && columns.size % 4 == 0) {
+        if (rows.size == TILE && columns.size <= TILE) {
+            transpose_tile(to, from, rows, columns);
+            return;
+        }
         for (int64_t r = 0; r < rows.size; r += 4)
             for (int64_t c = 0; c < columns.size; c += 4)
                 transpose_square(to + (r * rows.to + c) * 4, rows.to * 4, from + (c * columns.from + r) * 4,

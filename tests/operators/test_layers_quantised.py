@@ -193,6 +193,14 @@ def test_matmul_nbits(features, bits, zeros):
     assert_whole(*matmul_nbits(features, bits, zeros), Target="ios18")
 
 
+@pytest.mark.parametrize("rows", [1, 9])
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_the_host_multiplies_by_a_large_weight_as_it_is_packed(rows, bits):
+    operands = const(integers(70, 4, 32 * bits // 8)), const(scales(70 * 4) / 8)
+    example = microsoft("MatMulNBits", random(rows, 128), *operands, K=128, N=70, bits=bits, block_size=32)
+    assert_whole(*example, Engine="host")
+
+
 @pytest.mark.parametrize("groups", [np.arange(48) * 7 % 48 // 16, np.arange(48) % 5 % 3], ids=["shuffled", "uneven"])
 def test_matmul_nbits_with_group_indices(groups):
     def example(zero):

@@ -311,6 +311,51 @@ static void large_integers_are_refused_even_inside_a_chain(void **state)
     }
 }
 
+static const om_kernel_call *last_call(const execution *x)
+{
+    return x->executable->instructions.at[x->executable->instructions.count - 1].call;
+}
+
+static om_value whole_numbers(execution *x, om_ints shape, double highest)
+{
+    om_value rounded = om_unary(x->g, OM_ROUND, om_binary_scalar(x->g, OM_MUL, sampled_input(x, OM_F32, shape), 200));
+    return om_clip(x->g, rounded, 0, highest);
+}
+
+static void only_what_fits_a_byte_is_multiplied_in_bytes(void **state)
+{
+    static const struct {
+        double highest, step;
+        int64_t zeros;
+        float expected;
+    } cases[] = {{255, 1, 1, 1}, {255, 0.03125, 1, 0.03125F}, {256, 1, 1, 0}, {255, 1, 40, 0}, {255, -1, 1, 0}};
+    for (int i = 0; i < OM_COUNT(cases); i++) {
+        execution *x = execution_begin(*state);
+        om_tensor codes = sample_tensor(x->s, OM_I8, OM_INTS(20, 40), -128, 127);
+        om_value weight = om_dequantize(x->g, om_const(x->g, &codes), om_scalar(x->g, OM_F32, 0.5), NULL, 8);
+        om_value data = whole_numbers(x, OM_INTS(7, 40), cases[i].highest);
+        om_value centred = om_sub(x->g, data, whole_numbers(x, OM_INTS(cases[i].zeros), 255));
+        compile(x, om_linear(x->g, om_binary_scalar(x->g, OM_MUL, centred, cases[i].step), weight, NULL));
+        assert_true(last_call(x)->input_step == cases[i].expected);
+        assert_same_as_unfused(x, 0);
+        execution_end(x);
+    }
+}
+
+static void a_lookup_and_a_product_share_one_packed_weight(void **state)
+{
+    execution *x = execution_begin(*state);
+    om_tensor codes = sample_tensor(x->s, OM_U8, OM_INTS(50, 64), 0, 15);
+    om_value table = om_dequantize(x->g, om_const(x->g, &codes), sampled_constant(x, OM_F32, OM_INTS(50, 2)), NULL, 4);
+    om_value rows = om_gather(x->g, table, feed(x, sample_tensor(x->s, OM_I64, OM_INTS(9), 0, 49)), 0);
+    compile(x, om_linear(x->g, rows, table, NULL));
+    assert_non_null(last_call(x)->packed);
+    assert_ptr_equal(x->executable->instructions.at[0].call->packed, last_call(x)->packed);
+    assert_int_equal(x->executable->shared.count, 2);
+    assert_same_as_unfused(x, 1e-4);
+    execution_end(x);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -323,6 +368,8 @@ int main(void)
         SAMPLER_TEST(outputs_may_be_inputs_constants_twins_or_empty),
         SAMPLER_TEST(errors_name_the_node),
         SAMPLER_TEST(large_integers_are_refused_even_inside_a_chain),
+        SAMPLER_TEST(only_what_fits_a_byte_is_multiplied_in_bytes),
+        SAMPLER_TEST(a_lookup_and_a_product_share_one_packed_weight),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -70,6 +70,20 @@ static void a_large_constant_is_lazy_and_streams(om_graph *g)
     assert_memory_equal(streamed, om_force(g, turned), om_type_bytes(&turned->type));
 }
 
+static void a_scaled_weight_streams_as_it_is_computed_whole(om_graph *g)
+{
+    om_value turned = om_swap_axes(g, om_mul(g, WEIGHT(g, 1, 700, 450), WEIGHT(g, 700, 1)), 1, 2);
+    om_value weights[] = {om_mul(g, turned, WEIGHT(g, 450, 1)),
+                          om_add(g, om_reshape(g, turned, OM_INTS(450, 7, 100)), WEIGHT(g, 100)),
+                          om_sub(g, om_reshape(g, turned, OM_INTS(700, 450)), WEIGHT(g, 700, 450))};
+    for (int i = 0; i < OM_COUNT(weights); i++) {
+        char *streamed = om_graph_alloc(g, om_count(weights[i]), sizeof(float)), *end = streamed;
+        assert_true(om_stream(g, weights[i], collect, &end));
+        assert_int_equal(end - streamed, om_type_bytes(&weights[i]->type));
+        assert_memory_equal(streamed, om_force(g, weights[i]), om_type_bytes(&weights[i]->type));
+    }
+}
+
 static void a_compressed_weight_stays_so_when_it_moves(om_graph *g)
 {
     om_value data = om_cast(g, om_binary_scalar(g, OM_MUL, WEIGHT(g, 6, 32), 50), OM_I8);
@@ -135,6 +149,7 @@ int main(void)
         GRAPH_TEST(small_constants_fold_and_broadcasts_sink),
         GRAPH_TEST(integer_division_truncates),
         GRAPH_TEST(a_large_constant_is_lazy_and_streams),
+        GRAPH_TEST(a_scaled_weight_streams_as_it_is_computed_whole),
         GRAPH_TEST(a_compressed_weight_stays_so_when_it_moves),
         GRAPH_TEST(the_first_error_is_kept_and_names_its_node),
         GRAPH_TEST(a_known_index_is_checked_at_once),

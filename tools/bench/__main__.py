@@ -8,14 +8,15 @@ from pathlib import Path
 import onnxruntime as ort
 
 import onemil
-from bench import compression, conversion, inference
+from bench import clients, compression, conversion, inference
 from bench.measure import Figure
 from bench.setup import MODELS, Setup
 from harness.sessions import ENGINE
 from zoo import store
 
 ROWS = {
-    "convert": ("Conversion, wall time", conversion.time_row),
+    "convert": ("Conversion", conversion.time_row),
+    "copy": ("Conversion against a copy", conversion.copy_row),
     "memory": ("Conversion, peak memory", conversion.memory_row),
     "growth": ("Conversion of a long chain", conversion.growth_row),
     "ops": ("Ops emitted, constants aside", conversion.ops_row),
@@ -23,6 +24,8 @@ ROWS = {
     "session": ("Session creation, warm cache", inference.session_row),
     "call": ("Cost of a call", inference.call_row),
     "latency": ("Latency, fp32", inference.latency_row),
+    "clients": ("Real workloads on host: processor time of the calls on one thread", clients.workloads_row),
+    "shape": ("A new shape on host: processor time on one thread", clients.new_shape_row),
 }
 
 
@@ -53,11 +56,12 @@ def main() -> None:
     parser.add_argument("--zoo", type=Path, default=store.ROOT / "build/zoo", help="the folder of exports")
     parser.add_argument("--exporter", choices=store.EXPORTERS, default="torchscript")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--processor-time", action="store_true", help="not wall time; use it with --threads 1")
     parser.add_argument("--rounds", type=int, help="samples of each contestant")
     parser.add_argument("-O", "--option", action="append", default=[], metavar="KEY=VALUE", help="provider option")
     args = parser.parse_args()
     options = dict(option.split("=", 1) for option in args.option)
-    setup = Setup(args.zoo, args.models, args.exporter, args.threads, args.rounds, options)
+    setup = Setup(args.zoo, args.models, args.exporter, args.threads, args.rounds, options, args.processor_time)
 
     engine = options.get("Engine", ENGINE)
     print(f"onemil {onemil.__version__}, ONNX Runtime {ort.__version__}, {args.exporter} exports")

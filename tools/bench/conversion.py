@@ -22,6 +22,10 @@ def ours(model: Path, out: Path) -> list[str | Path]:
     return ["onemil", "convert", model, "-o", out]
 
 
+def ours_in_half(model: Path, out: Path) -> list[str | Path]:
+    return [*ours(model, out), "--precision", "fp16"]
+
+
 def peer(model: Path, out: Path) -> list[str | Path]:
     script = "import sys, onnx2coreml; onnx2coreml.convert(sys.argv[1], compute_precision='fp32').save(sys.argv[2])"
     return [sys.executable, "-c", script, model, out]
@@ -43,8 +47,8 @@ def convert(converter: Converter, model: Path, read: Callable[[Cost, Path], floa
         return read(command_cost(*converter(model, out)), out)
 
 
-def convert_seconds(converter: Converter, model: Path) -> float:
-    return convert(converter, model, lambda cost, _: cost.seconds)
+def convert_seconds(setup: Setup, converter: Converter, model: Path) -> float:
+    return convert(converter, model, lambda cost, _: cost.processor_seconds if setup.processor_time else cost.seconds)
 
 
 def peer_attempt(name: str, measure: Callable[[], float]) -> float | None:
@@ -57,19 +61,27 @@ def peer_attempt(name: str, measure: Callable[[], float]) -> float | None:
 
 def time_row(setup: Setup) -> Iterator[Figure]:
     for name, model in setup.models():
-        ourselves, copying, other = (partial(convert_seconds, converter, model) for converter in (ours, copy, peer))
-        ourselves()  # Reads the file into the page cache for all three.
-        others = [other] if peer_attempt(name, other) else []
-        our_time, copy_time, *peer_times = medians([ourselves, copying, *others], setup.rounds or 3)
-        yield from (Figure(name, our_time, "onnx2coreml", time, "s", 1 / 15) for time in peer_times)
-        yield Figure(name, our_time, "cp", copy_time, "s")
+        ourselves, other = (partial(convert_seconds, setup, converter, model) for converter in (ours, peer))
+        ourselves()  # Reads the file into the page cache for both.
+        if peer_attempt(name, other):
+            our_time, peer_time = medians([ourselves, other], setup.rounds or 3)
+            yield Figure(name, our_time, "onnx2coreml", peer_time, "s", 1 / 15)
+
+
+def copy_row(setup: Setup) -> Iterator[Figure]:
+    for name, model in setup.models():
+        contestants = [partial(convert_seconds, setup, converter, model) for converter in (ours, ours_in_half, copy)]
+        contestants[0]()
+        single, half, copying = medians(contestants, setup.rounds or 5)
+        yield Figure(f"{name} fp32", single, "cp", copying, "s", 2)
+        yield Figure(f"{name} fp16", half, "cp", copying, "s", 2)
 
 
 def memory_row(setup: Setup) -> Iterator[Figure]:
     for name, model in setup.models(also="unet"):
         size = sum(file.stat().st_size for file in model_files(model)) / MB
         (peak,) = medians([partial(convert, ours, model, lambda cost, _: cost.peak_bytes / MB)], setup.rounds or 1)
-        yield Figure(name, peak, "the file", size, "MB", (size / 2 + 64) / size)
+        yield Figure(name, peak, "the file", size, "MB", 200 / size)
         if name == "unet":  # The peer would need more memory than most machines have.
             continue
         if theirs := peer_attempt(name, partial(convert, peer, model, lambda cost, _: cost.peak_bytes / MB)):
@@ -110,8 +122,8 @@ def write_chain(length: int, path: Path) -> Path:
 def growth_row(setup: Setup) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         chains = [write_chain(length, Path(scratch, f"{length}.onnx")) for length in (20_000, 200_000)]
-        converting = [partial(convert_seconds, ours, chain) for chain in chains]
-        loading = [partial(seconds, partial(cpu_session, chain)) for chain in chains]
+        converting = [partial(convert_seconds, setup, ours, chain) for chain in chains]
+        loading = [partial(seconds, partial(cpu_session, chain), setup.clock) for chain in chains]
         short, long, their_short, their_long = medians([*converting, *loading], setup.rounds or 3)
     yield Figure("200,000 nodes", long, "20,000 nodes", short, "s", 12)
     yield Figure("growth", long / short, "CPU provider's load", their_long / their_short, "x")

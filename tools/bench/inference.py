@@ -38,7 +38,7 @@ def openers(model: Model, setup: Setup) -> Iterator[tuple[Opener, Opener]]:
         return result
 
     with tempfile.TemporaryDirectory() as cache:
-        options = {"ModelCacheDirectory": cache, "Threads": setup.threads} | setup.options
+        options = {"ModelCacheDirectory": cache} | setup.options
         yield lambda: plugin_session(model, options, settings(True)), lambda: cpu_session(model, settings(False))
 
 
@@ -53,7 +53,7 @@ def session_row(setup: Setup) -> Iterator[Figure]:
         with openers(model, setup) as both:
             for warm_up in both:
                 warm_up()
-            ours, theirs = medians([partial(seconds, opener) for opener in both], setup.rounds or 5)
+            ours, theirs = medians([partial(seconds, opener, setup.clock) for opener in both], setup.rounds or 5)
         yield Figure(name, 1e3 * ours, PEER, 1e3 * theirs, "ms", 1.25)
 
 
@@ -62,10 +62,10 @@ def call_row(setup: Setup) -> Iterator[Figure]:
     feed = {"x": np.array([[-1, 0, 1, 2]], np.float32)}
 
     def microseconds_per_call(session: ort.InferenceSession) -> float:
-        start = time.perf_counter()
+        start = setup.clock()
         for _ in range(CALLS):
             session.run(None, feed)
-        return 1e6 * (time.perf_counter() - start) / CALLS
+        return 1e6 * (setup.clock() - start) / CALLS
 
     with openers(onnx.parser.parse_model(text), setup) as both:
         sessions = [opener() for opener in both]
@@ -77,7 +77,7 @@ def call_row(setup: Setup) -> Iterator[Figure]:
 def latency(name: str, model: Path, setup: Setup) -> Figure:
     def milliseconds(session: ort.InferenceSession) -> float:
         time.sleep(SETTLE)
-        return 1e3 * seconds(partial(session.run, None, feed))
+        return 1e3 * seconds(partial(session.run, None, feed), setup.clock)
 
     with openers(model, setup) as both:
         sessions = [opener() for opener in both]

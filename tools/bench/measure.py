@@ -45,18 +45,27 @@ class Figure(NamedTuple):
         return self.ours / self.peer
 
 
-def command_cost(*arguments: str | Path) -> Cost:
+def launch(arguments: Sequence[str | Path]) -> subprocess.CompletedProcess[str]:
+    """What the command prints comes back as `stderr`."""
     result = subprocess.run([sys.executable, "-S", "-c", LAUNCHER, *arguments], capture_output=True, text=True)
     if result.returncode:
         last_line = result.stderr.strip().rpartition("\n")[2]
         raise CommandFailed(f"{Path(arguments[0]).name} failed: {last_line[:200]}")
-    return Cost(*map(float, result.stdout.split()))
+    return result
 
 
-def seconds(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
+def command_cost(*arguments: str | Path) -> Cost:
+    return Cost(*map(float, launch(arguments).stdout.split()))
+
+
+def output_of(*arguments: str | Path) -> str:
+    return launch(arguments).stderr
+
+
+def seconds(action: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
+    start = clock()
     result = action()
-    elapsed = time.perf_counter() - start
+    elapsed = clock() - start
     del result  # Freeing it is not part of the time.
     return elapsed
 
