@@ -133,11 +133,11 @@ static om_value varying_iota(om_graph *g, om_size count)
     return om_build(g, OM_IOTA, NULL, 0, &attr);
 }
 
-om_value(om_iota)(om_graph *g, om_dtype dtype, om_size size)
+om_value(om_iota)(om_graph *g, om_dtype dtype, om_size length)
 {
-    if (om_varies(size))
-        return om_cast(g, varying_iota(g, size), dtype);
-    int64_t count = om_pin(size);
+    if (om_varies(length))
+        return om_cast(g, varying_iota(g, length), dtype);
+    int64_t count = om_pin(length);
     om_type type = om_type_make(dtype, OM_INTS(count));
     if (!check_type(g, &type) || !om_check_folded_size(g, &type, 0))
         return om_placeholder(g);

@@ -19,8 +19,8 @@ om_value om_scalar(om_graph *g, om_dtype dtype, double value);
 /* A scalar with the dtype of x. */
 om_value om_like(om_graph *g, om_value x, double value);
 om_value om_fill(om_graph *g, om_dtype dtype, om_sizes shape, double value);
-/* The vector 0, 1, ..., count - 1. */
-om_value om_iota(om_graph *g, om_dtype dtype, om_size count);
+/* The vector 0, 1, ..., length - 1. */
+om_value om_iota(om_graph *g, om_dtype dtype, om_size length);
 
 /* Sizes as a scalar, a vector, or a small tensor of any shape. It is a constant if none varies. */
 om_value om_size_value(om_graph *g, om_dtype dtype, om_size size);

@@ -174,7 +174,7 @@ static bool follow_movement(om_graph *g, om_value op, int *steps, ratios *out)
 static bool follow_elementwise(om_graph *g, om_value op, int *steps, ratios *out)
 {
     ratios in[2];
-    om_ints from[2];
+    om_ints from[2] = {{0}};
     int last = op->n_in - 1;
     for (int k = 0; k <= last; k++)
         if (k > 1 || !follow(g, op->in[k], steps, &in[k]) || !om_broadcast_elements(g, op->in[k], op, &from[k]))
@@ -211,7 +211,7 @@ static bool follow(om_graph *g, om_value x, int *steps, ratios *out)
 
 bool om_truncate_ratios(om_graph *g, om_value x, om_sizes *out)
 {
-    ratios all;
+    ratios all = {0};
     if (!follow(g, x, &(int){0}, &all))
         return false;
     *out = (om_sizes){0};

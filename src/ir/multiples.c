@@ -16,7 +16,7 @@ static uint64_t divided_symbols(om_size size)
  * all requirements hold. */
 static bool meet_requirements(const om_graph *g, om_multiples multiples, om_graph *trial)
 {
-    om_size symbols[OM_MAX_SYMBOLS];
+    om_size symbols[OM_MAX_SYMBOLS] = {{0}};
     for (int k = 0; k < om_symbol_count(g); k++) {
         int64_t step = multiples.symbols >> k & 1 ? multiples.factor : 1;
         int64_t low = ((int64_t)om_symbol(g, k)->bounds.low + step - 1) / step;

@@ -91,8 +91,10 @@ om_size om_add_symbol(om_graph *g, const char *name, int64_t low, int64_t high, 
 {
     g->symbols = g->symbols ? g->symbols : OM_GRAPH_NEW(g, struct om_symbols, 1);
     int number = om_symbol_count(g);
-    if (number == OM_MAX_SYMBOLS)
+    if (number >= OM_MAX_SYMBOLS) {
         om_fail(g, OM_UNSUPPORTED, "more than %d dimensions vary; give some of them one size", OM_MAX_SYMBOLS);
+        return om_fixed(hint);
+    }
     name = om_arena_printf(&g->arena, "%s", name);
     if (!name)
         om_out_of_memory(g);

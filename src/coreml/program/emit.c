@@ -33,7 +33,7 @@ static om_mil_op *append(om_emitter *e, const char *type, const om_mil_arg *args
 {
     om_arena *arena = &e->program->arena;
     om_mil_op *op = need(e, OM_NEW(arena, om_mil_op, 1));
-    if (!op)
+    if (!op || !results[0])
         return NULL;
     *op = (om_mil_op){.type = type, .n_args = n_args, .n_outputs = count};
     bool is_constant = om_mil_is(op, "const");
@@ -227,7 +227,7 @@ void om_forget_block(om_emitter *e, const om_mil_block *block)
 
 static om_mil_var *var_of(const om_emitter *e, om_value value)
 {
-    return value->id < e->vars.count ? e->vars.at[value->id] : NULL;
+    return e->vars.at && value->id < e->vars.count ? e->vars.at[value->id] : NULL;
 }
 
 om_mil_var *om_emit_value(om_emitter *e, om_value value)
