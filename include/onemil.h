@@ -103,6 +103,32 @@ OM_API const char *om_model_json(const om_model *model);
 OM_API om_status om_model_run(om_model *model, const om_tensor *inputs, int input_count, om_tensor *outputs,
                               int output_count, om_error *error);
 
+/* ---- State: arrays that a Core ML model keeps from one call to the next, such as a decoder's cache. */
+
+typedef struct om_state om_state;
+
+/* As for inputs. Most models have none. */
+OM_API int om_model_state_count(const om_model *model);
+OM_API const char *om_model_state_name(const om_model *model, int index);
+OM_API om_type om_model_state_type(const om_model *model, int index);
+
+/* Makes all the model's states, filled with zeros. The caller destroys `*out`, before or after closing the model. It
+ * serves every model on the same engine whose states have these names and types, such as the package's other functions.
+ * Threads that share it take turns. */
+OM_API om_status om_model_make_state(om_model *model, om_state **out, om_error *error);
+OM_API void om_state_destroy(om_state *state);
+
+/* om_model_run for a model with state, which the call changes. One whose inputs are refused leaves it as it was. */
+OM_API om_status om_model_run_with_state(om_model *model, om_state *state, const om_tensor *inputs, int input_count,
+                                         om_tensor *outputs, int output_count, om_error *error);
+
+/* Copies out the state of this name. The caller releases `*out` with om_tensor_free. */
+OM_API om_status om_state_read(om_state *state, const char *name, om_tensor *out, om_error *error);
+/* Replaces it with a tensor of its shape, converting the dtype where the values fit. */
+OM_API om_status om_state_write(om_state *state, const char *name, const om_tensor *contents, om_error *error);
+
+/* ---- Tensors. */
+
 /* Reads a NumPy .npy or an ONNX .pb file. The caller releases `*out` with om_tensor_free. */
 OM_API om_status om_tensor_read(const char *path, om_tensor *out, om_error *error);
 /* Creates or replaces a .npy file, which appears whole or not at all. */

@@ -9,12 +9,12 @@ from onemil._version import __version__
 
 if TYPE_CHECKING:
     from onemil._install import install
-    from onemil._model import Model
+    from onemil._model import Model, State
 else:
 
     def __getattr__(name):
         """Imports NumPy and ctypes only for those who use them, since the command starts through this module."""
-        homes = {"Model": "onemil._model", "install": "onemil._install"}
+        homes = {"Model": "onemil._model", "State": "onemil._model", "install": "onemil._install"}
         if name not in homes:
             raise AttributeError(f"module 'onemil' has no attribute {name!r}")
         return getattr(importlib.import_module(homes[name]), name)
@@ -23,6 +23,7 @@ else:
 __all__ = [
     "InferenceSession",
     "Model",
+    "State",
     "__version__",
     "get_ep_name",
     "get_ep_names",

@@ -62,10 +62,16 @@ def _to_array(slot: Mapping[str, Any], value: Any) -> np.ndarray:
         value = value.convert(_IMAGE_MODES[_kind(slot)])
     array = np.asarray(value)
     if array.dtype.name not in _DTYPES or array.ndim > _MAX_RANK:
+        role = "state" if _kind(slot) == "state" else "input"
         raise ValueError(
-            f"input '{_name(slot)}' needs an array of {slot['dtype']}, not {array.dtype}{list(array.shape)}"
+            f"{role} '{_name(slot)}' needs an array of {slot['dtype']}, not {array.dtype}{list(array.shape)}"
         )
     return np.require(array, array.dtype.name, ["C", "A"])
+
+
+def _to_tensor(array: np.ndarray) -> _Tensor:
+    """It borrows the array's elements."""
+    return _Tensor(_DTYPES.index(array.dtype.name), array.ndim, array.shape, array.ctypes.data)
 
 
 def _from_tensor(tensor: _Tensor) -> np.ndarray:
@@ -84,6 +90,34 @@ def _to_image(kind: str, planes: np.ndarray) -> Any:
 
 def _caption(key: str) -> property:
     return property(lambda model: model._description.get(key, ""), doc="As in a Core ML file's metadata, or empty.")
+
+
+class State:
+    """What a stateful model keeps between calls, used like coremltools' `MLState`. `Model.make_state` makes one."""
+
+    def __init__(self, handle: ctypes.c_void_p, slots: Sequence[Mapping[str, Any]]) -> None:
+        self._handle = handle
+        self._slots = {_name(slot): slot for slot in slots}
+        weakref.finalize(self, library().om_state_destroy, handle).atexit = False
+
+    def read_state(self, name: str) -> np.ndarray:
+        """A copy of the state of this name."""
+        tensor = _Tensor()
+        call("om_state_read", self._handle, _name(self._slot(name)).encode(), ctypes.byref(tensor))
+        try:
+            return _from_tensor(tensor)
+        finally:
+            library().om_tensor_free(ctypes.byref(tensor))
+
+    def write_state(self, name: str, value: Any) -> None:
+        """Replaces it with an array of its shape."""
+        array = _to_array(self._slot(name), value)
+        call("om_state_write", self._handle, name.encode(), ctypes.byref(_to_tensor(array)))
+
+    def _slot(self, name: str) -> Mapping[str, Any]:
+        if name not in self._slots:
+            raise KeyError(f"the model has no state {name!r}; its states are {list(self._slots)}")
+        return self._slots[name]
 
 
 class Model:
@@ -124,6 +158,11 @@ class Model:
         return [_name(slot) for slot in self._description["outputs"]]
 
     @property
+    def state_names(self) -> list[str]:
+        """The arrays that the model keeps between calls. Most models have none."""
+        return [_name(slot) for slot in self._description.get("states", ())]
+
+    @property
     def input_description(self) -> dict[str, str]:
         """What the file says of each input."""
         return dict.fromkeys(self.input_names, "") | dict(self._description.get("input_description", ()))
@@ -148,27 +187,41 @@ class Model:
 
         return load_spec(self._path)
 
+    def make_state(self) -> State:
+        """A state filled with zeros, for `predict`. It also serves the package's other functions."""
+        handle = ctypes.c_void_p()
+        call("om_model_make_state", self._handle, ctypes.byref(handle))
+        return State(handle, self._description.get("states", ()))
+
     @overload
-    def predict(self, data: Mapping[str, Any]) -> dict[str, Any]: ...
+    def predict(self, data: Mapping[str, Any], state: State | None = None) -> dict[str, Any]: ...
 
     @overload
     def predict(self, data: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]: ...
 
-    def predict(self, data: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> dict[str, Any] | list[dict[str, Any]]:
+    def predict(
+        self, data: Mapping[str, Any] | Sequence[Mapping[str, Any]], state: State | None = None
+    ) -> dict[str, Any] | list[dict[str, Any]]:
         """Maps input names to arrays, or to PIL images for image inputs. A list of such maps gives a list of results.
 
         Outputs are arrays, with the dtypes and shapes of the ONNX source if onemil converted the model. An image
         output is a PIL image, and a classifier gives its label and a dictionary of scores.
+
+        A stateful model needs `state`, and changes it.
         """
+        if not isinstance(state, State | None):
+            raise TypeError(f"state must come from make_state(), and not be a {type(state).__name__}")
+        if isinstance(data, list | tuple) and state is not None:
+            raise TypeError("a state serves one call at a time, so give predict one dictionary and not a list")
         if isinstance(data, list | tuple):
             return [self.predict(each) for each in data]
         if not isinstance(data, Mapping):
             raise TypeError(f"predict takes a dictionary with the keys {self.input_names}, not {type(data).__name__}")
         arrays, slots = self._gather(data), self._description["outputs"]
-        inputs, outputs = (_Tensor * len(arrays))(), (_Tensor * len(slots))()
-        for index, array in enumerate(arrays):
-            inputs[index] = _Tensor(_DTYPES.index(array.dtype.name), array.ndim, array.shape, array.ctypes.data)
-        call("om_model_run", self._handle, inputs, len(inputs), outputs, len(outputs))
+        inputs, outputs = (_Tensor * len(arrays))(*map(_to_tensor, arrays)), (_Tensor * len(slots))()
+        call(
+            "om_model_run_with_state", self._handle, state and state._handle, inputs, len(inputs), outputs, len(outputs)
+        )
         try:
             return {_name(slot): self._present(slot, _from_tensor(each)) for slot, each in zip(slots, outputs)}
         finally:

@@ -4,6 +4,7 @@
 
 typedef struct {
     const om_interface *function;
+    om_state *state;
     const om_tensor *inputs;
     om_tensor *features, *results;
     om_arena *arena; /* for what is padded */
@@ -97,16 +98,17 @@ static om_status run(file_call *c, om_file_runner *runner, om_tensor *outputs, o
 {
     const om_interface *f = c->function;
     OM_TRY(om_file_features(f, c->inputs, c->arena, c->features, error));
-    OM_TRY(om_file_runner_run(runner, f, c->features, om_outputs_into(c->results), error));
+    OM_TRY(om_file_runner_run(runner, f, c->state, c->features, om_outputs_into(c->results), error));
     for (int i = 0; i < f->n_source_outputs; i++)
         OM_TRY(take_output(c, &f->source_outputs[i], &outputs[i], error));
     return OM_OK;
 }
 
-om_status om_run_file(om_file_runner *runner, const om_tensor *inputs, om_tensor *outputs, om_error *error)
+om_status om_run_file(om_file_runner *runner, om_state *state, const om_tensor *inputs, om_tensor *outputs,
+                      om_error *error)
 {
     om_arena arena = {0};
-    file_call c = {.inputs = inputs, .arena = &arena};
+    file_call c = {.state = state, .inputs = inputs, .arena = &arena};
     OM_TRY(om_coreml_function_for(om_file_runner_file(runner), inputs, &c.function, error));
     OM_TRY(om_coreml_check_sizes(c.function, inputs, error));
     c.features = OM_NEW(&arena, om_tensor, c.function->n_inputs + c.function->n_outputs);

@@ -9,6 +9,7 @@ om_status om_file_features(const om_interface *function, const om_tensor *inputs
                            om_error *error);
 
 /* Chooses the function, pads for a capacity program, and crops. The caller frees `outputs`, also after a failure. */
-om_status om_run_file(om_file_runner *runner, const om_tensor *inputs, om_tensor *outputs, om_error *error);
+om_status om_run_file(om_file_runner *runner, om_state *state, const om_tensor *inputs, om_tensor *outputs,
+                      om_error *error);
 
 #endif

@@ -8,6 +8,8 @@
 #include "coreml/captions.h"
 #include "onnx/cut.h"
 
+static const om_interface no_states = {.function = "main"};
+
 static om_status start_runtime(om_model *model, const om_config *config, bool strict, om_error *error)
 {
     if (config->auto_precision || config->weights.bits)
@@ -127,6 +129,7 @@ void om_model_close(om_model *model)
 {
     if (!model)
         return;
+    om_state_destroy(model->state);
     om_runner_destroy(model->runner);
     om_file_runner_close(model->file);
     om_runtime_destroy(model->runtime);
@@ -150,7 +153,10 @@ om_status om_job_open_model(om_job *job, const char *path, const om_onnx_model *
         return om_no_memory(error);
     OM_TRY(om_job_own(job, release_model, *out, error));
     OM_TRY(start_runtime(*out, job->config, strict, error));
-    return onnx ? load_onnx(*out, job, path, onnx, job->config, error) : load_file(*out, path, job->config, error);
+    if (onnx)
+        return load_onnx(*out, job, path, onnx, job->config, error);
+    OM_TRY(load_file(*out, path, job->config, error));
+    return om_model_state_count(*out) ? om_model_make_state(*out, &(*out)->state, error) : OM_OK;
 }
 
 om_engine om_model_engine(om_model *model)
@@ -193,28 +199,51 @@ om_type om_model_output_type(const om_model *model, int index)
     return slot_at(model->signature.outputs, index).type;
 }
 
+int om_model_state_count(const om_model *model)
+{
+    return model->signature.states.count;
+}
+
+const char *om_model_state_name(const om_model *model, int index)
+{
+    return slot_at(model->signature.states, index).name;
+}
+
+om_type om_model_state_type(const om_model *model, int index)
+{
+    return slot_at(model->signature.states, index).type;
+}
+
+om_status om_model_make_state(om_model *model, om_state **out, om_error *error)
+{
+    om_error unseen;
+    return model->file ? om_file_runner_make_state(model->file, out, error ? error : &unseen)
+                       : om_state_create(&no_states, NULL, out, error);
+}
+
 const char *om_model_json(const om_model *model)
 {
     return om_text_string(&model->json);
 }
 
-static om_status run_fitted(om_model *model, const om_tensor *inputs, om_tensor *fitted, om_tensor *outputs,
-                            om_error *error)
+static om_status run_fitted(om_model *model, om_state *state, const om_tensor *inputs, om_tensor *fitted,
+                            om_tensor *outputs, om_error *error)
 {
     om_slots slots = model->signature.inputs;
     for (int i = 0; i < slots.count; i++)
         OM_TRY(om_fit_input(&slots.at[i], &inputs[i], &fitted[i], error));
-    if (model->split)
-        return om_reference_run(model->split, fitted, outputs, error);
-    return model->file ? om_run_file(model->file, fitted, outputs, error)
-                       : om_runner_run(model->runner, fitted, om_outputs_into(outputs), error);
+    if (model->file)
+        return om_run_file(model->file, state, fitted, outputs, error);
+    OM_TRY(om_state_check(state, &no_states, false, error));
+    return model->split ? om_reference_run(model->split, fitted, outputs, error)
+                        : om_runner_run(model->runner, fitted, om_outputs_into(outputs), error);
 }
 
 /* Leaves `results` empty if it fails. */
-static om_status run_into(om_model *model, const om_tensor *inputs, om_tensor *fitted, om_tensor *results,
-                          om_error *error)
+static om_status run_into(om_model *model, om_state *state, const om_tensor *inputs, om_tensor *fitted,
+                          om_tensor *results, om_error *error)
 {
-    om_status status = run_fitted(model, inputs, fitted, results, error);
+    om_status status = run_fitted(model, state, inputs, fitted, results, error);
     for (int i = 0; i < om_model_input_count(model); i++)
         if (fitted[i].data != inputs[i].data)
             free(fitted[i].data);
@@ -224,8 +253,8 @@ static om_status run_into(om_model *model, const om_tensor *inputs, om_tensor *f
 }
 
 /* `outputs` is written last, since it may be the array that holds the inputs. */
-om_status om_model_run(om_model *model, const om_tensor *inputs, int input_count, om_tensor *outputs, int output_count,
-                       om_error *error)
+om_status om_model_run_with_state(om_model *model, om_state *state, const om_tensor *inputs, int input_count,
+                                  om_tensor *outputs, int output_count, om_error *error)
 {
     om_error unseen;
     om_status status = OM_OK;
@@ -236,13 +265,19 @@ om_status om_model_run(om_model *model, const om_tensor *inputs, int input_count
     else
         results = calloc((size_t)output_count + (size_t)input_count + 1, sizeof *results);
     if (results)
-        status = run_into(model, inputs, results + output_count, results, error ? error : &unseen);
+        status = run_into(model, state, inputs, results + output_count, results, error ? error : &unseen);
     else if (status == OM_OK)
         status = om_no_memory(error);
     for (int i = 0; i < output_count; i++)
         outputs[i] = results ? results[i] : (om_tensor){0};
     free(results);
     return status;
+}
+
+om_status om_model_run(om_model *model, const om_tensor *inputs, int input_count, om_tensor *outputs, int output_count,
+                       om_error *error)
+{
+    return om_model_run_with_state(model, model->state, inputs, input_count, outputs, output_count, error);
 }
 
 om_status om_job_run_model(om_job *job, om_model *model, const om_tensor *inputs, om_tensor **outputs, om_error *error)

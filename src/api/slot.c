@@ -1,6 +1,5 @@
 #include "api/slot.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,7 +32,7 @@ static bool list_values(om_arena *arena, const om_onnx_model *model, const int *
 om_status om_signature_of_onnx(om_arena *arena, const om_onnx_model *model, om_signature *out, om_error *error)
 {
     const om_onnx_graph *graph = &model->graph;
-    out->sizes = (om_slots){0};
+    out->sizes = out->states = (om_slots){0};
     bool listed = list_values(arena, model, graph->inputs, graph->n_inputs, &out->inputs) &&
                   list_values(arena, model, graph->outputs, graph->n_outputs, &out->outputs);
     return listed ? OM_OK : om_no_memory(error);
@@ -108,7 +107,12 @@ om_status om_signature_of_file(om_arena *arena, const om_coreml_file *file, om_s
     for (int i = 0; sizes && i < usual->n_sizes; i++)
         sizes[i] = slot_in(usual, false, usual->n_source_inputs + i);
     out->sizes = (om_slots){sizes, usual->n_sizes};
-    bool listed = sizes && list_ports(arena, file, false, &out->inputs) && list_ports(arena, file, true, &out->outputs);
+    om_slot *states = OM_NEW(arena, om_slot, usual->n_states);
+    for (int i = 0; states && i < usual->n_states; i++)
+        states[i] = (om_slot){usual->states[i].name, usual->states[i].type, .feature = &usual->states[i]};
+    out->states = (om_slots){states, usual->n_states};
+    bool listed =
+        sizes && states && list_ports(arena, file, false, &out->inputs) && list_ports(arena, file, true, &out->outputs);
     return listed ? OM_OK : om_no_memory(error);
 }
 
@@ -163,21 +167,13 @@ bool om_slot_takes(const om_slot *slot, const om_type *type)
     return slot->type.rank == type->rank;
 }
 
-static bool fits(double value, om_dtype dtype)
-{
-    if (om_is_float(dtype))
-        return !isfinite(value) || fabs(value) <= om_dtype_highest(dtype);
-    /* A 64-bit maximum rounds up as a double, and adding 1 then leaves it unchanged. */
-    return value == floor(value) && value >= om_dtype_lowest(dtype) && value < om_dtype_highest(dtype) + 1;
-}
-
 static om_status convert_dtype(const om_slot *slot, const om_tensor *in, om_tensor *out, om_error *error)
 {
     om_type type = in->type;
     type.dtype = slot->type.dtype;
     int64_t count = om_type_count(&type);
     for (int64_t i = 0; i < count; i++)
-        if (!fits(om_element_double(in, i), type.dtype))
+        if (!om_dtype_holds(type.dtype, om_element_double(in, i)))
             return om_error_set(error, OM_INVALID, "input '%s' needs %s, which cannot hold the value %.10g of this %s",
                                 slot->name, om_dtype_name(type.dtype), om_element_double(in, i),
                                 om_type_spell(&in->type).text);
@@ -238,9 +234,9 @@ om_status om_fit_input(const om_slot *slot, const om_tensor *in, om_tensor *out,
 static void emit_slots(om_text *json, const char *key, om_slots slots)
 {
     static const char *const kinds[] = {
-        [OM_FEATURE_ARRAY] = "array",  [OM_FEATURE_RGB] = "rgb",     [OM_FEATURE_BGR] = "bgr",
-        [OM_FEATURE_GREY] = "grey",    [OM_FEATURE_LABEL] = "label", [OM_FEATURE_SCORES] = "scores",
-        [OM_FEATURE_NUMBER] = "number"};
+        [OM_FEATURE_ARRAY] = "array",   [OM_FEATURE_RGB] = "rgb",     [OM_FEATURE_BGR] = "bgr",
+        [OM_FEATURE_GREY] = "grey",     [OM_FEATURE_LABEL] = "label", [OM_FEATURE_SCORES] = "scores",
+        [OM_FEATURE_NUMBER] = "number", [OM_FEATURE_STATE] = "state"};
     om_emit_open(json, key, '[');
     for (int i = 0; i < slots.count; i++) {
         const om_slot *slot = &slots.at[i];
@@ -250,6 +246,8 @@ static void emit_slots(om_text *json, const char *key, om_slots slots)
         om_emit_bool(json, "dropped", slot->dropped);
         if (om_slot_is_optional(slot))
             om_emit_real(json, "default", slot->feature->usual_number);
+        if (slot->feature && slot->feature->below)
+            om_emit_count(json, "below", slot->feature->below);
         if (slot->feature) {
             om_emit_open(json, "feature", '{');
             om_emit_string(json, "name", slot->feature->name);
@@ -268,4 +266,6 @@ void om_emit_signature(om_text *json, const om_signature *signature)
     emit_slots(json, "outputs", signature->outputs);
     if (signature->sizes.count)
         emit_slots(json, "sizes", signature->sizes);
+    if (signature->states.count)
+        emit_slots(json, "states", signature->states);
 }

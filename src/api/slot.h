@@ -24,6 +24,7 @@ typedef struct om_slots {
 typedef struct om_signature {
     om_slots inputs, outputs;
     om_slots sizes; /* the further inputs of a capacity program, which our runtime fills by itself */
+    om_slots states;
 } om_signature;
 
 /* These borrow from the model. */

@@ -258,3 +258,11 @@ int64_t om_element_int(const om_tensor *tensor, int64_t index)
     om_convert_elements(OM_I64, &value, tensor->type.dtype, element_at(tensor, index), 1);
     return value;
 }
+
+bool om_dtype_holds(om_dtype dtype, double value)
+{
+    if (om_is_float(dtype))
+        return !isfinite(value) || fabs(value) <= om_dtype_highest(dtype);
+    /* A 64-bit maximum rounds up as a double, and adding 1 then leaves it unchanged. */
+    return value == floor(value) && value >= om_dtype_lowest(dtype) && value < om_dtype_highest(dtype) + 1;
+}

@@ -40,6 +40,8 @@ om_dtype om_dtype_named(const char *name);
 /* The finite range. */
 double om_dtype_lowest(om_dtype dtype);
 double om_dtype_highest(om_dtype dtype);
+/* Whether converting `value` would at most round it. */
+bool om_dtype_holds(om_dtype dtype, double value);
 
 /* A short list, passed by value: a shape, axes, strides, pads. */
 #define OM_MAX_INTS (2 * OM_MAX_RANK)

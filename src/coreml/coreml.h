@@ -14,7 +14,8 @@ typedef enum {
     OM_FEATURE_GREY,
     OM_FEATURE_LABEL,  /* a classifier's answer, int64 [1]: the label, or its position if labels are strings */
     OM_FEATURE_SCORES, /* a classifier's dictionary: a score for each label, in order */
-    OM_FEATURE_NUMBER  /* a detector's threshold, float64 [1] */
+    OM_FEATURE_NUMBER, /* a detector's threshold, float64 [1] */
+    OM_FEATURE_STATE   /* an array that lasts from call to call */
 } om_feature_kind;
 
 /* Makes a float port of shape [1, 3 or 1, H, W] an image. For an input the writer adds the arithmetic, so the graph is
@@ -99,6 +100,7 @@ typedef struct om_feature {
     int n_shapes;        /* a flexible input takes these shapes, */
     const om_ints *shapes;
     om_ints lower, upper; /* or, if there are none, sizes in these inclusive bounds. An upper bound of -1 is no bound */
+    int64_t below;        /* from our metadata: if positive, an input whose elements lie in [0, below) */
 } om_feature;
 
 /* An input or output of the source model. */
@@ -123,6 +125,8 @@ typedef struct om_interface {
     int n_labels; /* a classifier's; integers are spelled in decimal */
     const char *const *labels;
     bool string_labels;
+    int n_states; /* arrays of fixed shapes that the caller keeps between calls; none of the above */
+    const om_feature *states;
 } om_interface;
 
 /* An open file, with its weights mapped. Read-only, so threads may share it. */
@@ -193,10 +197,10 @@ typedef enum {
     OM_RAISE_NEEDS_VALUES /* a shape or a branch depends on data: raise again for each call, with every input's data */
 } om_raise_result;
 
-/* Builds one of the file's functions in the empty graph `g`, with a port for each feature. `inputs` gives each input's
- * type, whose shape must be one that the feature takes; any dtype is converted. An input whose data is not NULL becomes
- * a constant. Origins name the file's ops, and in a file of ours have the index of the source node. The graph borrows
- * the file's weights. Unless the result is OM_RAISED, `g` holds an error. */
+/* Builds one of the file's functions in the empty graph `g`, with a port for each feature and state. `inputs`
+ * gives each input's type, whose shape must be one that the feature takes; any dtype is converted. An input whose data
+ * is not NULL becomes a constant. Origins name the file's ops, and in a file of ours have the index of the source node.
+ * The graph borrows the file's weights. Unless the result is OM_RAISED, `g` holds an error. */
 om_raise_result om_coreml_raise(om_graph *g, const om_coreml_file *file, const om_interface *interface,
                                 const om_tensor *inputs);
 

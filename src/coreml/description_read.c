@@ -81,6 +81,15 @@ static om_status read_array(om_message_reader *r, om_bytes message, om_feature *
     return read_shapes(r, message, 0, feature);
 }
 
+static om_status read_state(om_message_reader *r, om_bytes message, om_feature *feature)
+{
+    feature->kind = OM_FEATURE_STATE;
+    OM_TRY(read_array(r, om_field_bytes(r, message, STATE_ARRAY), feature));
+    if (feature->flexible || feature->type.rank == 0 || om_type_count(&feature->type) == 0)
+        return om_error_set(r->error, OM_INVALID, "a state needs one fixed shape, with at least one element");
+    return OM_OK;
+}
+
 static om_status read_image(om_message_reader *r, om_bytes message, om_feature *feature)
 {
     int64_t colours = om_field_int(r, message, IMAGE_COLOURS);
@@ -100,6 +109,8 @@ static om_status read_feature_type(om_message_reader *r, om_bytes message, const
     for (om_wire w = om_wire_open(message, &r->fault); om_wire_next(&w);) {
         if (w.field == FEATURE_ARRAY)
             return read_array(r, om_wire_bytes(&w), feature);
+        if (w.field == FEATURE_STATE)
+            return read_state(r, om_wire_bytes(&w), feature);
         if (w.field == FEATURE_IMAGE)
             return read_image(r, om_wire_bytes(&w), feature);
         if (w.field == FEATURE_DOUBLE) {
@@ -118,7 +129,8 @@ static om_status read_feature_type(om_message_reader *r, om_bytes message, const
             return OM_OK;
         }
     }
-    return om_error_set(r->error, OM_UNSUPPORTED, "onemil runs only features that are arrays, images or class labels");
+    return om_error_set(r->error, OM_UNSUPPORTED,
+                        "onemil runs only features that are arrays, images, states or class labels");
 }
 
 static om_status read_features(om_message_reader *r, om_bytes message, uint32_t field, const char *label,
@@ -145,6 +157,15 @@ static om_status read_features(om_message_reader *r, om_bytes message, uint32_t 
     return OM_OK;
 }
 
+static om_status expect_states(om_message_reader *r, const om_feature *features, int count, bool states)
+{
+    for (int i = 0; i < count; i++)
+        if ((features[i].kind == OM_FEATURE_STATE) != states)
+            return om_error_set(r->error, OM_INVALID, "feature '%s' is %s", features[i].name,
+                                states ? "listed as a state, but is none" : "a state, but is not listed as one");
+    return OM_OK;
+}
+
 static const om_source_port *as_source_ports(om_arena *arena, const om_feature *features, int count)
 {
     om_source_port *ports = OM_NEW(arena, om_source_port, count);
@@ -156,23 +177,23 @@ static const om_source_port *as_source_ports(om_arena *arena, const om_feature *
 static om_status read_interface(om_message_reader *r, om_bytes message, signature_fields fields, om_interface *out)
 {
     const char *label = om_field_string(r, message, fields.label);
-    const char *state = om_field_string(r, om_field_bytes(r, message, fields.state), FEATURE_NAME);
-    if (!label || !state || !out->function)
+    if (!label || !out->function)
         return om_no_memory(r->error);
-    if (*state)
-        return om_error_set(r->error, OM_UNSUPPORTED,
-                            "'%s' is a state feature (read_state, write_state), which onemil does not run; "
-                            "convert the model with its state as inputs and outputs",
-                            state);
+    om_feature *states = NULL;
     om_feature *inputs = NULL;
     om_feature *outputs = NULL;
     OM_TRY(read_features(r, message, fields.input, NULL, &inputs, &out->n_inputs));
     OM_TRY(read_features(r, message, fields.output, *label ? label : NULL, &outputs, &out->n_outputs));
+    OM_TRY(read_features(r, message, fields.state, NULL, &states, &out->n_states));
+    OM_TRY(expect_states(r, inputs, out->n_inputs, false));
+    OM_TRY(expect_states(r, outputs, out->n_outputs, false));
+    OM_TRY(expect_states(r, states, out->n_states, true));
     for (int i = 0; i < out->n_outputs; i++)
         outputs[i].flexible |= om_type_count(&outputs[i].type) == 0 || outputs[i].type.rank == 0;
 
     out->inputs = inputs;
     out->outputs = outputs;
+    out->states = states;
     out->n_source_inputs = out->n_inputs;
     out->n_source_outputs = out->n_outputs;
     out->source_inputs = as_source_ports(r->arena, inputs, out->n_inputs);

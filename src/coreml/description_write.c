@@ -48,9 +48,23 @@ static int describe_ports(const om_port *ports, int count, om_feature *features,
             features[n++] = (om_feature){.name = om_feature_name(port),
                                          .type = port->value->type,
                                          .source_name = port->name,
-                                         .source_type = port->type};
+                                         .source_type = port->type,
+                                         .below = port->below};
     }
     return n;
+}
+
+static const om_feature *describe_states(om_graph *g, int count)
+{
+    om_feature *states = OM_GRAPH_NEW(g, om_feature, count);
+    for (int i = 0; states && i < count; i++) {
+        const om_port *after = &g->outputs.at[g->outputs.count - count + i], *before = om_state_input(g, after);
+        if (!before->is_state || strcmp(before->name, after->name) != 0 || before->expressions ||
+            !om_type_equal(&before->type, &after->value->type))
+            om_fail(g, OM_INTERNAL, "state '%s' has no input of its name and type; please report this", after->name);
+        states[i] = (om_feature){om_feature_name(before), before->type, before->name, before->type, OM_FEATURE_STATE};
+    }
+    return states;
 }
 
 /* `shapes` is NULL for outputs, whose shapes are left out: Core ML pads a result that is not of the declared one. */
@@ -81,8 +95,9 @@ static void make_flexible(om_graph *g, const om_port *ports, int count, const om
 om_status om_describe_graph(om_graph *g, const om_write_options *options, const char *name, om_interface *out,
                             om_error *error)
 {
-    int n_in = g->inputs.count;
-    int n_out = g->outputs.count;
+    int n_states = om_count_states(g);
+    int n_in = g->inputs.count - n_states;
+    int n_out = g->outputs.count - n_states;
     om_feature *features = OM_GRAPH_NEW(g, om_feature, n_in + n_out);
     om_source_port *sources = OM_GRAPH_NEW(g, om_source_port, n_in + n_out);
     if (!features || !sources)
@@ -94,7 +109,9 @@ om_status om_describe_graph(om_graph *g, const om_write_options *options, const 
                           .n_source_inputs = n_in,
                           .n_source_outputs = n_out,
                           .source_inputs = sources,
-                          .source_outputs = sources + n_in};
+                          .source_outputs = sources + n_in,
+                          .n_states = n_states,
+                          .states = describe_states(g, n_states)};
     out->n_inputs = describe_ports(g->inputs.at, n_in, features, sources);
     out->n_outputs = describe_ports(g->outputs.at, n_out, features + n_in, sources + n_in);
     if (options->flexible) {
@@ -155,10 +172,23 @@ static void put_shapeless_type(om_text *out, om_feature_kind kind)
     om_end_message(out, message);
 }
 
+static void put_state_type(om_text *out, const om_feature *feature)
+{
+    size_t state = om_begin_message(out, FEATURE_STATE), array = om_begin_message(out, STATE_ARRAY);
+    put_shape(out, feature, om_type_shape(&feature->type));
+    om_put_int(out, ARRAY_DTYPE, om_array_dtype_code(feature->type.dtype));
+    om_end_message(out, array);
+    om_end_message(out, state);
+}
+
 static void put_type(om_text *out, const om_feature *feature)
 {
     static const int colours[] = {
         [OM_FEATURE_RGB] = COLOURS_RGB, [OM_FEATURE_BGR] = COLOURS_BGR, [OM_FEATURE_GREY] = COLOURS_GREY};
+    if (feature->kind == OM_FEATURE_STATE) {
+        put_state_type(out, feature);
+        return;
+    }
     bool image = om_is_image(feature->kind);
     if (!image && feature->kind != OM_FEATURE_ARRAY) {
         put_shapeless_type(out, feature->kind);
@@ -180,6 +210,11 @@ static void put_features(om_text *out, uint32_t field, const om_feature *feature
     for (const om_feature *feature = features; feature < features + count; feature++) {
         size_t message = om_begin_message(out, field);
         om_put_string(out, FEATURE_NAME, feature->name);
+        if (feature->below > 0) {
+            size_t text = om_begin_message(out, FEATURE_DESCRIPTION);
+            om_text_printf(out, "Must be from 0 to %lld. Core ML does not check this.", (long long)feature->below - 1);
+            om_end_message(out, text);
+        }
         size_t type = om_begin_message(out, FEATURE_TYPE);
         put_type(out, feature);
         om_end_message(out, type);
@@ -202,6 +237,7 @@ static void put_function(om_text *out, const om_interface *interface)
     put_features(out, SIGNATURE_INPUT, interface->inputs, interface->n_inputs);
     put_features(out, SIGNATURE_OUTPUT, interface->outputs, interface->n_outputs);
     put_predicted_names(out, SIGNATURE_LABEL, interface);
+    put_features(out, SIGNATURE_STATE, interface->states, interface->n_states);
     om_end_message(out, message);
 }
 
@@ -214,6 +250,7 @@ void om_description_encode(const om_description *description, om_text *out)
         put_features(out, DESCRIPTION_INPUT, interface->inputs, interface->n_inputs);
         put_features(out, DESCRIPTION_OUTPUT, interface->outputs, interface->n_outputs);
         put_predicted_names(out, DESCRIPTION_LABEL, interface);
+        put_features(out, DESCRIPTION_STATE, interface->states, interface->n_states);
     } else {
         for (int i = 0; i < description->n_functions; i++)
             put_function(out, &description->functions[i]);

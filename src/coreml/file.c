@@ -121,6 +121,9 @@ static om_status parse_model(om_coreml_file *file, om_bytes message, om_error *e
     file->description.spec_version = (int)version;
     OM_TRY(find_format(body.field, &file->format, error));
     OM_TRY(om_description_parse(&file->arena, description, &file->description, error));
+    for (int i = 0; i < file->description.n_functions; i++)
+        if (file->description.functions[i].n_states && (body.field != MODEL_PROGRAM || file->detector))
+            return om_error_set(error, OM_UNSUPPORTED, "it has a state, which onemil runs only in a lone ML Program");
     return file->format->parse(file, body.field, body.bytes, error);
 }
 

@@ -16,7 +16,8 @@ typedef struct om_format_def {
     void (*close)(void *body);
     /* The rules for features have been checked. */
     void (*check)(om_checker *checker, const om_coreml_file *file);
-    /* Gets a value for each input feature, with that feature's dtype, and gives one for each output feature. */
+    /* Gets a value for each input feature, with that feature's dtype, and gives one for each output feature. In
+     * both lists the states follow. */
     om_raise_result (*raise)(om_graph *g, const om_coreml_file *file, const om_interface *interface,
                              const om_value *inputs, om_value *outputs);
     /* See om_coreml_source_node. May be NULL. */

@@ -65,6 +65,8 @@ static void record_ports(om_text *json, const char *key, const om_source_port *p
             record_strings(json, "sizes", ports[i].sizes, ports[i].type.rank);
         if (ports[i].feature >= 0)
             om_emit_string(json, "feature", features[ports[i].feature].name);
+        if (ports[i].feature >= 0 && features[ports[i].feature].below > 0)
+            om_emit_count(json, "below", features[ports[i].feature].below);
         om_emit_close(json, '}');
     }
     om_emit_close(json, ']');
@@ -134,6 +136,12 @@ static unsigned read_varying(const om_json *port, int rank)
     return axes;
 }
 
+static int64_t read_limit(const om_json *port)
+{
+    const om_json *below = om_json_get(port, "below", OM_JSON_NUMBER);
+    return below && below->number >= 1 && below->number <= INT32_MAX ? (int64_t)below->number : 0;
+}
+
 static int count_items(const om_json *list)
 {
     int count = 0;
@@ -189,6 +197,7 @@ static om_status read_side(om_arena *arena, const om_json *list, side s, bool *m
                 (features[n].flexible || om_type_count(&features[n].type) == om_type_count(&port->type));
         if (sound) {
             port->varying = read_varying(item, port->type.rank);
+            features[n].below = read_limit(item);
             features[n].source_name = port->name;
             features[n++].source_type = port->type;
         }

@@ -90,8 +90,8 @@ om_raise_result om_coreml_raise(om_graph *g, const om_coreml_file *file, const o
     int misfit = first_refused_input(interface, inputs);
     if (misfit >= 0)
         refuse_shape(g, &interface->inputs[misfit], &inputs[misfit].type);
-    om_value *in = OM_GRAPH_NEW(g, om_value, interface->n_inputs);
-    om_value *out = OM_GRAPH_NEW(g, om_value, interface->n_outputs);
+    om_value *in = OM_GRAPH_NEW(g, om_value, interface->n_inputs + interface->n_states);
+    om_value *out = OM_GRAPH_NEW(g, om_value, interface->n_outputs + interface->n_states);
     if (!in || !out)
         return OM_RAISE_FAILED;
 
@@ -100,6 +100,8 @@ om_raise_result om_coreml_raise(om_graph *g, const om_coreml_file *file, const o
         om_value given = inputs[i].data ? om_const(g, &inputs[i]) : port;
         in[i] = om_cast(g, given, interface->inputs[i].type.dtype);
     }
+    for (int i = 0; i < interface->n_states; i++)
+        in[interface->n_inputs + i] = om_add_state(g, interface->states[i].name, &interface->states[i].type);
     om_raise_result result = om_failed(g) ? OM_RAISE_FAILED : file->format->raise(g, file, interface, in, out);
     if (result != OM_RAISED)
         return result;
@@ -110,5 +112,7 @@ om_raise_result om_coreml_raise(om_graph *g, const om_coreml_file *file, const o
         om_value array = om_with_rank(g, out[i], OM_MAX(om_rank(out[i]), 1));
         om_add_output(g, interface->outputs[i].name, om_ml_cast(g, array, interface->outputs[i].type.dtype));
     }
+    for (int i = 0; i < interface->n_states; i++)
+        om_add_state_output(g, out[interface->n_outputs + i]);
     return om_failed(g) ? OM_RAISE_FAILED : OM_RAISED;
 }

@@ -36,7 +36,8 @@ void om_exec_plan_destroy(om_exec_plan *plan);
 /* The graph's guards hold at `point`. OM_UNSUPPORTED if the plan does not suit those sizes all the same. */
 om_status om_exec_plan_fill(om_exec_plan *plan, om_point point, om_executable **out, om_error *error);
 
-/* Takes a buffer of each port's type, in order. Threads may call it at once. A repeated call allocates nothing. */
+/* Takes a buffer of each port's type, in order. Threads may call it at once. A repeated call allocates nothing.
+ * A state has one buffer, which is given as its input and as its output. */
 om_status om_executable_run(om_executable *executable, const void *const *inputs, void *const *outputs,
                             om_error *error);
 

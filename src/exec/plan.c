@@ -154,6 +154,8 @@ static om_dtype half_as(const planner *p, om_value op)
 {
     if (op->kind == OM_CONCAT)
         return result_dtype(p, op);
+    if (om_has_flag(op, OM_UPDATES))
+        return OM_F16;
     return om_has_flag(op, OM_MOVES) ? dtype_at_hand(p, op->in[0]) : OM_F32;
 }
 
@@ -178,7 +180,7 @@ static void plan_kernel(planner *p, om_value op)
 {
     om_planned_step step = {.op = op, .n_in = op->n_in, .half = half_as(p, op)};
     step.in = plan_operands(p, op, step.half, 0);
-    bool rounds = om_dtype_of(op) == OM_F16 && !om_has_flag(op, OM_MOVES | OM_SELECTS);
+    bool rounds = om_dtype_of(op) == OM_F16 && !om_has_flag(op, OM_MOVES | OM_SELECTS | OM_UPDATES);
     step.out = rounds ? add_temporary(p, op, OM_F32) : define(p, op, kernel_dtype(op, step.half));
     add_step(p, step);
     if (rounds)
@@ -286,16 +288,43 @@ static void plan_output(planner *p, om_value value, int number)
         plan_copy(p, value, in, add_port(p, OM_PLACE_OUTPUT, number, value));
 }
 
+/* The new contents of a state. Those that are the old contents of another are set aside, before that one changes. */
+static int stage_state(planner *p, const om_port *output)
+{
+    om_value contents = output->value, base = om_base_of(p->fusion, contents);
+    int buffer = operand(p, contents, om_dtype_of(contents));
+    if (base->kind != OM_INPUT || base == om_state_input(p->g, output)->value)
+        return buffer;
+    int aside = add_temporary(p, contents, om_dtype_of(contents));
+    plan_copy(p, contents, buffer, aside);
+    return aside;
+}
+
+/* A state that cannot be updated in place is replaced last, when nothing reads it any more. */
+static void plan_states(planner *p, int count)
+{
+    int first = p->g->outputs.count - count, *staged = new_operands(p, count);
+    const om_port *outputs = p->g->outputs.at + first;
+    for (int i = 0; staged && i < count; i++)
+        staged[i] = stage_state(p, &outputs[i]);
+    for (int i = 0; staged && i < count && !om_failed(p->g); i++)
+        if (!om_exec_update_in_place(p->plan, staged, i))
+            plan_copy(p, outputs[i].value, staged[i], add_port(p, OM_PLACE_OUTPUT, first + i, outputs[i].value));
+}
+
 static void plan_graph(planner *p, const om_schedule *schedule)
 {
     const om_port *outputs = p->g->outputs.at;
+    int n_states = om_count_states(p->g), n_outputs = p->g->outputs.count - n_states;
     add_constant(p, NULL, OM_NO_DTYPE);
-    for (int i = 0; i < p->g->outputs.count; i++)
+    for (int i = 0; i < n_outputs; i++)
         home_of(p, outputs[i].value)->output = i + 1;
     for (int i = 0; i < schedule->count && !om_failed(p->g); i++)
         plan_op(p, schedule->at[i]);
-    for (int i = 0; i < p->g->outputs.count; i++)
+    for (int i = 0; i < n_outputs; i++)
         plan_output(p, outputs[i].value, i);
+    if (n_states)
+        plan_states(p, n_states);
 }
 
 void om_exec_plan_steps(om_exec_plan *plan)

@@ -40,6 +40,10 @@ struct om_exec_plan {
 /* Lists the steps and buffers. Errors are recorded in the graph. */
 void om_exec_plan_steps(om_exec_plan *plan);
 
+/* `staged` has the buffer with the new contents of each state. If that of state `index` was made by updates of the old
+ * contents, and nothing needs what an update replaces, this lets the updates work in the state's own buffer. */
+bool om_exec_update_in_place(om_exec_plan *plan, const int *staged, int index);
+
 /* Gives `e` its instructions and buffers for the sizes at `point`, or for the hints if the plan has no `usual` yet.
  * Errors are recorded in the graph. */
 void om_exec_fill(om_executable *e, om_exec_plan *plan, om_point point);

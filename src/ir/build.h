@@ -74,6 +74,8 @@ om_value om_scatter_along_axis(om_graph *g, om_value data, om_value indices, om_
                                om_scatter_mode mode);
 /* ONNX's ScatterND, as om_linear_index and a scatter. */
 om_value om_scatter_nd(om_graph *g, om_value data, om_value indices, om_value updates, om_scatter_mode mode);
+/* x with `update` written along `axis`, from the int32 `position`, which has one element. The other axes are whole. */
+om_value om_slice_update(om_graph *g, om_value x, om_value update, om_value position, int axis);
 /* Adds `size`, which broadcasts, to the indices that are negative. */
 om_value om_wrap_indices(om_graph *g, om_value indices, om_value size);
 /* Row-major positions in an array of shape `dims`, for coordinates that lie along the last axis of `indices`.

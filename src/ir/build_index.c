@@ -27,6 +27,24 @@ om_value om_scatter_along_axis(om_graph *g, om_value data, om_value indices, om_
     return on_axis(g, OM_SCATTER_ALONG_AXIS, (om_value[]){data, indices, updates}, 3, axis, mode);
 }
 
+/* `others`, with the vector `item` in the place of the one at `axis`. */
+static om_value bound_list(om_graph *g, om_sizes others, int axis, om_value item)
+{
+    om_value parts[] = {om_size_list(g, OM_I32, om_sizes_part(others, 0, axis)), item,
+                        om_size_list(g, OM_I32, om_sizes_part(others, axis + 1, others.count))};
+    return om_concat(g, parts, OM_COUNT(parts), 0);
+}
+
+om_value om_slice_update(om_graph *g, om_value x, om_value update, om_value position, int axis)
+{
+    axis = om_axis(g, axis, om_rank(x));
+    om_value first = om_reshape(g, position, OM_INTS(1));
+    om_value after = om_add(g, first, om_size_value(g, OM_I32, om_size_of(update, axis)));
+    om_value begin = bound_list(g, om_fixed_sizes(om_ints_fill(om_rank(x), 0)), axis, first);
+    om_value end = bound_list(g, om_sizes_of(x), axis, after);
+    return om_build(g, OM_SLICE_UPDATE, (om_value[]){x, update, begin, end}, 4, NULL);
+}
+
 om_value om_wrap_indices(om_graph *g, om_value indices, om_value size)
 {
     return om_select(g, om_binary_scalar(g, OM_LESS, indices, 0), om_add(g, indices, size), indices);

@@ -151,6 +151,44 @@ void om_add_output(om_graph *g, const char *name, om_value value)
         om_out_of_memory(g);
 }
 
+om_value om_add_state(om_graph *g, const char *name, const om_type *type)
+{
+    om_value contents = om_add_input(g, name, type);
+    if (!om_failed(g))
+        g->inputs.at[g->inputs.count - 1].is_state = true;
+    return contents;
+}
+
+static int count_states(const om_port *ports, int count)
+{
+    int n = 0;
+    while (n < count && ports[count - 1 - n].is_state)
+        n++;
+    return n;
+}
+
+void om_add_state_output(om_graph *g, om_value contents)
+{
+    int left = count_states(g->inputs.at, g->inputs.count) - om_count_states(g);
+    if (left <= 0)
+        om_fail(g, OM_INTERNAL, "a state has no input; please report this");
+    if (om_failed(g))
+        return;
+    om_add_output(g, g->inputs.at[g->inputs.count - left].name, contents);
+    if (!om_failed(g))
+        g->outputs.at[g->outputs.count - 1].is_state = true;
+}
+
+int om_count_states(const om_graph *g)
+{
+    return count_states(g->outputs.at, g->outputs.count);
+}
+
+om_port *om_state_input(const om_graph *g, const om_port *output)
+{
+    return &g->inputs.at[g->inputs.count - (g->outputs.at + g->outputs.count - output)];
+}
+
 void om_replace_output(om_port *output, om_value value)
 {
     output->value = value;
@@ -178,6 +216,8 @@ static om_digest add_ports(om_digest digest, const om_port *ports, int count)
                 om_digest_add_sizes(om_digest_add_string(digest, om_dtype_name(port->type.dtype)), om_port_sizes(port));
         else
             digest = om_digest_add_string(digest, om_type_spell(&port->type).text);
+        if (port->is_state || port->below)
+            digest = om_digest_add(digest, (int64_t[]){port->is_state, port->below}, 2 * sizeof(int64_t));
         if (port->value)
             digest = om_digest_add(digest, &port->value->digest, sizeof port->value->digest);
     }

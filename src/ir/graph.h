@@ -61,6 +61,10 @@ typedef struct om_port {
      * is. */
     const char *const *true_sizes;
     const char *feature; /* the name in Core ML: set by legalisation, unless it was chosen before */
+    /* A state is an input and an output with one name and one fixed float16 type: its contents before and after a call.
+     * States follow all other ports, in the same order on both sides, and are always OM_ROUTE_PROGRAM. */
+    bool is_state;
+    int64_t below; /* if positive, the elements of this integer input lie in [0, below) */
 } om_port;
 
 typedef struct om_graph {
@@ -102,6 +106,13 @@ om_value om_add_input(om_graph *g, const char *name, const om_type *type);
 om_value om_add_sized_input(om_graph *g, const char *name, om_dtype dtype, om_sizes shape);
 void om_add_output(om_graph *g, const char *name, om_value value);
 void om_add_hidden_output(om_graph *g, const char *name, om_value value);
+/* Adds a state's input, and gives its old contents. */
+om_value om_add_state(om_graph *g, const char *name, const om_type *type);
+/* Adds its output. Call it once for each state, in their order, after adding every other output. */
+void om_add_state_output(om_graph *g, om_value contents);
+int om_count_states(const om_graph *g);
+/* The input port of the state that is this output. */
+om_port *om_state_input(const om_graph *g, const om_port *output);
 /* Before legalisation: gives an output another value, of any type. */
 void om_replace_output(om_port *output, om_value value);
 

@@ -94,6 +94,7 @@ om_value om_fold(om_graph *g, const om_op *op);
 om_type_rule om_type_input, om_type_same, om_type_cast, om_type_binary, om_type_comparison, om_type_select;
 om_type_rule om_type_reshape, om_type_transpose, om_type_slice, om_type_concat, om_type_tile, om_type_pad;
 om_type_rule om_type_gather, om_type_gather_along_axis, om_type_gather_nd, om_type_scatter, om_type_scatter_along_axis;
+om_type_rule om_type_slice_update;
 om_type_rule om_type_reduce, om_type_arg_reduce, om_type_along_axis, om_type_argsort;
 om_type_rule om_type_layer_norm, om_type_instance_norm, om_type_matmul, om_type_linear, om_type_attention;
 om_type_rule om_type_conv, om_type_pool, om_type_upsample, om_type_dequantize, om_type_move_blocks;
@@ -111,7 +112,7 @@ om_range_rule om_range_abs, om_range_exp, om_range_sqrt, om_range_cast, om_range
     om_range_select;
 om_range_rule om_range_add, om_range_sub, om_range_mul, om_range_real_div, om_range_floor_div, om_range_pow;
 om_range_rule om_range_maximum, om_range_minimum, om_range_sum, om_range_mean, om_range_product, om_range_dot;
-om_range_rule om_range_scatter, om_range_dequantize, om_range_sizes, om_range_iota;
+om_range_rule om_range_scatter, om_range_updated, om_range_dequantize, om_range_sizes, om_range_iota;
 
 /* For type rules: records OM_INVALID, naming the op and its operands' types before the cause. */
 om_sized_type om_type_error(om_graph *g, const om_op *op, const char *format, ...) OM_PRINTF(3, 4);

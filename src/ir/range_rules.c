@@ -122,6 +122,12 @@ om_range om_range_moved(om_ranges *ranges, om_value op)
     return range;
 }
 
+om_range om_range_updated(om_ranges *ranges, om_value op)
+{
+    om_range kept = operand(ranges, op, 0);
+    return is_anything(kept) ? kept : hull(kept, operand(ranges, op, 1));
+}
+
 om_range om_range_position(om_ranges *ranges, om_value op)
 {
     (void)ranges;

@@ -21,6 +21,7 @@
 #define OPTIONAL(name, dtypes) {name, dtypes, false, true}
 #define X(dtypes)              IN("x", dtypes)
 #define INDICES                OWN("indices", OM_ONLY(OM_I32) | OM_ONLY(OM_I64))
+#define BOUND(name)            OWN(name, OM_ONLY(OM_I32))
 
 #define NONE                   {{0}}
 
@@ -138,6 +139,9 @@ const om_op_def om_op_defs[OM_KIND_COUNT] = {
     [OM_SCATTER_ALONG_AXIS] = {"scatter_along_axis", SCATTERED, {AXIS, MODE},
                                om_type_scatter_along_axis, om_simplify_scatter, om_run_scatter_along_axis, OM_ACCESS_ONE_AXIS,
                                om_range_scatter, OM_GROWS | OM_IN_PLACE | OM_COREML_NO_BOOLS, PLAIN},
+    [OM_SLICE_UPDATE]       = {"slice_update", {X(OM_ANY), IN("update", OM_ANY), BOUND("begin"), BOUND("end")}, NONE,
+                               om_type_slice_update, NULL, om_run_slice_update, OM_ACCESS_OTHER,
+                               om_range_updated, OM_UPDATES | OM_IN_PLACE, PLAIN},
 
     [OM_REDUCE_SUM]    = {"reduce_sum",    REDUCTION,     om_range_sum,      OM_GROWS,   WIDENS | SCALES},
     [OM_REDUCE_MEAN]   = {"reduce_mean",   REDUCTION,     om_range_mean,     OM_GROWS,   SCALES},

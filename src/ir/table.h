@@ -40,9 +40,10 @@ typedef enum {
 enum {
     OM_COMMUTATIVE = 1 << 0, /* its two operands may change places */
     OM_VARIADIC = 1 << 1,    /* its one operand repeats */
-    OM_MOVES = 1 << 2,   /* it only copies elements of its first operand (or all, if variadic), whatever their dtype */
-    OM_SELECTS = 1 << 3, /* it computes, but each element of the result is one of its first operand */
-    OM_GROWS = 1 << 4,   /* it can give an integer of greater magnitude than its operands have; see om_can_grow */
+    OM_MOVES = 1 << 2,    /* it only copies elements of its first operand (or all, if variadic), whatever their dtype */
+    OM_SELECTS = 1 << 3,  /* it computes, but each element of the result is one of its first operand */
+    OM_GROWS = 1 << 4,    /* it can give an integer of greater magnitude than its operands have; see om_can_grow */
+    OM_UPDATES = 1 << 10, /* it copies its second operand into its first, and so works in the dtype that that has */
 
     OM_FLOAT32_KERNEL = 1 << 5, /* the kernel's caller widens float16 */
     OM_IN_PLACE = 1 << 6,       /* the kernel may write over its first operand */

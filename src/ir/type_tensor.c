@@ -253,6 +253,20 @@ om_sized_type om_type_scatter_along_axis(om_graph *g, const om_op *op)
     return scatter_type(g, op, om_type_gather_along_axis(g, op));
 }
 
+om_sized_type om_type_slice_update(om_graph *g, const om_op *op)
+{
+    int rank = om_rank(op->in[0]);
+    bool fits = rank > 0 && om_rank(op->in[1]) == rank;
+    for (int i = 0; fits && i < rank; i++)
+        fits = om_require_le(om_size_of(op->in[1], i), om_size_of(op->in[0], i));
+    if (!fits)
+        return om_type_error(g, op, "the update must have the axes of x, and fit in it");
+    for (int k = 2; k < op->n_in; k++)
+        if (om_rank(op->in[k]) != 1 || om_dim(op->in[k], 0) != rank)
+            return om_type_error(g, op, "its bounds need an item for each axis");
+    return om_type_of(op->in[0]);
+}
+
 static om_sizes reduced_shape(const om_op *op, om_ints axes)
 {
     om_sizes shape = {0};

@@ -1,6 +1,8 @@
 /* Kernels that move elements without looking at them. Each describes its movement as a walk. */
 #include "kernels/move.h"
 
+#include <string.h>
+
 #include "kernels/kernels.h"
 
 static int64_t stride_of(const om_type *type, int axis)
@@ -52,6 +54,30 @@ om_status om_run_concat(const om_call *call)
         om_copy_walk(to, call->in[i].data, &walk, width, call->pool);
         to += (size_t)run * width;
     }
+    return OM_OK;
+}
+
+/* The result may be x itself, which a failure leaves as it was. */
+om_status om_run_slice_update(const om_call *call)
+{
+    const om_type *x = &call->in[0].type, *update = &call->in[1].type;
+    const int32_t *begin = call->in[2].data, *end = call->in[3].data;
+    om_walk block = {0};
+    int64_t corner = 0;
+    for (int i = 0; i < x->rank; i++) {
+        if (begin[i] < 0 || end[i] > x->dim[i] || (int64_t)end[i] - begin[i] != update->dim[i])
+            return om_error_set(call->error, OM_INVALID,
+                                "an update of size %lld does not fit from %d to %d on axis %d, whose size is %lld; "
+                                "check the inputs that the position comes from",
+                                (long long)update->dim[i], (int)begin[i], (int)end[i], i, (long long)x->dim[i]);
+        om_walk_add(&block, update->dim[i], stride_of(update, i), stride_of(x, i));
+        corner += begin[i] * stride_of(x, i);
+    }
+    size_t width = om_dtype_size(x->dtype);
+    if (call->out.data != call->in[0].data)
+        memcpy(call->out.data, call->in[0].data, om_type_bytes(x));
+    if (om_type_count(update) > 0)
+        om_copy_walk((char *)call->out.data + (size_t)corner * width, call->in[1].data, &block, width, call->pool);
     return OM_OK;
 }
 

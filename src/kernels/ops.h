@@ -80,6 +80,10 @@ typedef enum om_kind {
     OM_SCATTER,            /* data, indices (rank 1), updates; axis, mode: om_scatter_mode. In index order */
     OM_SCATTER_ALONG_AXIS, /* data, indices, updates (shaped like indices); axis, mode. Other axes as for the gather */
 
+    /* x, update (of the same rank), begin, end (int32, one for each axis): x with `update` in the place of the block
+     * from `begin` up to `end`. Bounds that leave x, or do not have the shape of `update`, are an error. */
+    OM_SLICE_UPDATE,
+
     /* Reductions of x over `axes` (ascending, at least one); keep_dims. Of no elements they give the identity:
      * 0, NaN, the lowest value or -inf, the highest value or inf, 1. An integer mean truncates. */
     OM_REDUCE_SUM,

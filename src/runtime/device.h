@@ -50,12 +50,24 @@ typedef struct om_binding {
     const om_interface *classifier; /* for a label or its scores: the function that has the labels */
 } om_binding;
 
-/* One thread at a time for each model. Core ML keeps no pointer into the buffers afterwards.
+/* An MLState: the contents of all the states of a model. It may outlive the model and the device. One thread at a time.
+ */
+typedef struct om_device_state om_device_state;
+
+om_status om_device_state_create(om_device_model *model, om_device_state **out, om_error *error);
+/* Takes NULL. */
+void om_device_state_release(om_device_state *state);
+/* `contents` has data, and as many elements as the state of that name. Its dtype is converted. */
+om_status om_device_state_read(om_device_state *state, const char *name, const om_tensor *contents, om_error *error);
+om_status om_device_state_write(om_device_state *state, const char *name, const om_tensor *contents, om_error *error);
+
+/* One thread at a time for each model. `state` is NULL unless the model has states.
+ * Core ML keeps no pointer into the buffers afterwards.
  * An output with data is filled, converted to its dtype; it is an error if Core ML returns another element count.
  * An output whose data is NULL gets Core ML's type and memory from om_tensor_alloc, which the caller frees even if
  * the call fails. */
-om_status om_device_predict(om_device_model *model, const om_binding *inputs, int n_inputs, om_binding *outputs,
-                            int n_outputs, om_error *error);
+om_status om_device_predict(om_device_model *model, om_device_state *state, const om_binding *inputs, int n_inputs,
+                            om_binding *outputs, int n_outputs, om_error *error);
 
 typedef struct om_planned_op {
     const char *op, *output; /* the operator and the name of its first result */

@@ -113,7 +113,8 @@ def test_every_selector_is_used_and_each_newer_one_is_guarded():
     for name, owner, _, since, _ in rows("selector"):
         assert re.search(rf"(, |OM_SEL_){name}[,)]", source), f"{name} is not used"
         comes_from_a_plan = owner.startswith(("MLComputePlan", "MLModelStructure")) and since == "1404"
-        if int(since) > 1015 and not comes_from_a_plan:
+        needs_a_state = name in ("predict_with_state", "state_array")  # Which only the guarded `new_state` makes.
+        if int(since) > 1015 and not comes_from_a_plan and not needs_a_state:
             assert re.search(rf"om_objc_can\(.*OM_SEL_{name}\)", source), f"{name} is not guarded"
 
 

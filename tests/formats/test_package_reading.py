@@ -179,13 +179,6 @@ def test_what_we_lack_is_refused_by_name(tmp_path):
     with pytest.raises(NotImplementedError, match="does not run the op 'random_uniform'"):
         answer(load(apples_package(noise, tmp_path)), x=random(3))
 
-    @mb.program([mb.StateTensorSpec((3,), types.fp16), mb.TensorSpec((3,), types.fp16)], opset_version=IOS18)
-    def stateful(memory, x):
-        return mb.add(x=mb.read_state(input=memory), y=x)
-
-    with pytest.raises(NotImplementedError, match="'memory' is a state feature"):
-        load(apples_package(stateful, tmp_path, IOS18, "stateful"))
-
     forest = ct.proto.Model_pb2.Model(specificationVersion=1, treeEnsembleRegressor={})
     (tmp_path / "forest.mlmodel").write_bytes(forest.SerializeToString())
     with pytest.raises(NotImplementedError, match="'treeEnsembleRegressor'"):

@@ -32,7 +32,8 @@ def option_keys():
 
 def python_names():
     members = {f"onemil.{name}": getattr(onemil, name) for name in onemil.__all__}
-    members |= {f"onemil.Model.{name}": member for name, member in vars(onemil.Model).items() if name[0] != "_"}
+    for owner in onemil.Model, onemil.State:
+        members |= {f"onemil.{owner.__name__}.{name}": each for name, each in vars(owner).items() if name[0] != "_"}
     for name, member in members.items():
         yield f"{name}({', '.join(inspect.signature(member).parameters)})" if callable(member) else name
 

@@ -195,6 +195,9 @@ static BOOL is_published(SEL selector)
                  {"setReshapeFrequency:", 1404},
                  {"loadContentsOfURL:configuration:completionHandler:", 1404},
                  {"setFunctionName:", 1500},
+                 {"newState", 1500},
+                 {"predictionFromFeatures:usingState:options:error:", 1500},
+                 {"getMultiArrayForStateNamed:handler:", 1500},
                  {"setSpecializationStrategy:", 1500}};
     for (int i = 0; i < OM_COUNT(newer); i++)
         if (strcmp(sel_getName(selector), newer[i].name) == 0)

@@ -280,12 +280,13 @@ static om_tensor in_half(om_tensor tensor)
     return ![backings count] || !standin_is(@"refuse", @"backings");
 }
 
-- (id)run:(const om_tensor *)inputs backings:(NSDictionary *)backings error:(NSError **)error
+- (id)run:(const om_tensor *)inputs state:(MLState *)state backings:(NSDictionary *)backings error:(NSError **)error
 {
     om_tensor results[interface->n_outputs + 1];
     memset(results, 0, sizeof results);
     om_error cause = {0};
-    om_status status = om_file_runner_run(runner, interface, inputs, om_outputs_into(results), &cause);
+    om_status status =
+        om_file_runner_run(runner, interface, state ? state->contents : NULL, inputs, om_outputs_into(results), &cause);
     NSMutableDictionary *values = [NSMutableDictionary dictionary];
     for (int i = 0; i < interface->n_outputs; i++) {
         NSString *name = text(interface->outputs[i].name);
@@ -299,7 +300,10 @@ static om_tensor in_half(om_tensor tensor)
     return [[[MLDictionaryFeatureProvider alloc] initWithDictionary:values error:error] autorelease];
 }
 
-- (id)predict:(MLDictionaryFeatureProvider *)features options:(MLPredictionOptions *)options error:(NSError **)error
+- (id)predict:(MLDictionaryFeatureProvider *)features
+        state:(MLState *)state
+      options:(MLPredictionOptions *)options
+        error:(NSError **)error
 {
     [self dropLateInputs];
     predictions++;
@@ -313,7 +317,7 @@ static om_tensor in_half(om_tensor tensor)
     else if (![self takesBackings:options->backings])
         standin_fail(error, @"told to refuse backings");
     else if (standin_step(@"predict", place, error))
-        results = [self run:inputs backings:options->backings error:error];
+        results = [self run:inputs state:state backings:options->backings error:error];
     if (results) {
         lateInputs = [features retain];
         lateData = [data retain];
@@ -327,10 +331,35 @@ static om_tensor in_half(om_tensor tensor)
 {
     REQUIRE(ATOMIC_ADD(running, 1) == 1, @"two predictions of one model run at once");
     @try {
-        return [self predict:features options:options error:error];
+        return [self predict:features state:nil options:options error:error];
     } @finally {
         ATOMIC_ADD(running, -1);
     }
+}
+
+- (id)predictionFromFeatures:(MLDictionaryFeatureProvider *)features
+                  usingState:(MLState *)state
+                     options:(MLPredictionOptions *)options
+                       error:(NSError **)error
+{
+    CHECK_AVAILABLE();
+    REQUIRE(ATOMIC_ADD(running, 1) == 1, @"two predictions of one model run at once");
+    REQUIRE(ATOMIC_ADD(state->inUse, 1) == 1, @"two predictions use one state at once");
+    @try {
+        return [self predict:features state:state options:options error:error];
+    } @finally {
+        ATOMIC_ADD(state->inUse, -1);
+        ATOMIC_ADD(running, -1);
+    }
+}
+
+- (MLState *)newState
+{
+    CHECK_AVAILABLE();
+    om_error error;
+    MLState *state = [MLState new];
+    REQUIRE(om_file_runner_make_state(runner, &state->contents, &error) == OM_OK, @"%s", error.message);
+    return state;
 }
 
 @end

@@ -135,6 +135,13 @@ void CVPixelBufferRelease(CVPixelBufferRef image);
 }
 @end
 
+@interface MLState : StandinObject {
+  @public
+    struct om_state *contents;
+    int inUse;
+}
+@end
+
 /* The path of the model inside a compiled bundle. */
 NSString *standin_model_in(NSURL *bundle);
 

@@ -70,6 +70,8 @@ typedef struct recipe {
 static recipe choose_recipe(const om_slot *slot, const om_tensor *tensors, int index, int64_t table)
 {
     const om_type *type = &tensors[index].type, *first = &tensors[0].type;
+    if (slot->feature && slot->feature->below)
+        return (recipe){NOISE, 0, om_type_count(type) == 1 ? 0 : (double)slot->feature->below};
     if (om_slot_is_image(slot) || (type->dtype == OM_U8 && !table && !strcasestr(slot->name, "mask")))
         return (recipe){NOISE, 0, 256};
     if (strcasestr(slot->name, "mask"))

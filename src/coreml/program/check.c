@@ -151,7 +151,9 @@ static void check_ports(walk *w)
 
 static bool feature_agrees(const om_feature *feature, const om_mil_type *type)
 {
-    if (feature->kind != OM_FEATURE_ARRAY)
+    if ((feature->kind == OM_FEATURE_STATE) != (type->kind == OM_MIL_STATE))
+        return false;
+    if (feature->kind != OM_FEATURE_ARRAY && feature->kind != OM_FEATURE_STATE)
         return true;
     bool shapeless = feature->flexible && feature->type.rank == 0;
     bool agrees = type->dtype->dtype == feature->type.dtype && (shapeless || type->rank == feature->type.rank);
@@ -174,9 +176,19 @@ static void check_agreement(walk *w, const char *kind, const om_feature *feature
             om_violate(w->checker, "the description has %s, but the program %s", om_type_spell(&features[i].type).text,
                        om_mil_spell(&vars->at[at]->type).text);
     }
+}
+
+static void check_description(walk *w, const om_interface *interface)
+{
+    const om_mil_block *body = &w->function->body;
+    check_agreement(w, "input", interface->inputs, interface->n_inputs, &body->inputs);
+    check_agreement(w, "state", interface->states, interface->n_states, &body->inputs);
+    check_agreement(w, "output", interface->outputs, interface->n_outputs, &body->outputs);
     om_look_at(w->checker, "function", w->function->name, "description-agrees", OM_RULE_DEVICE);
-    if (vars->count > count)
-        om_violate(w->checker, "it has an %s that the description lacks", kind);
+    if (body->inputs.count > interface->n_inputs + interface->n_states)
+        om_violate(w->checker, "it has an input that the description lacks");
+    if (body->outputs.count > interface->n_outputs)
+        om_violate(w->checker, "it has an output that the description lacks");
 }
 
 static void check_function(walk *w, const om_interface *interface, int spec_version)
@@ -189,8 +201,7 @@ static void check_function(walk *w, const om_interface *interface, int spec_vers
     check_names(w);
     check_block(w, &function->body);
     check_ports(w);
-    check_agreement(w, "input", interface->inputs, interface->n_inputs, &function->body.inputs);
-    check_agreement(w, "output", interface->outputs, interface->n_outputs, &function->body.outputs);
+    check_description(w, interface);
 }
 
 void om_mil_check(om_checker *checker, const om_mil_program *program, const om_description *description)

@@ -396,21 +396,23 @@ static void emit_body(om_emitter *e, const om_schedule *schedule, const char **n
     om_graph *g = e->g;
     for (int i = 0; i < g->inputs.count && !om_failed(g); i++)
         if (g->inputs.at[i].route == OM_ROUTE_PROGRAM)
-            emit_input(e, &g->inputs.at[i]);
-    for (int i = 0; i < g->outputs.count; i++)
+            (g->inputs.at[i].is_state ? om_declare_state : emit_input)(e, &g->inputs.at[i]);
+    om_plan_states(e, schedule);
+    int n_outputs = g->outputs.count - om_count_states(g);
+    for (int i = 0; i < n_outputs; i++)
         if (g->outputs.at[i].route == OM_ROUTE_PROGRAM && !om_is_classified(e->options, &g->outputs.at[i]))
             names[g->outputs.at[i].value->id] = om_feature_name(&g->outputs.at[i]);
 
     for (int i = 0; i < schedule->count && !om_failed(g); i++) {
         om_value op = schedule->at[i];
-        if (op->kind == OM_INPUT || om_is_leaf(op) || (var_of(e, op) && !names[op->id]))
-            continue;
         g->origin = op->origin;
-        emit_op(e, op, names[op->id]);
+        if (op->kind != OM_INPUT && !om_is_leaf(op) && (!var_of(e, op) || names[op->id]))
+            emit_op(e, op, names[op->id]);
+        om_emit_state_ops(e, schedule, i);
     }
     g->origin = NULL;
 
-    for (int i = 0; i < g->outputs.count; i++) {
+    for (int i = 0; i < n_outputs; i++) {
         if (g->outputs.at[i].route != OM_ROUTE_PROGRAM)
             continue;
         om_mil_var *var = om_emit_value(e, g->outputs.at[i].value);

@@ -265,6 +265,18 @@ static void emit_requantize(om_emitter *e, om_value op)
     emit_quantisation(e, op);
 }
 
+/* As coremltools writes `x[:, a:b] = update`: an axis that is written whole has its end masked. */
+static void emit_slice_update(om_emitter *e, om_value op)
+{
+    om_ints whole = {0};
+    for (int i = 0; i < om_rank(op); i++)
+        om_push(&whole, om_same(om_size_of(op->in[1], i), om_size_of(op, i)));
+    om_arg_ints(e, "stride", om_ints_fill(om_rank(op), 1));
+    om_arg_bools(e, "begin_mask", om_ints_fill(om_rank(op), false));
+    om_arg_bools(e, "end_mask", whole);
+    om_arg_bools(e, "squeeze_mask", om_ints_fill(om_rank(op), false));
+}
+
 /* A kind without a row has the name and the operands of its row in the op table, and no parameters. */
 static const struct {
     void (*parameters)(om_emitter *e, om_value op);
@@ -290,6 +302,7 @@ static const struct {
     [OM_GATHER_ND] = {emit_gather_nd, .own_operands = true},
     [OM_SCATTER] = {emit_scatter},
     [OM_SCATTER_ALONG_AXIS] = {emit_scatter},
+    [OM_SLICE_UPDATE] = {emit_slice_update},
     [OM_REDUCE_SUM] = {emit_reduce},
     [OM_REDUCE_MEAN] = {emit_reduce},
     [OM_REDUCE_MAX] = {emit_reduce},

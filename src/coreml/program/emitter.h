@@ -20,6 +20,12 @@ typedef struct om_emitted_axis {
     int axis;
 } om_emitted_axis;
 
+typedef struct om_emitted_state {
+    om_mil_var *var;
+    om_value before, after;
+    int written_at, last_used_at; /* positions in the schedule; the second is of the last reader of `after` */
+} om_emitted_state;
+
 typedef struct om_emitter {
     om_graph *g;
     const om_write_options *options;
@@ -38,6 +44,7 @@ typedef struct om_emitter {
     OM_LIST(om_value) varying; /* the tensors so far whose shapes vary */
     bool computes_sizes;
     const om_origin *first_to_compute;
+    OM_LIST(om_emitted_state) states;
 } om_emitter;
 
 /* Sizes that vary are unknown in a type. */
@@ -93,6 +100,15 @@ om_mil_op *om_finish_with_results(om_emitter *e, om_mil_var *const *results, int
 /* emit_recurrence.c. The first gives one of the op's results, through which the second finds the others. */
 om_mil_var *om_emit_recurrence(om_emitter *e, om_value op);
 void om_emit_result(om_emitter *e, om_value op);
+
+/* emit_state.c. A state's input becomes a read_state, and its output a write_state. */
+
+/* Adds the function's input. */
+void om_declare_state(om_emitter *e, const om_port *input);
+/* Finds the place of each write: after its value, and after the last op that reads the old contents. */
+void om_plan_states(om_emitter *e, const om_schedule *schedule);
+/* Appends the reads and writes that follow the op at this position in the schedule. */
+void om_emit_state_ops(om_emitter *e, const om_schedule *schedule, int position);
 
 /* emit_sizes.c. The functions that append ops leave alone the one that is being put together. */
 

@@ -35,6 +35,13 @@ static void put_type(om_text *out, uint32_t field, const om_mil_var *var)
         put_tensor_type(out, field, &var->type);
         return;
     }
+    if (var->type.kind == OM_MIL_STATE) {
+        size_t message = om_begin_message(out, field), state = om_begin_message(out, TYPE_STATE);
+        put_tensor_type(out, STATE_CONTENTS, &var->type);
+        om_end_message(out, state);
+        om_end_message(out, message);
+        return;
+    }
     bool is_list = var->type.kind == OM_MIL_LIST;
     size_t message = om_begin_message(out, field), inner = om_begin_message(out, is_list ? TYPE_LIST : TYPE_DICTIONARY);
     put_tensor_type(out, is_list ? LIST_ELEMENT : DICTIONARY_KEY,

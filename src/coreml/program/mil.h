@@ -36,8 +36,9 @@ const om_mil_dtype *om_mil_dtype_coded(int64_t code);
 enum { OM_MIL_UNKNOWN = -1 };
 
 typedef struct om_mil_type {
-    enum { OM_MIL_TENSOR, OM_MIL_LIST, OM_MIL_DICTIONARY } kind;
-    int rank;                  /* may be OM_MIL_UNKNOWN, and so may a dimension. A list has its elements' type */
+    enum { OM_MIL_TENSOR, OM_MIL_LIST, OM_MIL_DICTIONARY, OM_MIL_STATE } kind;
+    int rank; /* may be OM_MIL_UNKNOWN, and so may a dimension. A list has its elements' type, and a state that of its
+                 contents */
     const om_mil_dtype *dtype; /* never NULL */
     int64_t dim[OM_MAX_RANK];
 } om_mil_type;

@@ -33,15 +33,22 @@ static om_status parse_tensor_type(om_message_reader *r, om_bytes message, om_mi
 
 om_status om_mil_parse_type(om_message_reader *r, om_bytes message, om_mil_type *out)
 {
-    om_bytes list = om_field_bytes(r, message, TYPE_LIST);
-    om_bytes dictionary = om_field_bytes(r, message, TYPE_DICTIONARY);
-    out->kind = list.data ? OM_MIL_LIST : dictionary.data ? OM_MIL_DICTIONARY : OM_MIL_TENSOR;
-    if (out->kind != OM_MIL_TENSOR)
-        message = list.data ? om_field_bytes(r, list, LIST_ELEMENT) : om_field_bytes(r, dictionary, DICTIONARY_VALUE);
+    static const struct {
+        uint32_t field, inner;
+    } wrappers[] = {[OM_MIL_LIST] = {TYPE_LIST, LIST_ELEMENT},
+                    [OM_MIL_DICTIONARY] = {TYPE_DICTIONARY, DICTIONARY_VALUE},
+                    [OM_MIL_STATE] = {TYPE_STATE, STATE_CONTENTS}};
+    out->kind = OM_MIL_TENSOR;
+    for (int kind = OM_MIL_LIST; kind < OM_COUNT(wrappers) && out->kind == OM_MIL_TENSOR; kind++) {
+        om_bytes wrapper = om_field_bytes(r, message, wrappers[kind].field);
+        if (wrapper.data) {
+            out->kind = kind;
+            message = om_field_bytes(r, wrapper, wrappers[kind].inner);
+        }
+    }
     om_bytes tensor = om_field_bytes(r, message, TYPE_TENSOR);
     if (!tensor.data)
-        return om_error_set(r->error, OM_UNSUPPORTED,
-                            "onemil runs only tensors and lists of them, not tuples or state");
+        return om_error_set(r->error, OM_UNSUPPORTED, "onemil runs only tensors, and lists and states of them");
     return parse_tensor_type(r, tensor, out);
 }
 

@@ -81,6 +81,8 @@ const om_mil_signature om_mil_signatures[] = {
     {"transpose", VALUES, {X, INT("perm")}, 0},
     {"slice_by_index", VALUES, {X, SIZES("begin"), SIZES("end"), INT("stride"), FLAG("begin_mask"), FLAG("end_mask"),
                                 FLAG("squeeze_mask")}, 0},
+    {"slice_update", VALUES, {X, TENSOR("update"), SIZES("begin"), SIZES("end"), INT("stride"), FLAG("begin_mask"),
+                              FLAG("end_mask"), FLAG("squeeze_mask")}, 18},
     {"concat", VALUES, {{"values", 0, OM_PARAM_VARIADIC}, INT("axis"), FLAG("interleave")}, 0},
     {"tile", VALUES, {X, SIZES("reps")}, 0},
     {"pad", REALS, {X, SIZES("pad"), WORD("mode"), FIXED("constant_val")}, 0},
@@ -125,6 +127,8 @@ const om_mil_signature om_mil_signatures[] = {
     {"avg_pool", REALS, {POOL, FLAG("exclude_padding_from_average")}, 0},
     {"upsample_nearest_neighbor", REALS, {UPSAMPLE}, 0},
     {"upsample_bilinear", REALS, {UPSAMPLE, FLAG("align_corners"), FLAG("half_pixel_centers")}, 0},
+
+    {"read_state", OM_ONLY(OM_F16), {TENSOR("input")}, 18},
 
     {"classify", OM_ONLY(OM_F32), {TENSOR("probabilities"), WORD("classes")}, 0},
 

@@ -151,11 +151,14 @@ void om_name_features(om_graph *g)
 {
     void (*const rounds[])(om_graph *, om_map *, om_port *) = {take_chosen_name, take_own_name, take_nearest_name};
     om_map taken = {0};
+    int first_state = g->outputs.count - om_count_states(g);
     for (int round = 0; round < OM_COUNT(rounds); round++) {
-        for (int i = 0; i < g->inputs.count + g->outputs.count && !om_failed(g); i++) {
+        for (int i = 0; i < g->inputs.count + first_state && !om_failed(g); i++) {
             om_port *port = i < g->inputs.count ? &g->inputs.at[i] : &g->outputs.at[i - g->inputs.count];
             if (port->route == OM_ROUTE_PROGRAM)
                 rounds[round](g, &taken, port);
         }
     }
+    for (om_port *port = g->outputs.at + first_state; port < g->outputs.at + g->outputs.count; port++)
+        port->feature = om_state_input(g, port)->feature;
 }

@@ -32,7 +32,7 @@ void om_route_outputs(om_graph *g, const om_target *target)
         om_value value = port->value;
         if (om_is_empty(value))
             set_route(port, OM_ROUTE_NONE, 0, NULL);
-        else if (target->standalone)
+        else if (target->standalone || port->is_state)
             continue;
         else if (value->known)
             set_route(port, OM_ROUTE_CONSTANT, 0, value);
@@ -51,7 +51,7 @@ static void copy_outputs(om_graph *g, const om_target *target)
     for (int i = 0; first && i < g->outputs.count; i++) {
         om_port *port = &g->outputs.at[i];
         om_value value = port->value;
-        if (port->route != OM_ROUTE_PROGRAM)
+        if (port->route != OM_ROUTE_PROGRAM || port->is_state)
             continue;
         if (value->known && !target->standalone)
             set_route(port, OM_ROUTE_CONSTANT, 0,
@@ -118,7 +118,8 @@ void om_legalise_ports(om_graph *g, const om_target *target)
 {
     copy_outputs(g, target);
     for (int i = 0; i < g->inputs.count; i++)
-        set_route(&g->inputs.at[i], OM_ROUTE_NONE, 0, NULL);
+        if (!g->inputs.at[i].is_state)
+            set_route(&g->inputs.at[i], OM_ROUTE_NONE, 0, NULL);
     om_schedule schedule = om_schedule_create(g);
     for (int i = 0; i < schedule.count; i++)
         if (schedule.at[i]->kind == OM_INPUT)
@@ -129,7 +130,7 @@ void om_legalise_ports(om_graph *g, const om_target *target)
 
     bool reads_input = false;
     for (const om_port *port = g->inputs.at; port < g->inputs.at + g->inputs.count; port++) {
-        reads_input |= port->route == OM_ROUTE_PROGRAM;
+        reads_input |= port->route == OM_ROUTE_PROGRAM && !port->is_state;
         if (port->route == OM_ROUTE_PROGRAM && port->expressions && port->type.rank > OM_COREML_MAX_RANK)
             om_fail(g, OM_UNSUPPORTED, "input '%s' has %d axes, and one whose shape varies may have %d", port->name,
                     port->type.rank, OM_COREML_MAX_RANK);

@@ -53,7 +53,7 @@ static om_value convert(om_pass *p, om_value op, om_value *in)
         bool free_to_choose = is_half_or_single(op) && om_dtype_of(in[0]) != OM_F64;
         return om_cast(g, in[0], free_to_choose ? precision_of(om_dtype_of(op), op, note, in) : om_dtype_of(op));
     }
-    om_dtype dtype = OM_NO_DTYPE;
+    om_dtype dtype = om_has_flag(op, OM_UPDATES) ? om_dtype_of(in[0]) : OM_NO_DTYPE;
     for (int i = 0; i < op->n_in; i++) {
         if (!is_half_or_single(op->in[i]))
             continue;

@@ -100,7 +100,8 @@ static bool follows_layer(om_value op, const om_precision_note *notes)
  * logits may hold a mask. */
 static bool opens_program(om_value op, const om_precision_note *notes)
 {
-    bool exposed = op->kind == OM_SOFTMAX || op->kind == OM_EXP || (om_is_layer(op) && notes[op->id].needs & IS_SPECTRUM);
+    bool exposed =
+        op->kind == OM_SOFTMAX || op->kind == OM_EXP || (om_is_layer(op) && notes[op->id].needs & IS_SPECTRUM);
     return exposed && !follows_layer(op, notes);
 }
 

@@ -157,12 +157,21 @@ static om_status prepare_output(om_dtype dtype, om_ints shape, om_type *returned
     return OM_OK;
 }
 
-static om_status read_array(const om_objc *objc, om_id array, om_tensor *output, om_error *error)
+om_status om_array_read(const om_objc *objc, om_id array, om_tensor *output, om_error *error)
 {
     om_type type;
     om_ints shape = om_objc_ints(objc, OM_SEND(objc, array, shape));
     OM_TRY(prepare_output(om_array_dtype(OM_SEND(objc, array, dtype)), shape, &type, output, error));
     return copy_array((array_copy){objc, array, &type, output, FROM_CORE_ML}, error);
+}
+
+om_status om_array_write(const om_objc *objc, om_id array, const om_tensor *input, om_error *error)
+{
+    om_type type;
+    om_tensor given = *input;
+    om_ints shape = om_objc_ints(objc, OM_SEND(objc, array, shape));
+    OM_TRY(prepare_output(om_array_dtype(OM_SEND(objc, array, dtype)), shape, &type, &given, error));
+    return copy_array((array_copy){objc, array, &type, input, TO_CORE_ML}, error);
 }
 
 /* A colour pixel is the bytes blue, green, red and alpha, whichever order the model wants its channels in. */
@@ -267,7 +276,7 @@ om_status om_feature_read(const om_objc *objc, om_id value, om_binding *output, 
     if (output->kind == OM_FEATURE_ARRAY) {
         om_id array = OM_SEND(objc, value, array_value);
         if (array)
-            return read_array(objc, array, &output->tensor, error);
+            return om_array_read(objc, array, &output->tensor, error);
     } else {
         om_pixel_buffer *image = OM_SEND(objc, value, image_value);
         if (image)

@@ -68,6 +68,7 @@ static om_status read_output(const om_objc *objc, om_id results, om_binding *out
 
 typedef struct prediction {
     om_device_model *model;
+    om_device_state *state;
     const om_binding *inputs;
     int n_inputs;
     om_binding *outputs;
@@ -82,7 +83,9 @@ static om_status predict(const om_objc *objc, prediction *p, bool with_backings,
     if (with_backings)
         OM_SEND(objc, options, set_backings, p->model->backings);
     p->blames_backings = with_backings;
-    om_id results = OM_SEND(objc, p->model->model, predict, inputs, options, &problem);
+    om_id results = p->state
+                        ? OM_SEND(objc, p->model->model, predict_with_state, inputs, p->state->state, options, &problem)
+                        : OM_SEND(objc, p->model->model, predict, inputs, options, &problem);
     if (!results)
         return om_objc_refusal(objc, problem, "Core ML cannot run the model", error);
     p->blames_backings = false;
@@ -91,10 +94,11 @@ static om_status predict(const om_objc *objc, prediction *p, bool with_backings,
     return OM_OK;
 }
 
+/* A call that changes a state cannot be tried twice, so it is offered none. */
 static om_status predict_offering_backings(const om_objc *objc, void *context, om_error *error)
 {
     prediction *p = context;
-    return predict(objc, p, prepare_backings(p->model, p->outputs, p->n_outputs), error);
+    return predict(objc, p, !p->state && prepare_backings(p->model, p->outputs, p->n_outputs), error);
 }
 
 /* Some models fail on backings instead of ignoring them. */
@@ -107,10 +111,10 @@ static om_status predict_without_backings(const om_objc *objc, void *context, om
     return OM_OK;
 }
 
-om_status om_device_predict(om_device_model *model, const om_binding *inputs, int n_inputs, om_binding *outputs,
-                            int n_outputs, om_error *error)
+om_status om_device_predict(om_device_model *model, om_device_state *state, const om_binding *inputs, int n_inputs,
+                            om_binding *outputs, int n_outputs, om_error *error)
 {
-    prediction p = {model, inputs, n_inputs, outputs, n_outputs, false};
+    prediction p = {model, state, inputs, n_inputs, outputs, n_outputs, false};
     om_status status = om_objc_perform(model->objc, predict_offering_backings, &p, error);
     return p.blames_backings ? om_objc_perform(model->objc, predict_without_backings, &p, error) : status;
 }

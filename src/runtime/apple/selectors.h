@@ -58,6 +58,10 @@ typedef signed char om_yes_no;
     X(predict,          MLModel, "-predictionFromFeatures:options:error:", 1013, om_id, om_id, om_id, om_id *)         \
     X(description,      MLModel, "-modelDescription", 1013, om_id)                                                     \
     X(devices,          MLModel, "+availableComputeDevices", 1400, om_id)                                              \
+    X(new_state,        MLModel, "-newState", 1500, om_id)                                                             \
+    X(predict_with_state, MLModel, "-predictionFromFeatures:usingState:options:error:", 1500,                          \
+                        om_id, om_id, om_id, om_id, om_id *)                                                           \
+    X(state_array,      MLState, "-getMultiArrayForStateNamed:handler:", 1500, void, om_id, om_block *)                \
     X(output_features,  MLModelDescription, "-outputDescriptionsByName", 1013, om_id)                                  \
     X(constraint,       MLFeatureDescription, "-multiArrayConstraint", 1013, om_id)                                    \
     X(declared_shape,   MLMultiArrayConstraint, "-shape", 1013, om_id)                                                 \
@@ -113,6 +117,7 @@ typedef signed char om_yes_no;
 #define OM_BLOCKS(X)                                                                                                   \
     X(read_bytes,  "v24@?0r^v8q16",   void *, long)                                                                    \
     X(write_bytes, "v32@?0^v8q16@24", void *, long, om_id)                                                             \
+    X(state_array, "v16@?0@8",        om_id)                                                                           \
     X(load_plan,   "v24@?0@8@16",     om_id, om_id)
 
 /* Core Video's: X(name, result, arguments...) */

@@ -270,8 +270,8 @@ static om_status predict_once(om_device_program *program, const om_frame *frame,
     marker.lock = -1;
     if (!program->has_predicted)
         om_crash_marker_begin(program->unit->runtime->cache, verdict_key(program), &marker);
-    om_status status =
-        om_device_predict(program->model, frame->inputs, frame->n_inputs, frame->outputs, frame->n_outputs, error);
+    om_status status = om_device_predict(program->model, NULL, frame->inputs, frame->n_inputs, frame->outputs,
+                                         frame->n_outputs, error);
     om_crash_marker_end(&marker);
     program->has_predicted = true;
     return status;

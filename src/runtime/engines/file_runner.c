@@ -7,21 +7,27 @@
 #include "runtime/engines/compute_units.h"
 #include "runtime/services.h"
 
+/* A function that is ready to run. */
+typedef struct loaded_function {
+    const om_interface *interface;
+    om_device_model *model;
+
+    /* The simulator keeps the executable for the latest shapes. */
+    om_executable *executable;
+    om_digest shapes;
+    om_type *output_types;
+} loaded_function;
+
 struct om_file_runner {
     om_runtime *runtime;
     om_coreml_file *file;
     om_owner owner;
     pthread_mutex_t lock; /* for all below */
 
-    /* The simulator keeps the executable for the latest shapes. */
-    om_executable *executable;
-    om_digest shapes;
-    om_type *output_types;
+    loaded_function current;
+    loaded_function previous; /* kept only if it has states, since a decoder's two functions take turns */
     bool needs_values;
-
     om_stage stage; /* holds the compiled bundle */
-    om_device_model *model;
-    const om_interface *loaded; /* its function */
 };
 
 static om_status check_rules(const om_file_runner *runner, om_error *error)
@@ -66,13 +72,26 @@ om_status om_file_runner_open(om_runtime *runtime, const char *path, om_file_run
     return status;
 }
 
-static void forget_executable(om_file_runner *runner)
+static void unload(loaded_function *function)
 {
-    if (runner->executable)
-        om_executable_destroy(runner->executable);
-    free(runner->output_types);
-    runner->executable = NULL;
-    runner->output_types = NULL;
+    om_executable_destroy(function->executable);
+    free(function->output_types);
+    om_device_release(function->model);
+    *function = (loaded_function){0};
+}
+
+static void turn_to(om_file_runner *runner, const om_interface *function)
+{
+    loaded_function left = runner->current;
+    if (left.interface == function)
+        return;
+    if (runner->previous.interface != function)
+        unload(&runner->previous);
+    if (left.interface && !left.interface->n_states)
+        unload(&left);
+    runner->current = runner->previous;
+    runner->current.interface = function;
+    runner->previous = left;
 }
 
 void om_file_runner_close(om_file_runner *runner)
@@ -80,8 +99,8 @@ void om_file_runner_close(om_file_runner *runner)
     om_runtime *runtime = runner ? runner->runtime : NULL;
     if (!runner || !om_runtime_enter_if_intact(runtime, &runner->owner))
         return;
-    forget_executable(runner);
-    om_device_release(runner->model);
+    unload(&runner->current);
+    unload(&runner->previous);
     om_stage_discard(&runner->stage);
     if (runner->file)
         om_coreml_close(runner->file);
@@ -96,10 +115,8 @@ static om_status start_afresh(void *context, om_error *error)
     (void)error;
     om_file_runner *runner = context;
     runner->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    runner->executable = NULL;
-    runner->output_types = NULL;
+    runner->current = runner->previous = (loaded_function){0};
     runner->stage = (om_stage){0};
-    runner->model = NULL;
     return OM_OK;
 }
 
@@ -129,6 +146,7 @@ const om_coreml_file *om_file_runner_file(const om_file_runner *runner)
 /* One call, in the features' own types. */
 typedef struct call {
     const om_interface *interface;
+    om_state *state;
     om_arena arena;
     om_binding *inputs;
     om_binding *outputs; /* their data is from malloc */
@@ -148,10 +166,23 @@ static om_status check_narrowing(const om_feature *feature, const om_tensor *inp
     return OM_OK;
 }
 
+static om_status check_limit(const om_feature *feature, const om_tensor *input, om_error *error)
+{
+    for (int64_t i = 0, count = feature->below ? om_type_count(&input->type) : 0; i < count; i++) {
+        double value = om_element_double(input, i);
+        if (!(value >= 0 && value < (double)feature->below))
+            return om_error_set(error, OM_INVALID, "input '%s' is %.17g, but must be from 0 to %lld in this model%s",
+                                feature->source_name, value, (long long)feature->below - 1,
+                                value > 0 ? "; convert it again with more room" : "");
+    }
+    return OM_OK;
+}
+
 static om_status bind_input(call *c, const om_feature *feature, const om_tensor *input, om_binding *out,
                             om_error *error)
 {
     OM_TRY(om_type_check(&input->type, error));
+    OM_TRY(check_limit(feature, input, error));
     OM_TRY(check_narrowing(feature, input, error));
     *out = (om_binding){feature->name, *input, feature->kind};
     if (om_same_shape(&input->type, &feature->source_type) || feature->kind == OM_FEATURE_NUMBER)
@@ -178,54 +209,60 @@ static om_status raise_into(om_file_runner *runner, call *c, om_graph *g, om_err
         inputs[i] = (om_tensor){c->inputs[i].tensor.type, runner->needs_values ? c->inputs[i].tensor.data : NULL};
     runner->needs_values |= om_coreml_raise(g, runner->file, c->interface, inputs) == OM_RAISE_NEEDS_VALUES;
     OM_TRY(om_graph_status(g, error));
-    runner->output_types = calloc((size_t)g->outputs.count + 1, sizeof(om_type));
-    if (!runner->output_types)
+    om_type *types = runner->current.output_types = calloc((size_t)g->outputs.count + 1, sizeof *types);
+    if (!types)
         return om_no_memory(error);
     for (int i = 0; i < g->outputs.count; i++)
-        runner->output_types[i] = g->outputs.at[i].type;
+        types[i] = g->outputs.at[i].type;
     bool refuse_faults = runner->runtime->engine == OM_ENGINE_SIMULATOR && om_coreml_is_ours(runner->file);
     if (runner->runtime->engine == OM_ENGINE_SIMULATOR)
         om_imitate_units(runner->runtime, g);
-    return om_runtime_executable(runner->runtime, g, refuse_faults, &runner->executable, error);
+    return om_runtime_executable(runner->runtime, g, refuse_faults, &runner->current.executable, error);
 }
 
-static om_status build_executable(om_file_runner *runner, call *c, om_error *error)
+/* The executable for the earlier shapes goes last, so that the new one finds the weights prepared. */
+static om_status build_executable(om_file_runner *runner, call *c, om_digest shapes, om_error *error)
 {
-    forget_executable(runner);
     om_graph *g = NULL;
     OM_TRY(om_graph_create(&g, error));
+    loaded_function earlier = runner->current;
+    runner->current = (loaded_function){.interface = c->interface, .shapes = shapes};
     om_status status = raise_into(runner, c, g, error);
     om_graph_destroy(g);
+    unload(&earlier);
     return status;
 }
 
 static om_status prepare_simulator(om_file_runner *runner, call *c, om_error *error)
 {
-    om_digest shapes = om_digest_add_string((om_digest){0}, c->interface->function);
+    turn_to(runner, c->interface);
+    om_digest shapes = {0};
     for (int i = 0; i < c->interface->n_inputs; i++)
         shapes = om_digest_add_string(shapes, om_type_spell(&c->inputs[i].tensor.type).text);
     bool with_values = runner->needs_values;
-    if (runner->executable && !with_values && om_digest_equal(shapes, runner->shapes))
+    if (runner->current.executable && !with_values && om_digest_equal(shapes, runner->current.shapes))
         return OM_OK;
-    runner->shapes = shapes;
-    om_status status = build_executable(runner, c, error);
-    return runner->needs_values && !with_values ? build_executable(runner, c, error) : status;
+    om_status status = build_executable(runner, c, shapes, error);
+    return runner->needs_values && !with_values ? build_executable(runner, c, shapes, error) : status;
 }
 
 static om_status simulate(om_file_runner *runner, call *c, om_error *error)
 {
     OM_TRY(prepare_simulator(runner, c, error));
-    const void **inputs = OM_NEW(&c->arena, const void *, c->interface->n_inputs);
-    void **outputs = OM_NEW(&c->arena, void *, c->interface->n_outputs);
+    const void **inputs = OM_NEW(&c->arena, const void *, c->interface->n_inputs + c->interface->n_states);
+    void **outputs = OM_NEW(&c->arena, void *, c->interface->n_outputs + c->interface->n_states);
     if (!inputs || !outputs)
         return om_no_memory(error);
     for (int i = 0; i < c->interface->n_inputs; i++)
         inputs[i] = c->inputs[i].tensor.data;
     for (int i = 0; i < c->interface->n_outputs; i++) {
-        OM_TRY(om_tensor_alloc(&runner->output_types[i], &c->outputs[i].tensor, error));
+        OM_TRY(om_tensor_alloc(&runner->current.output_types[i], &c->outputs[i].tensor, error));
         outputs[i] = c->outputs[i].tensor.data;
     }
-    return om_executable_run(runner->executable, inputs, outputs, error);
+    for (int i = 0; i < c->interface->n_states; i++)
+        inputs[c->interface->n_inputs + i] = outputs[c->interface->n_outputs + i] =
+            om_state_find(c->state, c->interface->states[i].name)->tensor.data;
+    return om_executable_run(runner->current.executable, inputs, outputs, error);
 }
 
 typedef struct traits {
@@ -287,21 +324,20 @@ static om_device_options device_options(const om_file_runner *runner, const om_i
 
 static om_status load_on_device(om_file_runner *runner, const om_interface *function, om_error *error)
 {
-    if (runner->model && runner->loaded == function)
+    turn_to(runner, function);
+    if (runner->current.model)
         return OM_OK;
     om_device *device = runner->runtime->device;
-    om_device_release(runner->model);
-    runner->model = NULL;
-    runner->loaded = function;
     om_device_options options = device_options(runner, function);
-    return om_device_load(device, runner->stage.path.text, &options, &runner->model, error);
+    return om_device_load(device, runner->stage.path.text, &options, &runner->current.model, error);
 }
 
 static om_status predict(om_file_runner *runner, call *c, om_error *error)
 {
     const om_interface *interface = c->interface;
     OM_TRY(load_on_device(runner, interface, error));
-    return om_device_predict(runner->model, c->inputs, interface->n_inputs, c->outputs, interface->n_outputs, error);
+    return om_device_predict(runner->current.model, c->state ? c->state->device : NULL, c->inputs, interface->n_inputs,
+                             c->outputs, interface->n_outputs, error);
 }
 
 static om_status hand_back(const call *c, int index, om_outputs outputs, om_error *error)
@@ -318,6 +354,21 @@ static om_status hand_back(const call *c, int index, om_outputs outputs, om_erro
     return OM_OK;
 }
 
+static om_status compute(om_file_runner *runner, call *c, om_error *error)
+{
+    bool on_device = runner->runtime->device != NULL;
+    const om_interface *network = om_coreml_detector_network(runner->file);
+    OM_TRY(om_state_check(c->state, c->interface, on_device, error));
+    if (c->state)
+        pthread_mutex_lock(&c->state->lock);
+    om_status status = on_device ? predict(runner, c, error)
+                       : network ? simulate_detector(runner, c, network, error)
+                                 : simulate(runner, c, error);
+    if (c->state)
+        pthread_mutex_unlock(&c->state->lock);
+    return status;
+}
+
 static om_status run(om_file_runner *runner, call *c, const om_tensor *inputs, om_outputs outputs, om_error *error)
 {
     const om_interface *interface = c->interface;
@@ -327,20 +378,30 @@ static om_status run(om_file_runner *runner, call *c, const om_tensor *inputs, o
         c->outputs[i] =
             (om_binding){interface->outputs[i].name, .kind = interface->outputs[i].kind, .classifier = interface};
     OM_TRY(lock_runner(runner, error));
-    const om_interface *network = om_coreml_detector_network(runner->file);
-    om_status status = runner->runtime->device ? predict(runner, c, error)
-                       : network               ? simulate_detector(runner, c, network, error)
-                                               : simulate(runner, c, error);
+    om_status status = compute(runner, c, error);
     unlock_runner(runner);
     for (int i = 0; i < interface->n_outputs && status == OM_OK; i++)
         status = hand_back(c, i, outputs, error);
     return status;
 }
 
-om_status om_file_runner_run(om_file_runner *runner, const om_interface *function, const om_tensor *inputs,
-                             om_outputs outputs, om_error *error)
+om_status om_file_runner_make_state(om_file_runner *runner, om_state **out, om_error *error)
 {
-    call c = {.interface = function};
+    const om_interface *function = om_coreml_interface(runner->file);
+    *out = NULL;
+    OM_TRY(lock_runner(runner, error));
+    bool on_device = runner->runtime->device && function->n_states;
+    om_status status = on_device ? load_on_device(runner, function, error) : OM_OK;
+    if (status == OM_OK)
+        status = om_state_create(function, on_device ? runner->current.model : NULL, out, error);
+    unlock_runner(runner);
+    return status;
+}
+
+om_status om_file_runner_run(om_file_runner *runner, const om_interface *function, om_state *state,
+                             const om_tensor *inputs, om_outputs outputs, om_error *error)
+{
+    call c = {.interface = function, .state = state};
     c.inputs = OM_NEW(&c.arena, om_binding, c.interface->n_inputs);
     c.outputs = OM_NEW(&c.arena, om_binding, c.interface->n_outputs);
     om_status status = c.inputs && c.outputs ? run(runner, &c, inputs, outputs, error) : om_no_memory(error);

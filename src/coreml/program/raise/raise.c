@@ -7,8 +7,8 @@
 enum { MAX_LOOPED_STEPS = OM_BUDGET(1000000) };
 
 static const om_raise_row *const families[] = {
-    om_raise_arithmetic_ops, om_raise_shape_ops,     om_raise_index_ops,       om_raise_layer_ops,
-    om_raise_image_ops,      om_raise_recurrent_ops, om_raise_compression_ops, om_raise_control_ops,
+    om_raise_arithmetic_ops, om_raise_shape_ops,       om_raise_index_ops,   om_raise_layer_ops, om_raise_image_ops,
+    om_raise_recurrent_ops,  om_raise_compression_ops, om_raise_control_ops, om_raise_state_ops,
 };
 
 static bool index_rows(om_raiser *r)
@@ -32,7 +32,7 @@ static bool shape_fits(const om_mil_type *declared, om_value value)
 static om_value as_declared(om_raiser *r, om_value value, const om_mil_type *declared)
 {
     om_dtype dtype = declared->dtype->dtype;
-    if (declared->kind != OM_MIL_TENSOR || dtype == OM_NO_DTYPE)
+    if ((declared->kind != OM_MIL_TENSOR && declared->kind != OM_MIL_STATE) || dtype == OM_NO_DTYPE)
         return value;
     if (r->row && r->row->wide && om_is_float(dtype) && om_is_float(om_dtype_of(value)))
         value = om_cast(r->g, value, dtype);
@@ -125,16 +125,21 @@ static void bind_inputs(om_raiser *r, const om_interface *interface, const om_va
     for (int i = 0; i < interface->n_inputs; i++)
         if (!om_map_put_name(&g->arena, &features, interface->inputs[i].name, i))
             om_out_of_memory(g);
+    for (int i = 0; i < interface->n_states; i++)
+        if (!om_map_put_name(&g->arena, &features, interface->states[i].name, interface->n_inputs + i))
+            om_out_of_memory(g);
     for (int i = 0; i < vars->count && !om_failed(g); i++) {
         const om_mil_type *declared = &vars->at[i]->type;
         int at = om_map_get_name(&features, vars->at[i]->name);
-        om_set_origin(g, "input", vars->at[i]->name, -1);
-        if (at < 0 || declared->kind != OM_MIL_TENSOR || declared->dtype->dtype == OM_NO_DTYPE) {
+        bool is_state = at >= interface->n_inputs;
+        om_set_origin(g, is_state ? "state" : "input", vars->at[i]->name, -1);
+        if (at < 0 || declared->kind != (is_state ? OM_MIL_STATE : OM_MIL_TENSOR) ||
+            declared->dtype->dtype == OM_NO_DTYPE) {
             om_fail(g, OM_INVALID, "the description has no feature that fits it");
             return;
         }
-        om_value value = om_cast(g, given[at], declared->dtype->dtype);
-        if (om_is_image(interface->inputs[at].kind) && declared->rank == 3)
+        om_value value = is_state ? given[at] : om_cast(g, given[at], declared->dtype->dtype);
+        if (!is_state && om_is_image(interface->inputs[at].kind) && declared->rank == 3)
             value = om_squeeze(g, value, 0);
         bound[i] = as_declared(r, value, declared);
     }
@@ -161,5 +166,8 @@ om_raise_result om_mil_raise(om_graph *g, const om_coreml_file *file, const om_i
         outputs[i] = id < 0 ? om_fail(g, OM_INVALID, "the program has no output '%s'", name)
                             : om_raised_var(&r, function->vars.at[id]);
     }
+    for (int i = 0; i < interface->n_states; i++)
+        outputs[interface->n_outputs + i] =
+            om_final_contents(&r, interface->states[i].name, inputs[interface->n_inputs + i]);
     return r.needs_values ? OM_RAISE_NEEDS_VALUES : om_failed(g) ? OM_RAISE_FAILED : OM_RAISED;
 }

@@ -23,7 +23,8 @@ typedef struct om_raise_row {
 
 /* Each ends with a row whose type is NULL. */
 extern const om_raise_row om_raise_arithmetic_ops[], om_raise_shape_ops[], om_raise_index_ops[], om_raise_layer_ops[],
-    om_raise_image_ops[], om_raise_recurrent_ops[], om_raise_compression_ops[], om_raise_control_ops[];
+    om_raise_image_ops[], om_raise_recurrent_ops[], om_raise_compression_ops[], om_raise_control_ops[],
+    om_raise_state_ops[];
 
 struct om_raiser {
     om_graph *g;
@@ -33,7 +34,7 @@ struct om_raiser {
     bool ours;
     bool needs_values;
     int64_t steps;    /* ops raised so far, which loops multiply */
-    om_value *values; /* by var id. A list is its elements, stacked */
+    om_value *values; /* by var id. A list is its elements, stacked, and a state its latest contents */
     om_value placeholder;
     om_map types; /* positions in `rows` */
     OM_LIST(const om_raise_row *) rows;
@@ -80,6 +81,9 @@ om_dtype om_param_dtype(om_raiser *r, const char *name, om_dtype otherwise);
 bool om_need_rank(om_raiser *r, om_value x, int least, int most);
 /* The row-major positions, as int32, of the elements of x that are not 0. x must be known. */
 om_value om_nonzero_positions(om_raiser *r, om_value x, const char *what);
+
+/* What the state of this name holds once the function has been raised. */
+om_value om_final_contents(om_raiser *r, const char *name, om_value initial);
 
 om_raise_function om_raise_suppression;
 

@@ -136,10 +136,38 @@ static om_value raise_slice_by_size(om_raiser *r)
     return om_slice(r->g, x, begin, size, om_ints_fill(om_rank(x), 1));
 }
 
+/* The bounds `name`, which may be computed, as positions from 0 to the size of each axis. Masked ones are `usual`. */
+static om_value block_bounds(om_raiser *r, om_value x, const char *name, const char *mask, om_ints usual)
+{
+    om_graph *g = r->g;
+    om_value sizes = om_const_list(g, OM_I32, om_shape(x));
+    om_value given = om_wrap_indices(g, om_cast(g, om_operand(r, name), OM_I32), sizes);
+    om_value inside = om_binary(g, OM_MINIMUM, om_binary_scalar(g, OM_MAXIMUM, given, 0), sizes);
+    om_value masked = om_const_list(g, OM_BOOL, om_param_each(r, mask, om_rank(x), false));
+    return om_select(g, masked, om_const_list(g, OM_I32, usual), inside);
+}
+
+/* Without strides the update is one block, whose place need not be known. */
+static om_value update_block(om_raiser *r, om_value x)
+{
+    om_graph *g = r->g;
+    om_ints squeezed = om_param_each(r, "squeeze_mask", om_rank(x), false);
+    om_value update = om_operand(r, "update");
+    om_value begin = block_bounds(r, x, "begin", "begin_mask", om_ints_fill(om_rank(x), 0));
+    om_value end = block_bounds(r, x, "end", "end_mask", om_shape(x));
+    end = om_select(g, om_const_list(g, OM_BOOL, squeezed), om_binary_scalar(g, OM_ADD, begin, 1), end);
+    om_ints shape = {0};
+    for (int i = 0, kept = 0; i < om_rank(x); i++)
+        om_push(&shape, squeezed.at[i] ? 1 : om_dim(update, kept++));
+    return om_build(g, OM_SLICE_UPDATE, (om_value[]){x, om_reshape(g, update, shape), begin, end}, 4, NULL);
+}
+
 static om_value raise_slice_update(om_raiser *r)
 {
     om_graph *g = r->g;
     om_value x = om_operand(r, "x");
+    if (om_ints_equal(om_param_each(r, "stride", om_rank(x), 1), om_ints_fill(om_rank(x), 1)))
+        return update_block(r, x);
     om_value places = sliced(r, om_reshape(g, om_iota(g, OM_I32, om_count(x)), om_shape(x)));
     om_value update = om_reshape(g, om_operand(r, "update"), OM_INTS(-1));
     om_value flat = om_reshape(g, x, OM_INTS(-1));
