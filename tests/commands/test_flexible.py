@@ -460,6 +460,12 @@ def test_only_a_short_recurrence_is_unrolled(convert, name):
         assert_serves(package, model, feed(steps, 2))
 
 
+def test_the_width_of_a_recurrent_layers_input_follows_from_its_weight(convert):
+    text = "(float[t,1,features] x) => (y) { y = GRU<hidden_size = 4>(x, W, R) }"
+    _, result = convert(parse(text, W=random(1, 12, 5), R=random(1, 12, 4)), "t=1:9")
+    assert result["shapes"]["dims"][1]["equals"] == "5"
+
+
 def test_unrolled_steps_run_backwards_for_nothing(convert):
     counts = []
     for direction in "forward", "reverse":

@@ -86,6 +86,12 @@ def test_the_calls_have_both_ends_of_every_range_and_valid_graphs_hold_between_t
     assert all(end in [[size.each[call] for size in names.values()] for call in graph.calls] for end in ends)
 
 
+def test_shrinking_ends_at_a_node_with_two_results():
+    b = Builder(1, frozenset(["sized"]))
+    b.add_many("TopK", [b.fresh([3], constant=False), b.constant([1], "int64")], 2)
+    assert len(shrink(b.finish(), lambda _: True).outputs) == 1
+
+
 def test_shrinking_leaves_the_node_at_fault_and_one_call(tmp_path):
     graph, product = chain("sized")
     small = shrink(graph, lambda candidate: any(product in step.results for step in candidate.steps))

@@ -18,7 +18,9 @@ def part(graph: Graph, outputs: Sequence[Tensor], without: Step | None = None) -
 
 def smaller(graph: Graph) -> Iterator[Graph]:
     for step in graph.steps:  # The earliest tensor that shows the fault is nearest its cause.
-        yield from (part(graph, [t]) for t in step.results if [t] != graph.outputs and not t.private)
+        for candidate in (part(graph, [t]) for t in step.results if not t.private):
+            if len(candidate.steps) < len(graph.steps) or len(graph.outputs) > 1:
+                yield candidate
     if len(graph.outputs) > 1:
         yield from (part(graph, [t for t in graph.outputs if t is not dropped]) for dropped in graph.outputs)
     for step in reversed(graph.steps):

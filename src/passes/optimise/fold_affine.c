@@ -65,7 +65,7 @@ om_value om_fold_affine(om_pass *p, om_value op)
     om_value bias = layer->n_in > 2 ? layer->in[2] : NULL;
     bool is_norm = layer->kind == OM_LAYER_NORM || layer->kind == OM_INSTANCE_NORM;
     if (scales && !is_norm &&
-        (!om_is_leaf(weight) || !om_count(weight) || !om_has_one_use(p, weight) || op->type.dtype == OM_F16))
+        (!weight || !om_is_leaf(weight) || !om_count(weight) || !om_has_one_use(p, weight) || op->type.dtype == OM_F16))
         return NULL;
     om_value constant = by_channel(g, op->in[1], layer, begin, end);
     if (!constant)

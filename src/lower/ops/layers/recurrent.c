@@ -111,7 +111,8 @@ static om_value parameter(om_graph *g, const om_node *n, const network *net, int
 /* `index` is IN_W or IN_R. */
 static projection read_projection(om_graph *g, const om_node *n, const network *net, int index, int direction)
 {
-    int64_t width = om_gate_count(net->def->kind) * net->size, features = index == IN_W ? om_dim(net->x, 2) : net->size;
+    int64_t width = om_gate_count(net->def->kind) * net->size;
+    om_size features = index == IN_W ? om_size_of(net->x, 2) : om_fixed(net->size);
     om_value biases = parameter(g, n, net, IN_BIAS, OM_SIZES(2 * width), direction);
     projection p = {.bias = biases ? om_narrow(g, biases, 0, index == IN_W ? 0 : width, width) : NULL};
     if (n->variant != QUANTISED_LSTM) {
