@@ -29,6 +29,10 @@ def test_a_constant_mask_takes_wide_operands_of_either_sign(name, mask):
     assert_whole(*op(name, const(mask), x), want=[MASKS[name](x, mask)])
 
 
+def test_a_word_that_is_inverted_may_use_all_its_bits():
+    assert not assert_right(*op("BitwiseNot", np.int32([-356387803, 2**31 - 1, 5]))).partitions
+
+
 @pytest.mark.parametrize("direction", ["LEFT", "RIGHT"])
 def test_shifts(direction):
     x, counts = everywhere(np.uint8, 20, 11), np.arange(11, dtype=np.uint8)

@@ -3,7 +3,7 @@
 #include "ir/range.h"
 #include "lower/lowering.h"
 
-enum { AND, OR, XOR, SHIFT_LEFT, SHIFT_RIGHT };
+enum { NOT, AND, OR, XOR, SHIFT_LEFT, SHIFT_RIGHT };
 enum { EXACT_BITS = 24, BITS_AT_ONCE = 32 };
 
 static int width_of(om_dtype dtype)
@@ -134,11 +134,6 @@ static void lower_not(om_graph *g, const om_node *n)
     om_set_output(g, n, 0, om_sub(g, om_const_ints(g, om_dtype_of(x), (om_ints){0}, &(int64_t){-1}), x));
 }
 
-static bool not_wraps(const om_node *n)
-{
-    return om_is_wide_unsigned(om_input_elem_type(n, 0));
-}
-
 static const om_refusal *unless_arithmetic(const om_node *n)
 {
     static const om_refusal refusal = {
@@ -150,7 +145,8 @@ static const om_refusal *unless_arithmetic(const om_node *n)
         return NULL;
     if (shifts && om_initializer_scalar(n, 1, &count) && (count < 0 || count > EXACT_BITS))
         return &refusal;
-    return om_is_fixed_input(n, 1) || (!shifts && om_is_fixed_input(n, 0)) ? NULL : &refusal;
+    bool has_mask = n->variant != NOT && (om_is_fixed_input(n, 1) || (!shifts && om_is_fixed_input(n, 0)));
+    return has_mask ? NULL : &refusal;
 }
 
 #define BINARY(operation)                                                                                  \
@@ -160,8 +156,8 @@ static const om_refusal *unless_arithmetic(const om_node *n)
 const om_onnx_op om_bitwise_ops[] = {
     {"BitShift", 11, BINARY(SHIFT_LEFT), .attributes = "direction"},
     {"BitwiseAnd", 18, BINARY(AND)},
-    {"BitwiseNot", 18, .lower = lower_not, .dtypes = OM_INTEGERS, .wraps = not_wraps,
-     .note = "uint32 and uint64 only where it folds", .inputs = 1},
+    {"BitwiseNot", 18, lower_not, NOT, .dtypes = OM_INTEGERS, .must_fold = unless_arithmetic,
+     .note = "types of 8 or 16 bits, or where it folds", .inputs = 1},
     {"BitwiseOr", 18, BINARY(OR)},
     {"BitwiseXor", 18, BINARY(XOR)},
     {0},
