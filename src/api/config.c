@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 
-enum { MAX_RUNS = 1000000 };
+enum { MAX_COUNT = 1000000 };
 
 const char *om_version(void)
 {
@@ -260,13 +260,42 @@ static om_status set_tolerance(om_config *config, char *value)
     return OM_OK;
 }
 
+static om_status set_count(const char *value, int least, int *out)
+{
+    double count;
+    if (!om_parse_real(&value, &count) || *value || count < least || count > MAX_COUNT || count != floor(count))
+        return OM_BAD_OPTION;
+    *out = (int)count;
+    return OM_OK;
+}
+
 static om_status set_runs(om_config *config, char *value)
 {
-    double runs;
-    if (!is_positive(value, &runs) || runs > MAX_RUNS || runs != floor(runs))
-        return OM_BAD_OPTION;
-    config->runs = (int)runs;
+    return set_count(value, 1, &config->runs);
+}
+
+static om_status set_kv_cache(om_config *config, char *value)
+{
+    return set_count(value, 4, &config->kv_cache);
+}
+
+static om_status set_prefill(om_config *config, char *value)
+{
+    OM_TRY(set_count(value, 0, &config->prefill));
+    config->has_prefill = true;
     return OM_OK;
+}
+
+static om_status set_decoder(om_config *config, char *value)
+{
+    for (int form = 0; om_decoder_forms[form]; form++) {
+        if (strcmp(value, om_decoder_forms[form]) == 0) {
+            config->decoder_form = (om_decoder_form)form;
+            config->has_decoder_form = true;
+            return OM_OK;
+        }
+    }
+    return OM_BAD_OPTION;
 }
 
 static om_status add_to_list(om_config *config, const char *key, char separator, const char *value, om_error *error);
@@ -293,6 +322,9 @@ static const struct job_option {
 } job_options[] = {
     {"Shape", add_shape, "an input and its sizes, such as image=1x3x224x224 or, with ranges, x=1:6x3x48x32:320"},
     {"Capacity", add_capacity, "NAME=N or NAME=A,B,C, once for a dimension that Dims does not name"},
+    {"KvCache", set_kv_cache, "a number of tokens, from 4 to 1000000"},
+    {"Prefill", set_prefill, "a number of tokens, or 0 for no such function"},
+    {"Decoder", set_decoder, "state, stateless or swift-transformers"},
     {"Input", add_input, "an input and its file, such as image=cat.npy"},
     {"Data", set_data, "a folder"},
     {"Rename", add_rename, "OLD=NEW, where NEW has only letters, digits and '_' and starts with no digit"},

@@ -3,6 +3,7 @@
 #define OM_API_CONFIG_H
 
 #include "compile/compile.h"
+#include "compile/decoder.h"
 #include "onemil.h"
 #include "runtime/log.h"
 
@@ -26,6 +27,9 @@ struct om_config {
     const char *labels, *detector, *data, *ort_library, *function; /* NULL unless set */
     double tolerance;                                              /* 0 unless set */
     int runs;                                                      /* likewise */
+    int kv_cache, prefill;                                         /* likewise */
+    bool has_prefill, has_decoder_form;
+    om_decoder_form decoder_form;
     om_log log;
     om_progress_handler *progress;
     void *progress_context;

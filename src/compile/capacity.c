@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "compile/decoder.h"
 #include "compile/proof.h"
 #include "ir/build.h"
 #include "passes/padding/padding.h"
@@ -175,12 +176,12 @@ static void leave_appending_to_host(om_graph *g, om_contract *contract)
 {
     for (int i = 0; i < g->outputs.count; i++) {
         om_value all = g->outputs.at[i].value;
-        if (all->kind != OM_CONCAT || all->known || all->in[0]->kind != OM_INPUT ||
-            !om_varies(om_size_of(all->in[0], all->attr->axis)))
+        om_value rows = om_appended_rows(g, all);
+        if (!rows)
             continue;
         contract->outputs[i].appended_to = all->in[0]->attr->index;
         contract->outputs[i].axis = all->attr->axis;
-        om_replace_output(&g->outputs.at[i], om_concat(g, all->in + 1, all->n_in - 1, all->attr->axis));
+        om_replace_output(&g->outputs.at[i], rows);
     }
 }
 

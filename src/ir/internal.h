@@ -105,7 +105,8 @@ om_range_rule om_range_entries;
 
 om_simplifier om_simplify_elementwise, om_simplify_reshape, om_simplify_transpose, om_simplify_slice;
 om_simplifier om_simplify_concat, om_simplify_tile, om_simplify_pad, om_simplify_gather, om_simplify_scatter;
-om_simplifier om_simplify_same_count, om_simplify_conv, om_simplify_attention, om_simplify_ramp_lookup;
+om_simplifier om_simplify_reduction, om_simplify_same_count, om_simplify_conv, om_simplify_attention,
+    om_simplify_ramp_lookup;
 
 om_range_rule om_range_any, om_range_unit, om_range_fraction, om_range_moved, om_range_position, om_range_pad;
 om_range_rule om_range_abs, om_range_exp, om_range_sqrt, om_range_cast, om_range_rounded, om_range_clip, om_range_relu,

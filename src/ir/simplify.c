@@ -282,6 +282,19 @@ om_value om_simplify_same_count(om_graph *g, const om_op *op)
     return om_same(om_total(op), om_total(op->in[0])) ? om_reshape(g, op->in[0], om_sizes_of(op)) : NULL;
 }
 
+/* A count of ones, as of a mask that hides nothing, is a size. */
+om_value om_simplify_reduction(om_graph *g, const om_op *op)
+{
+    double element;
+    if (op->kind != OM_REDUCE_SUM || !op->in[0]->expressions || !om_is_integer(op->type.dtype) ||
+        !om_is_splat(g, op->in[0], &element) || element != 1)
+        return om_simplify_same_count(g, op);
+    om_size count = om_fixed(1);
+    for (int i = 0; i < op->attr->axes.count; i++)
+        count = om_size_mul(count, om_size_of(op->in[0], (int)op->attr->axes.at[i]));
+    return om_broadcast(g, om_size_value(g, op->type.dtype, count), om_sizes_of(op));
+}
+
 /* The padding of an empty image still has results. */
 om_value om_simplify_conv(om_graph *g, const om_op *op)
 {

@@ -36,7 +36,7 @@
 #define UNARY_WITH(...)    {X(OM_FLOATS)}, {__VA_ARGS__}, ELEMENTWISE(om_type_same)
 #define BINARY(dtypes)     {X(dtypes), IN("y", dtypes)}, NONE, ELEMENTWISE(om_type_binary)
 #define COMPARISON(dtypes) {X(dtypes), IN("y", dtypes)}, NONE, ELEMENTWISE(om_type_comparison)
-#define REDUCTION          {X(OM_NUMERIC)}, {ATTR(INTS, axes), KEEP}, om_type_reduce, om_simplify_same_count, om_run_reduce, OM_ACCESS_REDUCTION
+#define REDUCTION          {X(OM_NUMERIC)}, {ATTR(INTS, axes), KEEP}, om_type_reduce, om_simplify_reduction, om_run_reduce, OM_ACCESS_REDUCTION
 #define ARG_REDUCTION      {X(OM_NUMERIC)}, {AXIS, KEEP}, om_type_arg_reduce, NULL, om_run_arg_reduce, OM_ACCESS_ONE_AXIS
 
 #define PLAIN     OM_HALF_PLAIN

@@ -110,10 +110,11 @@ static void add_output(om_graph *g, om_scope *scope, int value)
                 name_of(scope, value));
 }
 
+/* Without `inputs`, the scope has them already. */
 static void lower_model(om_graph *g, om_scope *scope, const om_tensor *inputs, const om_sizes *shapes, om_value *values)
 {
     const om_onnx_graph *graph = &scope->facts.model->graph;
-    for (int i = 0; i < graph->n_inputs; i++)
+    for (int i = 0; inputs && i < graph->n_inputs; i++)
         set_input(g, scope, graph->inputs[i], &inputs[i], shapes ? &shapes[i] : NULL);
     for (int i = 0; i < graph->n_nodes && !om_failed(g); i++) {
         scope->top = i;
@@ -141,6 +142,19 @@ void om_lower_sized(om_graph *g, const om_onnx_model *model, const om_tensor *in
     om_scope scope;
     if (open_scope(g, model, &arena, &scope))
         lower_model(g, &scope, inputs, shapes, NULL);
+    om_arena_free(&arena);
+    g->speculative = true;
+}
+
+void om_lower_onto(om_graph *g, const om_onnx_model *model, const om_value *inputs)
+{
+    om_arena arena = {0};
+    om_scope scope;
+    if (open_scope(g, model, &arena, &scope)) {
+        for (int i = 0; i < model->graph.n_inputs; i++)
+            scope.items[model->graph.inputs[i]] = om_tensor_item(inputs[i]);
+        lower_model(g, &scope, NULL, NULL, NULL);
+    }
     om_arena_free(&arena);
     g->speculative = true;
 }

@@ -54,6 +54,9 @@ void om_lower(om_graph *g, const om_onnx_model *model, const om_tensor *inputs, 
 void om_lower_sized(om_graph *g, const om_onnx_model *model, const om_tensor *inputs, const om_sizes *shapes);
 
 /* Receives the index of a top-level node that does not lower, and why. */
+/* The same on values of `g`, one of the declared dtype for each input. It adds only the output ports. */
+void om_lower_onto(om_graph *g, const om_onnx_model *model, const om_value *inputs);
+
 typedef void om_obstacle_sink(void *context, int node, const om_error *error);
 
 /* Lowers as much as possible, to find every obstacle at once. A node that fails is reported and passed over, and one

@@ -8,6 +8,9 @@
 /* Rewrites that help every engine and format. The result runs on `host` as it is. */
 void om_optimise(om_graph *g);
 
+/* Makes an output layer share the embedding that it is a copy of. It reads both, so it is for files. */
+void om_tie_embeddings(om_graph *g);
+
 /* Unrolls recurrent layers, or gives them the form in which Core ML runs them. Comes after om_optimise. */
 void om_choose_recurrent_forms(om_graph *g, const om_target *target);
 

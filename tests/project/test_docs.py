@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from support import BUILD, ROOT, parse, random, run_native, run_python
+from support.decoders import decoder
 from support.jobs import WITH_ORT, save, save_data
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -46,6 +47,7 @@ def scratch(tmp_path, monkeypatch):
         kept = Mul(words, column)  embedding = ReduceSum<keepdims = 0>(kept, one) }"""
     save(parse(image, w=random(4, 3, 3, 3)), tmp_path / "model.onnx")
     save(parse(encoder, table=random(1000, 8), last=[2], one=[1]), tmp_path / "encoder.onnx")
+    save(decoder(), tmp_path / "decoder.onnx")
     np.save(tmp_path / "x.npy", random(1, 3, 8, 8))
     save_data(tmp_path / "data", [random(1, 3, 8, 8)])
     monkeypatch.chdir(tmp_path)

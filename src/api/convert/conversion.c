@@ -164,6 +164,12 @@ om_status om_conversion_compile(om_job *job, const om_family *family, om_convers
     return out->graph ? OM_OK : refuse_range(out, error);
 }
 
+const char *om_conversion_function(const om_conversion *conversion)
+{
+    bool named = conversion->functions.count && conversion->family.recipe.target.ios >= OM_FIRST_IOS_WITH_FUNCTIONS;
+    return named ? conversion->functions.at[0].name : NULL;
+}
+
 bool om_conversion_avoids_neural_engine(const om_conversion *conversion)
 {
     return conversion->flexible.symbolic.graph && conversion->flexible.computes_sizes;
@@ -174,7 +180,7 @@ om_status om_conversion_write(const om_conversion *conversion, om_write_options 
 {
     options.target = conversion->family.recipe.target;
     options.flexible = conversion->flexible.shapes;
-    if (conversion->functions.count)
+    if (om_conversion_function(conversion))
         return om_coreml_write_functions(conversion->functions.at, conversion->functions.count, &options, path, error);
     return om_coreml_write(conversion->graph, &options, path, error);
 }

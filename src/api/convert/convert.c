@@ -17,6 +17,8 @@
 #include "compile/overflow.h"
 #include "passes/passes.h"
 
+#define MOST_NEURAL_ENGINE_BYTES ((uint64_t)1 << 30)
+
 typedef struct conversion {
     om_job *job;
     om_path output; /* without a trailing slash */
@@ -30,6 +32,7 @@ typedef struct conversion {
     om_coverage coverage;
     om_names open_inputs, failures;
     om_app app;
+    om_decoder decoder; /* with --kv-cache */
     om_conversion conversion;
     bool expands_blocks;
     uint64_t weight_bytes;
@@ -115,12 +118,27 @@ static om_status note_deciding_input(conversion *c, const om_slot *slot, om_erro
     return why && OM_APPEND(arena, &c->open_inputs, why) ? OM_OK : om_no_memory(error);
 }
 
-static bool has_own_file(const om_config *config, const om_slot *input)
+static bool has_own(const om_assignments *list, const om_slot *input)
 {
-    for (int i = 0; i < config->input_files.count; i++)
-        if (strcmp(config->input_files.at[i].name, input->name) == 0)
+    for (int i = 0; i < list->count; i++)
+        if (strcmp(list->at[i].name, input->name) == 0)
             return true;
     return false;
+}
+
+/* The sizes in --dim are read with the rest of each declaration, and samples do not fix any. */
+static om_status find_decoder(conversion *c, bool *built_in, om_error *error)
+{
+    om_job *job = c->job;
+    for (int i = 0; i < c->signature.inputs.count; i++)
+        if (!built_in[i] && !has_own(&job->config->shapes, &c->signature.inputs.at[i]))
+            c->given[i].type.dtype = OM_NO_DTYPE;
+    OM_TRY(om_decoder_find(&job->arena, c->onnx, &job->config->options.dims, c->given, &c->decoder, error));
+    for (int i = 0; i < c->signature.inputs.count; i++) {
+        c->inputs[i] = c->decoder.inputs[i].usual;
+        built_in[i] = c->inputs[i].data != NULL;
+    }
+    return OM_OK;
 }
 
 /* Sizes come from the options first, and from the sample where those say nothing. */
@@ -140,7 +158,7 @@ static om_status settle_inputs(conversion *c, om_error *error)
         return om_no_memory(error);
     for (int i = 0; i < slots.count; i++) {
         om_tensor *input = &c->inputs[i];
-        if (!has_own_file(job->config, &slots.at[i]))
+        if (!has_own(&job->config->input_files, &slots.at[i]))
             input->data = NULL;
         built_in[i] = input->data != NULL;
         if (input->data)
@@ -152,6 +170,8 @@ static om_status settle_inputs(conversion *c, om_error *error)
     c->given = om_arena_copy(&job->arena, c->inputs, (size_t)slots.count * sizeof *c->inputs);
     if (!c->given)
         return om_no_memory(error);
+    if (job->config->kv_cache)
+        OM_TRY(find_decoder(c, built_in, error));
     for (int i = 0; i < slots.count; i++)
         if (!c->inputs[i].type.dtype && slots.at[i].type.dtype) {
             OM_TRY(om_settle_inputs(job, c->onnx, slots, c->inputs, error));
@@ -254,7 +274,7 @@ static om_status rename_ports(om_graph *g, const om_assignments *renames, om_err
 static om_status prepare_graph(void *context, om_graph *g, om_error *error)
 {
     conversion *c = context;
-    c->expands_blocks |= om_expands_blocks(g, &c->recipe.target);
+    c->expands_blocks |= om_expands_blocks(g, &c->conversion.family.recipe.target);
     const om_overflow_check *check = om_overflow_check_create(g, &g->arena, false);
     if (check && om_overflow_check_file(check, &c->overflow) == OM_NO_MEMORY)
         return om_no_memory(error);
@@ -311,8 +331,9 @@ static om_status check_default_shape(const om_family *family, om_error *error)
 static om_status compile(conversion *c, om_error *error)
 {
     om_job *job = c->job;
-    om_family family;
-    OM_TRY(om_family_of_job(job, c->onnx, c->signature.inputs, c->given, &family, error));
+    om_family family = {0};
+    if (!c->decoder.model)
+        OM_TRY(om_family_of_job(job, c->onnx, c->signature.inputs, c->given, &family, error));
     family.recipe = c->recipe;
     family.prepare = prepare_graph;
     family.context = c;
@@ -320,7 +341,8 @@ static om_status compile(conversion *c, om_error *error)
         return om_error_set(error, OM_BAD_OPTION, "a detector has one size of picture, so give '%s' one size",
                             family.dims->name);
     OM_TRY(check_default_shape(&family, error));
-    om_status status = om_conversion_compile(job, &family, &c->conversion, error);
+    om_status status = c->decoder.model ? om_compile_decoder(job, &family, &c->decoder, &c->conversion, error)
+                                        : om_conversion_compile(job, &family, &c->conversion, error);
     if (status == OM_UNSUPPORTED && c->conversion.obstacle.status != OM_OK)
         note_failure(c, -1, error);
     OM_TRY(status);
@@ -377,16 +399,25 @@ static om_status report(conversion *c, const char *written, om_error *error)
     OM_TRY(om_job_open_coreml(job, written, &file, error));
     OM_TRY(om_coreml_check(file, error));
     OM_TRY(om_coreml_violations(file, warn_once, &(cautions){.job = job}, error));
-    const char *function = c->conversion.functions.count ? c->conversion.functions.at[0].name : NULL;
+    const char *function = om_conversion_function(&c->conversion);
     if (function)
         OM_TRY(om_coreml_choose_function(file, function, error));
     OM_TRY(om_signature_of_file(&job->arena, file, &signature, error));
     om_emit_open(&job->json, NULL, '{');
     report_choices(c);
     om_app_report(&c->app);
-    om_conversion_report(job, &c->conversion);
-    om_print_swift_interface(&job->text, c->output.text, function, om_conversion_avoids_neural_engine(&c->conversion),
-                             &signature);
+    if (c->decoder.model) {
+        om_decoder_report(job, &c->conversion, c->output.text);
+    } else {
+        om_conversion_report(job, &c->conversion);
+        om_print_swift_interface(&job->text, c->output.text, function,
+                                 om_conversion_avoids_neural_engine(&c->conversion), &signature);
+    }
+    if (c->weight_bytes > MOST_NEURAL_ENGINE_BYTES)
+        om_warn(&job->config->log,
+                "the weights take %s, and the Neural Engine is reported to load no more than 1 GiB; --precision fp16 "
+                "and --weights int4 make them smaller",
+                om_spell_bytes(c->weight_bytes).text);
     om_emit_signature(&job->json, &signature);
     om_emit_close(&job->json, '}');
     return om_job_check_report(job, error);
@@ -442,12 +473,16 @@ static om_status convert(om_job *job, om_error *error)
     om_options_init(&c->options);
     OM_TRY(om_job_own(job, release_options, &c->options, error));
     OM_TRY(choose_format(c, error));
+    if (!job->config->kv_cache && (job->config->has_prefill || job->config->has_decoder_form))
+        return om_error_set(error, OM_BAD_OPTION,
+                            "--prefill and --decoder need --kv-cache N, the number of tokens to make room for");
     OM_TRY(om_job_read_onnx(job, &c->onnx, error));
     OM_TRY(check_destination(c, error));
     OM_TRY(om_signature_of_onnx(&job->arena, c->onnx, &c->signature, error));
     OM_TRY(settle_inputs(c, error));
     om_status status = write_if_whole(c, error);
-    return status == OM_UNSUPPORTED ? list_obstacles(c, error) : status;
+    return status == OM_UNSUPPORTED && !(c->decoder.model && om_is_whole(&c->coverage)) ? list_obstacles(c, error)
+                                                                                        : status;
 }
 
 om_status om_convert(const char *model, const char *output, const om_config *config, om_result **out, om_error *error)

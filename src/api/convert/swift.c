@@ -68,8 +68,7 @@ static void print_slot(om_text *out, const om_slot *slot, const char *why_droppe
     om_text_puts(out, "\n");
 }
 
-/* Xcode names the class after the file. */
-static void print_class_name(om_text *out, const char *path)
+void om_print_swift_class(om_text *out, const char *path)
 {
     const char *name = om_path_name(path), *end = strrchr(name, '.');
     om_text_puts(out, isdigit((unsigned char)*name) ? "_" : "");
@@ -126,7 +125,7 @@ static void print_call(om_text *out, const char *path, const char *function, boo
     if (cpu_and_gpu)
         om_text_puts(out, "  configuration.computeUnits = .cpuAndGPU\n");
     om_text_puts(out, "  let model = try ");
-    print_class_name(out, path);
+    om_print_swift_class(out, path);
     om_text_printf(out, "(configuration: %s)\n", function || cpu_and_gpu ? "configuration" : "MLModelConfiguration()");
     for (int i = 0; i < signature->inputs.count; i++)
         print_padding(out, &signature->inputs.at[i]);

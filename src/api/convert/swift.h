@@ -9,4 +9,7 @@
 void om_print_swift_interface(om_text *out, const char *path, const char *function, bool cpu_and_gpu,
                               const om_signature *signature);
 
+/* Xcode names the class after the file. */
+void om_print_swift_class(om_text *out, const char *path);
+
 #endif

@@ -19,9 +19,21 @@ static om_value turned_if(om_graph *g, om_value x, bool turn)
     return turn ? om_swap_axes(g, x, -1, -2) : x;
 }
 
+/* A scale may reach the key only once its layouts have been tidied. */
+static om_value with_scale_on_query(om_graph *g, om_value op)
+{
+    double factor = 1;
+    om_value key = om_unscaled(g, op->in[1], &factor);
+    if (key == op->in[1])
+        return NULL;
+    return om_attention(g, om_scaled(g, op->in[0], factor), key, op->in[2], op->n_in > 3 ? op->in[3] : NULL);
+}
+
 om_value om_fuse_attention(om_pass *p, om_value op)
 {
     om_graph *g = p->g;
+    if (op->kind == OM_ATTENTION)
+        return with_scale_on_query(g, op);
     if (op->kind != OM_MATMUL || op->attr->transpose_x || !om_has_one_use(p, op->in[0]))
         return NULL;
     om_value softmax = op->in[0];

@@ -36,6 +36,7 @@ void om_optimise(om_graph *g)
         {"cancel_casts", om_cancel_casts},
         {"simplify_gather_nd", om_simplify_gather_nd},
         {"fuse_attention", om_fuse_attention},
+        {"group_heads", om_group_heads},
         {"fold_pads", om_fold_pads},
         {"hoist_pointwise_conv", om_hoist_pointwise_conv},
         {"fuse_linear", om_fuse_linear},

@@ -146,7 +146,8 @@ om_padded om_pad_matmul(om_padder *p, om_value op, om_padded *in)
     zero_padding(p, &in[0], summed[0]);
     if (in[0].value->known)
         in[1] = om_fill_padding(p, in[1], 1U << summed[1], 0);
-    else
+    else if (!in[1].is_finite)
+
         zero_padding(p, &in[1], summed[1]);
     out.value = om_rebuild(p->g, op, (om_value[]){in[0].value, in[1].value});
     for (int i = 0; i < 2; i++)
@@ -174,8 +175,9 @@ om_padded om_pad_attention(om_padder *p, om_value op, om_padded *in)
         om_value occupied = om_with_rank(g, om_occupied_slots(p, &keys), OM_MAX(mask_rank, 1));
         mask = om_select(g, occupied, mask ? mask : om_like(g, op, 0), om_like(g, op, -INFINITY));
     }
-    om_value key = om_fill_padding(p, in[KEY], 1U << rows, 0).value;
-    out.value = om_attention(g, in[QUERY].value, key, om_fill_padding(p, in[VALUE], 1U << rows, 0).value, mask);
+    for (int i = KEY; i <= VALUE; i++)
+        in[i] = om_fill_padding(p, in[i], in[i].is_finite ? 0 : 1U << rows, 0);
+    out.value = om_attention(g, in[QUERY].value, in[KEY].value, in[VALUE].value, mask);
     out.axes[rows] = in[QUERY].axes[rows];
     out.axes[rank - 1] = in[VALUE].axes[rank - 1];
     return out;

@@ -13,6 +13,7 @@ typedef struct om_padded {
     bool from_data;  /* else it follows from sizes and constants, and is cheap to rearrange */
     unsigned filled; /* a bit for each axis whose padding is known to hold `fill`, where no other axis has padding */
     double fill;
+    bool is_finite; /* its padding is known to be, so a factor of 0 or a mask cancels it */
 } om_padded;
 
 #define OM_ALL_AXES (~0U)

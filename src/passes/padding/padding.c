@@ -108,7 +108,12 @@ static om_padded pad_op(om_padder *p, om_value op, om_padded *in)
     }
     if (om_failed(p->g))
         return unpadded(op);
-    return settled(p, op, varies && rule_for(op) ? rule_for(op)(p, op, in) : unpadded(om_rebuild(p->g, op, values)));
+    bool stays_finite = op->kind == OM_CONCAT || op->kind == OM_RESHAPE || op->kind == OM_TRANSPOSE;
+    for (int i = 0; i < op->n_in; i++)
+        stays_finite &= in[i].is_finite || !om_padded_axes(&in[i]);
+    om_padded x = varies && rule_for(op) ? rule_for(op)(p, op, in) : unpadded(om_rebuild(p->g, op, values));
+    x.is_finite = stays_finite;
+    return settled(p, op, x);
 }
 
 static om_layout port_layout(const om_padding_options *options, om_size size)
@@ -138,13 +143,14 @@ static void make_input_static(om_graph *g, const om_padding_options *options, in
 }
 
 /* Junk in an integer could be too large for Core ML, or index out of range. */
-static om_padded pad_input(om_padder *p, om_value op, bool has_zeros)
+static om_padded pad_input(om_padder *p, om_value op, const om_padding_options *options)
 {
     om_padded x = unpadded(op);
     x.value = p->g->inputs.at[op->attr->index].value;
     for (int axis = 0; axis < om_rank(op); axis++)
         x.axes[axis].capacity = om_dim(x.value, axis);
-    x.filled = has_zeros ? om_padded_axes(&x) : 0;
+    x.filled = options->inputs_have_zeros ? om_padded_axes(&x) : 0;
+    x.is_finite = options->inputs_are_finite;
     return om_is_integer(om_dtype_of(op)) ? om_fill_padding(p, x, OM_ALL_AXES, 0) : x;
 }
 
@@ -202,7 +208,7 @@ static void pad_all(om_padder *p, const om_schedule *schedule, om_padded *result
         for (int k = 0; k < op->n_in && !op->known; k++)
             in[k] = results[op->in[k]->id];
         results[op->id] = op->known              ? unpadded(op)
-                          : op->kind == OM_INPUT ? pad_input(p, op, options->inputs_have_zeros)
+                          : op->kind == OM_INPUT ? pad_input(p, op, options)
                                                  : pad_op(p, op, in);
         results[op->id].from_data = !op->known && !op->from_sizes;
     }

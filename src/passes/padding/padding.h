@@ -8,6 +8,7 @@ typedef struct om_padding_options {
     bool inputs_have_zeros; /* in their padding; else that may hold anything */
     om_sizes limited;       /* sizes that guards keep within `limits`, so that a port needs no more room for them */
     om_ints limits;
+    bool inputs_are_finite; /* in their padding, and no larger there than elsewhere */
 } om_padding_options;
 
 /* Makes an optimised symbolic graph static. Each axis of a port gets room for its largest size, and its elements lie at

@@ -54,10 +54,19 @@ static void rotate_heads(om_graph *g, const om_node *n, om_attending *a, om_valu
     a->key = om_rotate(g, a->key, cosines, sines, interleaved);
 }
 
+static bool is_size(om_graph *g, om_value value, om_size size)
+{
+    om_sizes held;
+    return om_holds_sizes(g, value, &held) && held.count == 1 && om_same(held.at[0], size);
+}
+
 /* A cache of `capacity` positions: each sequence's past up to `first`, then `news`, then zeros. */
 static om_value appended(om_graph *g, om_value past, om_value news, om_value first, om_size capacity)
 {
     om_size count = om_size_of(news, 2);
+    if (past && is_size(g, first, om_size_of(past, 2)) && om_same(capacity, om_size_add(om_size_of(past, 2), count)))
+        return om_concat2(g, past, news, 2);
+
     if (!past || om_is_all(g, first, 0))
         return om_pad_axis(g, news, 2, 0, om_size_sub(capacity, count), 0);
     om_value places = om_along(g, om_iota(g, OM_I32, capacity), 2, 4), offsets = om_sub(g, places, first);
@@ -152,7 +161,8 @@ static void lower_group_query_attention(om_graph *g, const om_node *n)
         return;
     om_size goes_on = om_size_at_most(om_size_add(queries, 1), total);
     om_value first = om_plus_size(g, last, om_size_sub(1, queries));
-    first = om_same(goes_on, 0) ? om_scalar(g, OM_I32, 0) : om_binary_size(g, OM_MUL, first, goes_on);
+    if (!is_size(g, last, om_size_sub(total, 1)))
+        first = om_same(goes_on, 0) ? om_scalar(g, OM_I32, 0) : om_binary_size(g, OM_MUL, first, goes_on);
     a.query = normalised_heads(g, n, a.query, IN_QUERY_NORM, "q_norm_epsilon");
     a.key = normalised_heads(g, n, a.key, IN_KEY_NORM, "k_norm_epsilon");
     if (om_attr_flag(g, n, "do_rotary"))
