@@ -16,7 +16,7 @@ typedef struct pool {
 static om_size count_windows(const om_sliding *s, int axis, om_size size, bool round_up)
 {
     int64_t stride = s->window.strides.at[axis];
-    om_size room = om_size_sub(om_padded_size(s, axis, size), om_span(s, axis));
+    om_size room = om_size_sub(om_padded_size(s, axis, size), om_dilated(s, axis));
     if (!om_assume_le(1 - stride, room))
         return om_size_add(om_size_ceil_div(room, stride), 1);
     om_size last_start = om_size_sub(om_size_add(om_pad_before(s, axis), size), 1);
@@ -31,7 +31,7 @@ static om_size padding_reached(const om_sliding *s, int axis, om_size size, om_s
     om_size needed = om_size_sub(om_window_cover(s, axis, count), om_size_add(before, size));
     needed = om_size_max(needed, om_pad_after(s, axis));
     om_sliding widest = *s;
-    om_set_pads(&widest, axis, before, om_fixed(OM_MIN(om_size_high(needed), om_span(s, axis) - 1)));
+    om_set_pads(&widest, axis, before, om_fixed(OM_MIN(om_size_high(needed), om_dilated(s, axis) - 1)));
     return om_varies(needed) && om_same(om_window_count(&widest, axis, size), count) ? om_pad_after(&widest, axis)
                                                                                      : needed;
 }
@@ -51,7 +51,7 @@ static pool read_pool(om_graph *g, const om_node *n, om_value x)
         if (!om_require_le(0, count))
             om_fail(g, OM_INVALID, "the kernel %s does not fit the padded image %s", om_ints_spell(s.kernel).text,
                     om_value_spell(x).text);
-        if (!om_require_le(om_size_max(before, om_pad_after(&s, i)), om_span(&s, i) - 1))
+        if (!om_require_le(om_size_max(before, om_pad_after(&s, i)), om_dilated(&s, i) - 1))
             om_fail(g, OM_INVALID, "the pads must be smaller than the kernel %s", om_ints_spell(s.kernel).text);
         if (!fitted)
             om_set_pads(&p.reached, i, before, padding_reached(&s, i, size, count));

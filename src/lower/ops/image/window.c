@@ -48,7 +48,7 @@ om_sliding om_read_sliding(om_graph *g, const om_node *n, om_ints kernel, int ra
     for (int i = 0; i < rank; i++) {
         if (s.auto_pad == OM_PADS_GIVEN)
             om_set_pads(&s, i, om_fixed(pads.at[i]), om_fixed(pads.at[rank + i]));
-        if (!OM_REQUIRE(g, om_span(&s, i) <= OM_MAX_ELEMENTS, "the dilated kernel is larger than any tensor"))
+        if (!OM_REQUIRE(g, om_dilated(&s, i) <= OM_MAX_ELEMENTS, "the dilated kernel is larger than any tensor"))
             s.window.dilations.at[i] = 1;
     }
     return s;
@@ -60,17 +60,17 @@ om_sliding om_slide_over(om_graph *g, const om_node *n, om_ints kernel, om_sizes
     if (s.auto_pad != OM_SAME_UPPER && s.auto_pad != OM_SAME_LOWER)
         return s;
     for (int i = 0; i < image.count; i++)
-        om_share_pads(&s, i, om_same_padding(image.at[i], om_span(&s, i), s.window.strides.at[i]));
+        om_share_pads(&s, i, om_same_padding(image.at[i], om_dilated(&s, i), s.window.strides.at[i]));
     return s;
 }
 
 om_size om_window_count(const om_sliding *s, int axis, om_size size)
 {
-    om_size room = om_size_sub(om_padded_size(s, axis, size), om_span(s, axis));
+    om_size room = om_size_sub(om_padded_size(s, axis, size), om_dilated(s, axis));
     return om_size_max(om_size_add(om_size_div(room, s->window.strides.at[axis]), 1), 0);
 }
 
 om_size om_window_cover(const om_sliding *s, int axis, om_size count)
 {
-    return om_size_add(om_size_mul(om_size_sub(count, 1), s->window.strides.at[axis]), om_span(s, axis));
+    return om_size_add(om_size_mul(om_size_sub(count, 1), s->window.strides.at[axis]), om_dilated(s, axis));
 }

@@ -19,7 +19,7 @@ om_sliding om_read_sliding(om_graph *g, const om_node *n, om_ints kernel, int ra
 om_sliding om_slide_over(om_graph *g, const om_node *n, om_ints kernel, om_sizes image);
 
 /* How many elements the dilated kernel spans. */
-static inline int64_t om_span(const om_sliding *s, int axis)
+static inline int64_t om_dilated(const om_sliding *s, int axis)
 {
     return (s->kernel.at[axis] - 1) * s->window.dilations.at[axis] + 1;
 }
