@@ -315,6 +315,20 @@ static om_status add_capacity(om_config *config, char *value)
     return OM_OK;
 }
 
+static om_status add_bound(om_config *config, char *value)
+{
+    char *equals = strrchr(value, '=');
+    double most;
+    if (!is_positive(equals ? equals + 1 : value, &most) || most > OM_MAX_EXACT_INTEGER || most != floor(most) ||
+        equals == value)
+        return OM_BAD_OPTION;
+    if (equals)
+        *equals = '\0';
+    return OM_APPEND(&config->arena, &config->bounds, (om_onnx_bound){equals ? value : "", (int64_t)most})
+               ? OM_OK
+               : OM_NO_MEMORY;
+}
+
 static const struct job_option {
     const char *key;
     setter *set;
@@ -325,6 +339,7 @@ static const struct job_option {
     {"KvCache", set_kv_cache, "a number of tokens, from 4 to 1000000"},
     {"Prefill", set_prefill, "a number of tokens, or 0 for no such function"},
     {"Decoder", set_decoder, "state, stateless or swift-transformers"},
+    {"Bound", add_bound, "a whole number from 1 to 16777216, or NODE=N for one node"},
     {"Input", add_input, "an input and its file, such as image=cat.npy"},
     {"Data", set_data, "a folder"},
     {"Rename", add_rename, "OLD=NEW, where NEW has only letters, digits and '_' and starts with no digit"},

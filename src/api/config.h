@@ -21,6 +21,7 @@ struct om_config {
     const char *default_dims, *default_keep_fp32,
         *default_scales; /* from ONEMIL_OPTIONS: a list that is set replaces them */
     om_dims capacities;  /* Dims has a range for each */
+    om_onnx_bounds bounds;
     om_assignments shapes, input_files, renames;
     om_names images, image_outputs, outputs;
     om_dtype io_precision;                                         /* OM_NO_DTYPE unless set */

@@ -187,7 +187,7 @@ static om_status open_with(om_reference *r, OrtSessionOptions *options, bool opt
         check(r, api->SetSessionGraphOptimizationLevel(options, optimise ? ORT_ENABLE_ALL : ORT_DISABLE_ALL), error));
     if (r->n_devices)
         OM_TRY(add_plugin(r, options, error));
-    if (r->job->config->outputs.count)
+    if (r->job->config->outputs.count || r->model->is_rewritten)
         return open_cut(r, options, values, count, error);
     if (values)
         return open_tapped(r, options, values, count, error);

@@ -32,7 +32,7 @@ static bool list_values(om_arena *arena, const om_onnx_model *model, const int *
 om_status om_signature_of_onnx(om_arena *arena, const om_onnx_model *model, om_signature *out, om_error *error)
 {
     const om_onnx_graph *graph = &model->graph;
-    out->sizes = out->states = (om_slots){0};
+    out->extra_inputs = out->extra_outputs = out->states = (om_slots){0};
     bool listed = list_values(arena, model, graph->inputs, graph->n_inputs, &out->inputs) &&
                   list_values(arena, model, graph->outputs, graph->n_outputs, &out->outputs);
     return listed ? OM_OK : om_no_memory(error);
@@ -48,7 +48,8 @@ static bool axis_varies(const om_feature *feature, int axis)
 
 static om_slot slot_of_port(const om_source_port *port, const om_feature *features)
 {
-    om_slot slot = {.name = port->name, .type = port->type, .usual = &port->type, .dropped = port->feature < 0};
+    om_slot slot = {
+        .name = port->name, .type = port->type, .usual = &port->type, .dropped = port->feature < 0, .role = port->role};
     slot.true_sizes = om_is_padded(port, features) ? port->sizes : NULL;
     for (int axis = 0; slot.true_sizes && !port->is_size && axis < slot.type.rank; axis++)
         if (slot.true_sizes[axis][strspn(slot.true_sizes[axis], "0123456789")])
@@ -103,16 +104,21 @@ static bool list_ports(om_arena *arena, const om_coreml_file *file, bool outputs
 om_status om_signature_of_file(om_arena *arena, const om_coreml_file *file, om_signature *out, om_error *error)
 {
     const om_interface *usual = om_coreml_interface(file);
-    om_slot *sizes = OM_NEW(arena, om_slot, usual->n_sizes);
-    for (int i = 0; sizes && i < usual->n_sizes; i++)
-        sizes[i] = slot_in(usual, false, usual->n_source_inputs + i);
-    out->sizes = (om_slots){sizes, usual->n_sizes};
+    om_slot *extras = OM_NEW(arena, om_slot, usual->n_extra_inputs + usual->n_extra_outputs);
+    if (!extras)
+        return om_no_memory(error);
+    out->extra_inputs = (om_slots){extras, usual->n_extra_inputs};
+    out->extra_outputs = (om_slots){extras + usual->n_extra_inputs, usual->n_extra_outputs};
+    for (int i = 0; i < usual->n_extra_inputs; i++)
+        *extras++ = slot_in(usual, false, usual->n_source_inputs + i);
+    for (int i = 0; i < usual->n_extra_outputs; i++)
+        *extras++ = slot_in(usual, true, usual->n_source_outputs + i);
     om_slot *states = OM_NEW(arena, om_slot, usual->n_states);
     for (int i = 0; states && i < usual->n_states; i++)
         states[i] = (om_slot){usual->states[i].name, usual->states[i].type, .feature = &usual->states[i]};
     out->states = (om_slots){states, usual->n_states};
     bool listed =
-        sizes && states && list_ports(arena, file, false, &out->inputs) && list_ports(arena, file, true, &out->outputs);
+        states && list_ports(arena, file, false, &out->inputs) && list_ports(arena, file, true, &out->outputs);
     return listed ? OM_OK : om_no_memory(error);
 }
 
@@ -264,8 +270,15 @@ void om_emit_signature(om_text *json, const om_signature *signature)
 {
     emit_slots(json, "inputs", signature->inputs);
     emit_slots(json, "outputs", signature->outputs);
-    if (signature->sizes.count)
-        emit_slots(json, "sizes", signature->sizes);
+    om_slots sizes = signature->extra_inputs;
+    while (sizes.count && om_is_noise(sizes.at[sizes.count - 1].role))
+        sizes.count--;
+    if (sizes.count)
+        emit_slots(json, "sizes", sizes);
+    if (sizes.count < signature->extra_inputs.count)
+        emit_slots(json, "noise", (om_slots){sizes.at + sizes.count, signature->extra_inputs.count - sizes.count});
+    if (signature->extra_outputs.count)
+        emit_slots(json, "counts", signature->extra_outputs);
     if (signature->states.count)
         emit_slots(json, "states", signature->states);
 }

@@ -14,6 +14,7 @@ typedef struct om_slot {
     const om_type *usual;          /* there, its type by default */
     const char *const *true_sizes; /* by axis, if it is padded to a capacity; for one of `sizes`, what it holds */
     bool dropped;                  /* a Core ML file has no feature for it */
+    om_port_role role;
 } om_slot;
 
 typedef struct om_slots {
@@ -23,7 +24,8 @@ typedef struct om_slots {
 
 typedef struct om_signature {
     om_slots inputs, outputs;
-    om_slots sizes; /* the further inputs of a capacity program, which our runtime fills by itself */
+    /* Sizes and noise, and counts and the fault. Our runtime fills and reads them by itself. */
+    om_slots extra_inputs, extra_outputs;
     om_slots states;
 } om_signature;
 

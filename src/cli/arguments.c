@@ -60,6 +60,7 @@ static const flag flags[] = {
     {0, "prefill", "P", CONVERT, CONFIG, "Prefill", "the tokens in each call for a prompt (64); 0 for none"},
     {0, "decoder", "FORM", CONVERT, CONFIG, "Decoder", "state (the default), stateless or swift-transformers"},
     {0, "function", "NAME", CONVERT, CONFIG, "Function", "write only this function of a decoder"},
+    {0, "bound", "[NODE=]N", CONVERT, CONFIG, "Bound", "the most that a size which comes from data may be"},
     {0, "shape", "INPUT=SHAPE", MODELS, CONFIG, "Shape", "an input's shape, such as 1x3x224x224 or 1:6x3x48x32:320"},
     {'i', "input", "NAME=FILE", MODELS, CONFIG, "Input", "an input from a .npy, ONNX .pb, PNG or JPEG file"},
     {0, "data", "DIR", MODELS, CONFIG, "Data", "a folder of input_K (and output_K) files, or of pictures"},

@@ -5,12 +5,13 @@
 #include "compile/decoder.h"
 #include "compile/proof.h"
 #include "ir/build.h"
+#include "ir/count.h"
 #include "passes/padding/padding.h"
 #include "passes/passes.h"
 
-static om_sizes pad(const om_family *f, const om_symbolic *s, bool inputs_have_zeros)
+static om_sizes pad(const om_family *f, const om_symbolic *s, bool for_host)
 {
-    om_padding_options options = {inputs_have_zeros};
+    om_padding_options options = {for_host, .counts_all_sizes = for_host && om_witness_count(s->graph)};
     for (int k = 0; k < f->n_dims; k++) {
         if (om_is_open(&f->dims[k]))
             continue;
@@ -202,9 +203,13 @@ static om_status check_usual(const om_family *f, const om_contract *contract, om
 static om_status pad_for_host(const om_family *f, om_symbolic *s, om_contract *contract, om_error *error)
 {
     OM_TRY(om_contract_begin(f, s, contract, error));
-    leave_appending_to_host(s->graph, contract);
+    bool has_counts = om_witness_count(s->graph);
+    if (!has_counts)
+        leave_appending_to_host(s->graph, contract);
     om_sizes given = pad(f, s, true);
     OM_TRY(om_graph_status(s->graph, error));
+    if (has_counts)
+        OM_TRY(om_contract_take_padded_outputs(s->graph, contract, error));
     OM_TRY(om_contract_end(s->graph, given, contract, error));
     OM_TRY(check_usual(f, contract, error));
     return finish(s->graph, error);

@@ -1,8 +1,10 @@
 #include "compile/compile.h"
 
 #include "ir/constant.h"
+#include "ir/count.h"
 #include "ir/print.h"
 #include "lower/lower.h"
+#include "passes/padding/padding.h"
 #include "passes/passes.h"
 
 enum { DEFAULT_IOS = 17 };
@@ -28,11 +30,24 @@ om_status om_compile_optimise(om_graph *g, om_error *error)
     return om_graph_status(g, error);
 }
 
+om_status om_compile_counts(om_graph *g, om_error *error)
+{
+    if (!om_witness_count(g))
+        return om_graph_status(g, error);
+    om_pad_to_capacity(g, &(om_padding_options){.keeps_ports = true});
+    if (!om_symbol_count(g))
+        om_forget_symbols(g);
+    om_optimise(g);
+    return om_graph_status(g, error);
+}
+
 om_status om_compile_graph(const om_onnx_model *model, const om_tensor *inputs, om_graph **out, om_error *error)
 {
     OM_TRY(om_graph_create(out, error));
     om_lower(*out, model, inputs, NULL);
     om_status status = om_compile_optimise(*out, error);
+    if (status == OM_OK)
+        status = om_compile_counts(*out, error);
     if (status != OM_OK) {
         om_graph_destroy(*out);
         *out = NULL;

@@ -28,6 +28,9 @@ om_status om_compile_optimise(om_graph *g, om_error *error);
 void om_compile_precision(om_graph *g, const om_recipe *recipe);
 void om_compile_forms(om_graph *g, const om_recipe *recipe);
 
+/* Pads an optimised graph that has counts (ir/count.h), and leaves its inputs as they are. om_compile_graph does it. */
+om_status om_compile_counts(om_graph *g, om_error *error);
+
 /* Applies the precision and the compression, and legalises. Choose feature names before. */
 om_status om_compile_legalise(om_graph *g, const om_recipe *recipe, om_error *error);
 

@@ -1,8 +1,6 @@
 #include "compile/contract.h"
 
-#include "ir/table.h"
-
-enum { PER_OP = 20000, PER_ELEMENT = 8, PER_WEIGHT = 4 };
+#include "ir/work.h"
 
 static om_size carried(const om_contract *c, om_size size)
 {
@@ -35,29 +33,13 @@ static void add_work(om_contract *c, om_size elements, om_size depth, double fac
         om_out_of_memory(c->sizes);
 }
 
-/* The multiply-adds for each element of the result. */
-static om_size depth_of(om_value op)
-{
-    if (op->kind == OM_MATMUL)
-        return om_size_of(op->in[0], op->attr->transpose_x ? -2 : -1);
-    if (op->kind == OM_ATTENTION)
-        return om_size_mul(2, om_size_of(op->in[1], -2));
-    if (op->kind != OM_RECURRENT && !(om_op_defs[op->kind].half & OM_HALF_HEAVY))
-        return om_fixed(0);
-    return om_size_div(om_total(op->in[1]), om_size_of(op, om_access_of(op) == OM_ACCESS_WINDOW ? 1 : -1));
-}
-
 static void count_work(om_graph *g, om_contract *c)
 {
     om_schedule schedule = om_schedule_create(g);
     for (int i = 0; i < schedule.count; i++) {
-        om_value op = schedule.at[i];
-        if (op->known || op->kind == OM_RESHAPE)
-            continue;
-        om_size depth = depth_of(op);
-        bool reads_weight = !om_same(depth, 0) && op->in[1]->known;
-        add_work(c, om_fixed(1), om_fixed(1), PER_OP + (reads_weight ? PER_WEIGHT * (double)om_count(op->in[1]) : 0));
-        add_work(c, om_total(op), om_size_add(depth, PER_ELEMENT), 1);
+        om_op_work work = om_work_of(schedule.at[i]);
+        add_work(c, om_fixed(1), om_fixed(1), work.fixed);
+        add_work(c, work.elements, work.each, 1);
     }
     om_schedule_free(&schedule);
     for (om_work_term *term = c->work.at; term < c->work.at + c->work.count; term++)
@@ -88,6 +70,15 @@ om_status om_contract_begin(const om_family *f, om_symbolic *s, om_contract *out
     count_work(g, out);
     OM_TRY(om_graph_status(g, error));
     return om_graph_status(out->sizes, error);
+}
+
+om_status om_contract_take_padded_outputs(const om_graph *g, om_contract *contract, om_error *error)
+{
+    contract->n_outputs = g->outputs.count;
+    contract->outputs = OM_GRAPH_NEW(contract->sizes, om_contract_output, g->outputs.count);
+    for (int i = 0; contract->outputs && i < g->outputs.count; i++)
+        contract->outputs[i] = (om_contract_output){g->outputs.at[i].type.dtype, om_port_sizes(&g->outputs.at[i]), -1};
+    return om_graph_status(contract->sizes, error);
 }
 
 om_status om_contract_end(om_graph *g, om_sizes given, om_contract *contract, om_error *error)

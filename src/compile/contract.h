@@ -29,6 +29,8 @@ typedef struct om_contract {
 
 /* Lowers and optimises the family into `s`, whose graph the caller destroys, and takes its ports and its work. */
 om_status om_contract_begin(const om_family *f, om_symbolic *s, om_contract *out, om_error *error);
+/* For a graph with counts, once it is padded: its outputs are then as they come, and compile/crops.h tells the rest. */
+om_status om_contract_take_padded_outputs(const om_graph *g, om_contract *contract, om_error *error);
 /* Takes the guards, once all are there. */
 om_status om_contract_end(om_graph *g, om_sizes given, om_contract *contract, om_error *error);
 void om_contract_free(om_contract *contract);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "compile/proof.h"
+#include "ir/count.h"
 #include "passes/padding/padding.h"
 #include "passes/pass.h"
 
@@ -74,7 +75,7 @@ static void add_cache(step *s, om_value all, om_value rows)
 static void keep_new_rows(step *s, const om_decoder *d)
 {
     om_graph *g = s->g;
-    int count = g->outputs.count;
+    int count = g->outputs.count - om_witness_count(g);
     const om_port *ports = g->outputs.at;
     s->caches = OM_GRAPH_NEW(g, cache, d->n_caches);
     memset(&g->outputs, 0, sizeof g->outputs);
@@ -256,8 +257,16 @@ static om_status lower_step(step *s, const om_decoder *d, om_size past, om_size 
     if (g->error.status == OM_INVALID)
         return om_error_set(error, OM_UNSUPPORTED, "%s; " FEWER_SLOTS, g->error.message);
     keep_new_rows(s, d);
+    om_add_witness_outputs(g);
     om_tie_embeddings(g);
     return om_compile_optimise(g, error);
+}
+
+static om_status refuse_count(const char *cause, om_error *error)
+{
+    return om_error_set(error, OM_UNSUPPORTED,
+                        "a decoder has no output for a count or a fault (%s); use --capacity instead of --kv-cache",
+                        cause);
 }
 
 static om_status build_step(step *s, const om_decoder *d, int64_t tokens, om_error *error)
@@ -265,7 +274,10 @@ static om_status build_step(step *s, const om_decoder *d, int64_t tokens, om_err
     om_graph *g = s->g;
     int64_t most = s->slots - tokens;
     OM_TRY(lower_step(s, d, om_add_symbol(g, OM_START, 0, most, OM_MIN(most, USUAL_PAST)), om_fixed(tokens), error));
+    int n_outputs = g->outputs.count - om_witness_count(g);
     om_pad_to_capacity(g, &(om_padding_options){.inputs_are_finite = true});
+    if (g->outputs.count > n_outputs && !om_failed(g))
+        return refuse_count(g->faults.count ? g->faults.at[0] : "the size of an output comes from data", error);
     OM_TRY(om_decoder_prove(g, error));
     om_forget_symbols(g);
     pack_static_caches(s, d, tokens);
@@ -323,6 +335,9 @@ static om_status build_flexible_step(step *s, const om_decoder *d, om_error *err
     om_require_le(0, past);
     om_note_condition(g, om_condition_of(tokens, OM_IS_AT_MOST, om_size_sub(mask, 1)));
     OM_TRY(lower_step(s, d, past, tokens, error));
+    if (om_witness_count(g))
+        return om_error_set(error, OM_UNSUPPORTED,
+                            "a size comes from data, which needs static functions; use --decoder state");
     const om_port *earlier = keep_plain_inputs(s, d, "inputIds");
     if (g->inputs.count != 1 || !*tokens_name(d) || s->n_caches < PACKS)
         return om_error_set(
@@ -418,6 +433,8 @@ om_status om_decoder_encode(const om_decoder *d, om_graph *decode, om_graph **ou
         return OM_OK;
     OM_TRY(om_graph_create(out, error));
     om_decoder_lower(*out, d, om_fixed(0), om_fixed(1), false);
+    if (om_witness_count(*out))
+        om_fail(*out, OM_UNSUPPORTED, "a size comes from data in the first step; convert the decoder that has a past");
     keep_encoded(*out, decode);
     OM_TRY(end_graph(om_compile_optimise(*out, error), out));
     if (!(*out)->outputs.count)

@@ -13,6 +13,7 @@ static om_status build(const om_family *f, om_symbolic *s, om_error *error)
             return om_error_set(error, OM_UNSUPPORTED, "'%s' may be 0, and Core ML has no empty tensors", dim->name);
     OM_TRY(om_symbolic_lower(f, s, error));
     OM_TRY(om_compile_optimise(s->graph, error));
+    OM_TRY(om_compile_counts(s->graph, error));
     return om_family_legalise(f, s->graph, error);
 }
 

@@ -123,9 +123,11 @@ static const step *first_at_risk(analysis *a)
     return NULL;
 }
 
+/* As far as the range allows: it never becomes empty. */
 static om_range within(om_range range, double magnitude)
 {
-    return (om_range){fmax(range.low, -magnitude), fmin(range.high, magnitude), range.integral};
+    return (om_range){fmin(fmax(range.low, -magnitude), range.high), fmax(fmin(range.high, magnitude), range.low),
+                      range.integral};
 }
 
 /* Takes inputs and floats to be as large as given. `a->at` is from malloc, and NULL if memory ran out. */

@@ -111,6 +111,7 @@ typedef struct om_source_port {
     unsigned varying; /* in a flexible program of ours, a bit for each axis whose size in `type` is only an example */
     const char *const *sizes; /* by axis, as om_size_spell writes them; may be NULL */
     bool is_size;             /* an input of a capacity program that holds the size `sizes[0]` */
+    om_port_role role;
 } om_source_port;
 
 typedef struct om_interface {
@@ -119,7 +120,11 @@ typedef struct om_interface {
     const om_feature *inputs, *outputs;
     int n_source_inputs, n_source_outputs; /* in a file that we did not write, these repeat the features */
     const om_source_port *source_inputs, *source_outputs;
-    int n_sizes; /* in a capacity program that was read: the inputs that hold sizes, which follow the source inputs */
+    /* In a file that was read: the inputs of sizes and noise, and the outputs of counts and the fault, which follow the
+     * source's own. */
+    int n_extra_inputs, n_extra_outputs;
+    int n_faults;
+    const char *const *faults;
     int n_conditions; /* what the model demands of its sizes, as om_condition_spell writes it */
     const char *const *conditions;
     int n_labels; /* a classifier's; integers are spelled in decimal */
@@ -152,9 +157,10 @@ om_status om_coreml_function_for(const om_coreml_file *file, const om_tensor *so
 om_status om_coreml_check_sizes(const om_interface *function, const om_tensor *source_inputs, om_error *error);
 /* Whether the port is padded to a capacity, which is its `type`. */
 bool om_is_padded(const om_source_port *port, const om_feature *features);
-/* The shape that a port has for such inputs. False if the file does not tell. */
+/* The shape that a port has for such inputs and for these output features, which may be NULL. False if the file does
+ * not tell. */
 bool om_coreml_shape_of(const om_interface *function, const om_source_port *port, const om_tensor *source_inputs,
-                        om_ints *out);
+                        const om_tensor *results, om_ints *out);
 /* Hashes the weights on all threads, which each om_coreml_raise otherwise does on one. Call it before threads share the
  * file. */
 void om_coreml_digest_weights(om_coreml_file *file, om_pool *pool);

@@ -44,6 +44,7 @@ static int describe_ports(const om_port *ports, int count, om_feature *features,
         bool crosses = port->route == OM_ROUTE_PROGRAM;
         sources[i] = (om_source_port){port->name, port->type, crosses ? n : -1, 0, port->true_sizes};
         sources[i].is_size = port->hidden && port->true_sizes;
+        sources[i].role = port->role;
         if (crosses)
             features[n++] = (om_feature){.name = om_feature_name(port),
                                          .type = port->value->type,
@@ -118,6 +119,8 @@ om_status om_describe_graph(om_graph *g, const om_write_options *options, const 
         make_flexible(g, g->inputs.at, n_in, options->flexible, features, sources);
         make_flexible(g, g->outputs.at, n_out, NULL, features + n_in, sources + n_in);
     }
+    out->n_faults = g->faults.count;
+    out->faults = g->faults.at;
     out->n_conditions = g->conditions.count;
     out->conditions = g->conditions.at;
     OM_TRY(om_graph_status(g, error));

@@ -13,6 +13,11 @@
 
 enum { RECORD_VERSION = 1 };
 
+static const char *const role_names[] = {[OM_HOLDS_NORMAL_NOISE] = "normal noise",
+                                         [OM_HOLDS_UNIFORM_NOISE] = "uniform noise",
+                                         [OM_HOLDS_COUNT] = "count",
+                                         [OM_HOLDS_FAULT] = "fault"};
+
 /* Core ML refuses a file with a string that is not UTF-8, and a trip through JSON mends one. */
 static void put_text(om_text *out, uint32_t field, const char *text)
 {
@@ -63,6 +68,8 @@ static void record_ports(om_text *json, const char *key, const om_source_port *p
             om_emit_string(json, "holds", ports[i].sizes[0]);
         else
             record_strings(json, "sizes", ports[i].sizes, ports[i].type.rank);
+        if (ports[i].role)
+            om_emit_string(json, "role", role_names[ports[i].role]);
         if (ports[i].feature >= 0)
             om_emit_string(json, "feature", features[ports[i].feature].name);
         if (ports[i].feature >= 0 && features[ports[i].feature].below > 0)
@@ -84,6 +91,7 @@ static void put_record(om_text *out, const om_description *description)
         record_ports(&json, "inputs", f->source_inputs, f->n_source_inputs, f->inputs);
         record_ports(&json, "outputs", f->source_outputs, f->n_source_outputs, f->outputs);
         record_strings(&json, "conditions", f->conditions, f->n_conditions);
+        record_strings(&json, "faults", f->faults, f->n_faults);
         om_emit_close(&json, '}');
     }
     om_emit_close(&json, '}');
@@ -161,6 +169,20 @@ static const char *const *read_strings(om_arena *arena, const om_json *object, c
     return strings;
 }
 
+/* A port whose type does not suit its role has none. */
+static om_port_role read_role(const om_json *item, const om_source_port *port)
+{
+    const char *name = om_json_string(item, "role");
+    for (om_port_role role = OM_HOLDS_NORMAL_NOISE; name && role <= OM_HOLDS_FAULT; role++) {
+        bool suits = om_is_noise(role)
+                         ? port->type.dtype == OM_F32
+                         : port->type.dtype == OM_I32 && om_type_count(&port->type) == 1 && port->feature >= 0;
+        if (suits && strcmp(name, role_names[role]) == 0)
+            return role;
+    }
+    return OM_HOLDS_DATA;
+}
+
 /* The inputs or the outputs of one function. */
 typedef struct {
     const om_feature **features;
@@ -191,6 +213,7 @@ static om_status read_side(om_arena *arena, const om_json *list, side s, bool *m
         const om_json *holds = om_json_get(item, "holds", OM_JSON_STRING);
         port->is_size = holds && port->type.dtype == OM_I32 && port->type.rank == 1 && port->type.dim[0] == 1;
         port->sizes = port->is_size ? &holds->string : port->sizes;
+        port->role = sound ? read_role(item, port) : OM_HOLDS_DATA;
         if (!sound || !feature)
             continue;
         sound = n < s.n_features && strcmp(features[n].name, feature) == 0 &&
@@ -234,8 +257,14 @@ static om_status read_record(om_arena *arena, om_bytes text, om_description *des
         side outputs = {&f->outputs, f->n_outputs, &f->source_outputs, &f->n_source_outputs};
         OM_TRY(read_side(arena, om_json_get(ports, "inputs", OM_JSON_ARRAY), inputs, &description->ours, error));
         OM_TRY(read_side(arena, om_json_get(ports, "outputs", OM_JSON_ARRAY), outputs, &description->ours, error));
-        for (; f->n_source_inputs && f->source_inputs[f->n_source_inputs - 1].is_size; f->n_sizes++)
+        for (; f->n_source_inputs && (f->source_inputs[f->n_source_inputs - 1].is_size ||
+                                      om_is_noise(f->source_inputs[f->n_source_inputs - 1].role));
+             f->n_extra_inputs++)
             f->n_source_inputs--;
+        for (; f->n_source_outputs && f->source_outputs[f->n_source_outputs - 1].role >= OM_HOLDS_COUNT;
+             f->n_extra_outputs++)
+            f->n_source_outputs--;
+        f->faults = read_strings(arena, ports, "faults", &f->n_faults);
         f->conditions = read_strings(arena, ports, "conditions", &f->n_conditions);
     }
     return OM_OK;

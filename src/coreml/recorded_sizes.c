@@ -8,7 +8,7 @@
 
 typedef struct {
     const om_interface *function;
-    const om_tensor *inputs;
+    const om_tensor *inputs, *results;
 } call;
 
 /* An input that the program does not read may be left out. */
@@ -21,6 +21,13 @@ static bool is_given(const call *c, int input)
 static bool find_size(void *context, const char *name, size_t length, om_size *out)
 {
     const call *c = context;
+    for (int i = 0; c->results && i < c->function->n_extra_outputs; i++) {
+        const om_source_port *port = &c->function->source_outputs[c->function->n_source_outputs + i];
+        if (strlen(port->name) == length && memcmp(port->name, name, length) == 0) {
+            *out = om_fixed((int64_t)om_element_double(&c->results[port->feature], 0));
+            return true;
+        }
+    }
     for (int unread = 0; unread < 2; unread++) {
         for (int i = 0; i < c->function->n_source_inputs; i++) {
             const om_source_port *port = &c->function->source_inputs[i];
@@ -40,12 +47,12 @@ bool om_is_padded(const om_source_port *port, const om_feature *features)
 }
 
 bool om_coreml_shape_of(const om_interface *function, const om_source_port *port, const om_tensor *source_inputs,
-                        om_ints *out)
+                        const om_tensor *results, om_ints *out)
 {
     *out = (om_ints){0};
     for (int axis = 0; port->sizes && axis < port->type.rank; axis++) {
         om_size size;
-        if (!om_size_parse(port->sizes[axis], find_size, &(call){function, source_inputs}, &size))
+        if (!om_size_parse(port->sizes[axis], find_size, &(call){function, source_inputs, results}, &size))
             return false;
         om_push(out, om_pin(size));
     }
@@ -58,7 +65,7 @@ om_status om_coreml_check_sizes(const om_interface *function, const om_tensor *s
     for (int i = 0; i < function->n_source_inputs; i++) {
         const om_source_port *port = &function->source_inputs[i];
         om_ints shape;
-        if (port->feature < 0 || !is_given(&c, i) || !om_coreml_shape_of(function, port, source_inputs, &shape))
+        if (port->feature < 0 || !is_given(&c, i) || !om_coreml_shape_of(function, port, source_inputs, NULL, &shape))
             continue;
         if (om_is_padded(port, function->inputs) && !om_fits_within(&source_inputs[i].type, &port->type))
             return om_error_set(error, OM_INVALID,

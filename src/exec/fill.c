@@ -166,7 +166,7 @@ static om_kernel_call describe_call(filler *f, om_value op, om_dtype half)
 static void pack_weight(filler *f, om_value op, om_kernel_call *planned)
 {
     om_value weight = om_weight_position(op) >= 0 ? op->in[om_weight_position(op)] : NULL;
-    if (!weight || !weight->known || om_is_empty(weight) || !planned->in)
+    if (!weight || !weight->known || om_is_empty(weight) || om_failed(f->g))
         return;
     om_tensor in[OM_MAX_OPERANDS];
     for (int i = 0; i < planned->n_in; i++)

@@ -13,17 +13,18 @@ typedef struct om_interval {
     double low, high;
 } om_interval;
 
-typedef enum { OM_ATOM_SYMBOL, OM_ATOM_DIV, OM_ATOM_MIN, OM_ATOM_MAX } om_atom_kind;
+typedef enum { OM_ATOM_SYMBOL, OM_ATOM_DIV, OM_ATOM_MIN, OM_ATOM_MAX, OM_ATOM_COUNT } om_atom_kind;
 
 typedef struct om_atom {
     om_atom_kind kind;
-    int id;       /* above those of the atoms within it. A symbol's is its number, since symbols come first */
-    uint64_t key; /* orders atoms by their content, so that no form depends on the order of building */
-    om_size a, b;
-    const char *name; /* a symbol's */
+    int id;           /* above those of the atoms within it. A symbol's is its number, since symbols come first */
+    uint64_t key;     /* orders atoms by their content, so that no form depends on the order of building */
+    om_size a, b;     /* of a count (count.h): the number of its witness, and the most that it can be */
+    const char *name; /* a symbol's or a count's */
     int64_t hint;
     om_interval bounds;
     uint64_t symbols; /* a bit for each that it depends on */
+    bool from_data;   /* it is a count, or holds one */
 } om_atom;
 
 typedef struct om_term {
@@ -38,9 +39,15 @@ struct om_expr {
     om_digest digest;
     om_interval bounds;
     uint64_t symbols;
+    bool from_data;
     int count;
     const om_term *terms; /* the highest degree first, so a constant term is last */
 };
+
+static inline bool om_is_from_data(om_size size)
+{
+    return size.expr && size.expr->from_data;
+}
 
 /* Adds a symbol that lies in [low, high]. All symbols are added before any other expression is made. */
 om_size om_add_symbol(om_graph *g, const char *name, int64_t low, int64_t high, int64_t hint);
@@ -51,7 +58,8 @@ int om_symbol_of(om_size size);
 int om_expression_count(const om_graph *g);
 
 om_size om_size_of_atom(om_graph *g, const om_atom *atom);
-/* `size` with each symbol replaced by its entry in `symbols`, which may belong to another graph. */
+/* `size` with each symbol replaced by its entry in `symbols`, which may belong to another graph. Here and at
+ * a point, a count is the most that it can be. */
 om_size om_substitute(om_size size, const om_size *symbols);
 
 /* It does not depend on the hints. */

@@ -229,3 +229,21 @@ om_digest om_graph_digest(const om_graph *g)
     om_digest inputs = add_ports((om_digest){0}, g->inputs.at, g->inputs.count);
     return add_ports(inputs, g->outputs.at, g->outputs.count);
 }
+
+bool om_names_a_port(const om_graph *g, const char *name)
+{
+    for (int i = 0; i < g->inputs.count + g->outputs.count; i++)
+        if (strcmp((i < g->inputs.count ? &g->inputs.at[i] : &g->outputs.at[i - g->inputs.count])->name, name) == 0)
+            return true;
+    return false;
+}
+
+const char *om_unused_port_name(om_graph *g, const char *stem)
+{
+    const char *name = om_arena_printf(&g->arena, "%s", stem);
+    for (int number = 2; name && om_names_a_port(g, name); number++)
+        name = om_arena_printf(&g->arena, "%s_%d", stem, number);
+    if (!name)
+        om_out_of_memory(g);
+    return name ? name : "";
+}

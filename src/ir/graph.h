@@ -48,6 +48,25 @@ typedef enum {
     OM_ROUTE_OUTPUT    /* an output that has the elements of the earlier output `source` */
 } om_route;
 
+/* What a port is for, if the source model does not have it. */
+typedef enum {
+    OM_HOLDS_DATA,
+    OM_HOLDS_NORMAL_NOISE, /* inputs that get new random numbers for each call; see kernels/noise.h */
+    OM_HOLDS_UNIFORM_NOISE,
+    OM_HOLDS_COUNT, /* int32 [1] outputs: a size that comes from data, */
+    OM_HOLDS_FAULT  /* and 0, or which of the graph's `faults` makes the other outputs worthless, counted from 1 */
+} om_port_role;
+
+static inline bool om_is_noise(om_port_role role)
+{
+    return role == OM_HOLDS_NORMAL_NOISE || role == OM_HOLDS_UNIFORM_NOISE;
+}
+
+static inline om_distribution om_distribution_of(om_port_role role)
+{
+    return role == OM_HOLDS_NORMAL_NOISE ? OM_STANDARD_NORMAL : OM_UNIT_UNIFORM;
+}
+
 /* Until legalisation every route is OM_ROUTE_PROGRAM and `value` has `type`. */
 typedef struct om_port {
     const char *name;                  /* as in the source model */
@@ -60,7 +79,10 @@ typedef struct om_port {
     /* In a capacity program, as om_size_spell writes them: the true size of each axis, or the one that a hidden input
      * is. */
     const char *const *true_sizes;
-    const char *feature; /* the name in Core ML: set by legalisation, unless it was chosen before */
+    om_port_role role;
+    int draw;                    /* of noise */
+    int counted_by[OM_MAX_RANK]; /* by axis of an output: the later output that holds its true size, or 0 */
+    const char *feature;         /* the name in Core ML: set by legalisation, unless it was chosen before */
     /* A state is an input and an output with one name and one fixed float16 type: its contents before and after a call.
      * States follow all other ports, in the same order on both sides, and are always OM_ROUTE_PROGRAM. */
     bool is_state;
@@ -76,6 +98,8 @@ typedef struct om_graph {
     struct om_symbols *symbols; /* NULL if no size varies */
     bool speculative; /* what is being built is not the model's own demand, so its requirements are only assumed */
     OM_LIST(const char *) conditions; /* what the model demands of its sizes, for the file to record */
+    OM_LIST(const char *) faults;
+    om_value taken; /* in a branch or round that runs unasked: whether its results count. Else NULL */
     struct om_graph_state *state;
 } om_graph;
 
@@ -113,6 +137,9 @@ void om_add_state_output(om_graph *g, om_value contents);
 int om_count_states(const om_graph *g);
 /* The input port of the state that is this output. */
 om_port *om_state_input(const om_graph *g, const om_port *output);
+/* `stem`, or `stem_2` and so on: the first that no port has. In the graph's arena. */
+const char *om_unused_port_name(om_graph *g, const char *stem);
+bool om_names_a_port(const om_graph *g, const char *name);
 /* Before legalisation: gives an output another value, of any type. */
 void om_replace_output(om_port *output, om_value value);
 

@@ -66,6 +66,10 @@ void om_record_guard(om_guard_kind kind, om_condition condition, const char *rea
     const om_expr *slack = condition.slack.expr;
     if (!slack || om_failed(slack->g) || always_holds(&condition))
         return;
+    if (slack->from_data) {
+        om_guard_at_run_time(kind, condition);
+        return;
+    }
     om_graph *g = slack->g;
     /* An equality is the same guard from either side. */
     bool turn = condition.relation != OM_IS_AT_MOST && slack->terms[0].coefficient < 0;
@@ -149,7 +153,7 @@ static int complexity(om_size size)
     int total = 0;
     for (int i = 0; size.expr && i < size.expr->count; i++)
         for (int k = 0; k < size.expr->terms[i].degree; k++)
-            total += size.expr->terms[i].atoms[k]->kind == OM_ATOM_SYMBOL ? 1 : OM_MAX_TERMS;
+            total += size.expr->terms[i].atoms[k]->name ? 1 : OM_MAX_TERMS;
     return total;
 }
 

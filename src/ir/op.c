@@ -168,7 +168,7 @@ om_value om_nothing_like(om_graph *g, const om_op *op)
 static void note_dependence(om_op *op)
 {
     const om_attrs *a = op->attr;
-    bool on_data = op->kind == OM_INPUT;
+    bool on_data = op->kind == OM_INPUT || op->kind == OM_RANDOM;
     bool on_sizes = a->expressions[0] || a->expressions[1] || a->expressions[2];
     for (int i = 0; i < op->n_in; i++) {
         on_data |= !op->in[i]->known && !op->in[i]->from_sizes;

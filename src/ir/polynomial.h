@@ -3,7 +3,7 @@
 #define OM_IR_POLYNOMIAL_H
 
 #include "base/map.h"
-#include "ir/expression.h"
+#include "ir/count.h"
 #include "ir/guard.h"
 
 struct om_symbols {
@@ -13,6 +13,8 @@ struct om_symbols {
     om_map atoms_by_key, expressions_by_digest, guards_by_condition;
     OM_LIST(om_guard) guards;
     om_sizes usually_zero;
+    OM_LIST(om_value) witnesses;
+    OM_LIST(om_run_time_check) checks;
 };
 
 /* Its terms are in order and none is 0. Too large a one is `overgrown`, and then means nothing. */
@@ -68,6 +70,11 @@ typedef struct om_clauses {
 
 /* The same within the symbols' ranges, with as few minima and maxima as can be. False if no such list says it. */
 bool om_clauses_of(const om_condition *condition, om_clauses *out);
+
+/* Gives the atom an id, and keeps it. */
+om_size om_add_atom(om_graph *g, om_atom atom);
+/* Takes the place of a guard whose sizes come from data. */
+void om_guard_at_run_time(om_guard_kind kind, om_condition condition);
 
 /* The graph that either belongs to, or NULL. */
 static inline om_graph *om_graph_of(om_size a, om_size b)

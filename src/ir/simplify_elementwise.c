@@ -40,6 +40,8 @@ static int passed_operand(om_graph *g, const om_op *op)
     case OM_SUB:
     case OM_LOGICAL_XOR:
         return constant == 0 ? 0 : -1;
+    case OM_FLOOR_DIV:
+        return constant == 1 && om_is_integer(op->type.dtype) ? 0 : -1;
     case OM_MUL:
     case OM_REAL_DIV:
     case OM_POW:

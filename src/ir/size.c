@@ -56,8 +56,10 @@ static om_size intern(om_graph *g, const om_polynomial *p)
     if (expr.bounds.low == expr.bounds.high && !has_quotient(p))
         return om_fixed(hint);
     for (int i = 0; i < p->count; i++)
-        for (int k = 0; k < p->terms[i].degree; k++)
+        for (int k = 0; k < p->terms[i].degree; k++) {
             expr.symbols |= p->terms[i].atoms[k]->symbols;
+            expr.from_data |= p->terms[i].atoms[k]->from_data;
+        }
     expr.terms = om_arena_copy(&g->arena, p->terms, (size_t)p->count * sizeof *p->terms);
     const om_expr *kept = expr.terms ? om_arena_copy(&g->arena, &expr, sizeof expr) : NULL;
     if (kept && OM_APPEND(&g->arena, &table->expressions, kept) &&
@@ -75,7 +77,7 @@ om_size om_size_of_atom(om_graph *g, const om_atom *atom)
     return intern(g, &p);
 }
 
-static om_size add_atom(om_graph *g, om_atom atom)
+om_size om_add_atom(om_graph *g, om_atom atom)
 {
     struct om_symbols *table = g->symbols;
     atom.id = table->atoms.count;
@@ -100,11 +102,11 @@ om_size om_add_symbol(om_graph *g, const char *name, int64_t low, int64_t high, 
         om_out_of_memory(g);
     if (om_failed(g))
         return om_fixed(hint);
-    om_size size = add_atom(g, (om_atom){.key = (uint64_t)number,
-                                         .name = name,
-                                         .hint = hint,
-                                         .bounds = {(double)low, (double)high},
-                                         .symbols = (uint64_t)1 << number});
+    om_size size = om_add_atom(g, (om_atom){.key = (uint64_t)number,
+                                            .name = name,
+                                            .hint = hint,
+                                            .bounds = {(double)low, (double)high},
+                                            .symbols = (uint64_t)1 << number});
     g->symbols->n_symbols = g->symbols->atoms.count;
     return size;
 }
@@ -166,7 +168,8 @@ static om_size make_atom(om_atom_kind kind, om_size a, om_size b)
         return om_size_of_atom(g, g->symbols->atoms.at[found]);
     atom.bounds = om_atom_bounds(&atom, &(om_box){0});
     atom.symbols = (a.expr ? a.expr->symbols : 0) | (b.expr ? b.expr->symbols : 0);
-    return add_atom(g, atom);
+    atom.from_data = om_is_from_data(a) || om_is_from_data(b);
+    return om_add_atom(g, atom);
 }
 
 static om_size add_multiple(om_size a, int64_t factor, om_size b)
@@ -183,8 +186,12 @@ static om_size add_multiple(om_size a, int64_t factor, om_size b)
     return om_fixed(om_saturating_add(first, om_saturating_mul(factor, om_pin(b))));
 }
 
+/* A detector adds up a count for each class. Those cannot be pinned, so a long sum of them becomes one atom. */
 om_size(om_size_add)(om_size a, om_size b)
 {
+    enum { LONG_SUM = OM_MAX_TERMS / 4 };
+    if (om_is_from_data(a) && a.expr->count >= LONG_SUM)
+        a = make_atom(OM_ATOM_MAX, a, om_fixed(om_size_low(a)));
     return add_multiple(a, 1, b);
 }
 
@@ -361,6 +368,8 @@ static om_size substitute_atom(substitution *s, const om_atom *atom)
 {
     if (atom->kind == OM_ATOM_SYMBOL)
         return s->symbols[atom->id];
+    if (atom->kind == OM_ATOM_COUNT)
+        return substitute(s, atom->b);
     if (!s->atoms[atom->id].done) {
         om_size a = substitute(s, atom->a);
         om_size b = substitute(s, atom->b);
@@ -413,8 +422,9 @@ void om_point_move(const om_graph *g, const int64_t *symbols, om_point point)
 {
     for (int i = 0; i < atom_count(g); i++) {
         const om_atom *atom = g->symbols->atoms.at[i];
-        point.atoms[i] = atom->kind == OM_ATOM_SYMBOL
-                             ? symbols[i]
+        point.atoms[i] = atom->kind == OM_ATOM_SYMBOL ? symbols[i]
+                         : atom->kind == OM_ATOM_COUNT
+                             ? om_size_at(point, atom->b)
                              : om_apply_atom(atom->kind, om_size_at(point, atom->a), om_size_at(point, atom->b));
     }
 }

@@ -51,7 +51,7 @@ om_interval om_atom_bounds(const om_atom *atom, om_box *box)
 
 static om_interval bounds_of(const om_atom *atom, om_box *box)
 {
-    if (!box->symbols)
+    if (!box->symbols || atom->kind == OM_ATOM_COUNT)
         return atom->bounds;
     if (atom->kind == OM_ATOM_SYMBOL)
         return box->symbols[atom->id];
@@ -79,7 +79,7 @@ static const om_term *find_linear(const om_polynomial *p)
     const om_term *found = NULL;
     for (const om_term *term = p->terms; term < p->terms + p->count; term++) {
         const om_atom *atom = term->degree == 1 ? term->atoms[0] : NULL;
-        if (!atom || atom->kind == OM_ATOM_SYMBOL || (atom->kind == OM_ATOM_DIV && atom->b.expr))
+        if (!atom || atom->name || (atom->kind == OM_ATOM_DIV && atom->b.expr))
             continue;
         found = found && found->atoms[0]->id > atom->id ? found : term;
     }

@@ -41,7 +41,7 @@ static void spell_factor(om_spelling *out, om_size size)
 
 static void spell_atom(om_spelling *out, const om_atom *atom, bool alone)
 {
-    if (atom->kind == OM_ATOM_SYMBOL) {
+    if (atom->name) {
         put(out, atom->name);
     } else if (atom->kind == OM_ATOM_DIV) {
         put(out, alone ? "" : "(");

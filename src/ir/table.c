@@ -210,10 +210,15 @@ const om_op_def om_op_defs[OM_KIND_COUNT] = {
     [OM_RESULT]    = {"result", {X(F32)}, {ATTR(INT, index), MODE},
                       om_type_result, NULL, om_run_result, OM_ACCESS_OTHER, om_range_any, 0, RECURS},
 
+    [OM_RANDOM] = {"random", NONE, {ATTR(DTYPE, dtype), ATTR(SIZE_LIST, shape), MODE, ATTR(INT, index)},
+                   om_type_input, NULL, om_run_random, OM_ACCESS_NONE, om_range_any, 0, OM_HALF_NEVER},
+
     [OM_SIZES_VALUE] = {"sizes", NONE, {ATTR(DTYPE, dtype), ATTR(SIZE_LIST, shape), ATTR(SIZE_LIST, size)},
                         om_type_input, NULL, om_run_sizes, OM_ACCESS_NONE, om_range_sizes, 0, PLAIN},
     [OM_IOTA]        = {"range_1d", NONE, {ATTR(DTYPE, dtype), ATTR(SIZE_LIST, shape)},
                         om_type_input, NULL, om_run_iota, OM_ACCESS_NONE, om_range_iota, 0, PLAIN},
+    [OM_NON_ZERO]    = {"non_zero", {X(BOOLS)}, {ATTR(DTYPE, dtype), ATTR(SIZE_LIST, shape)},
+                        om_type_input, NULL, NULL, OM_ACCESS_OTHER, om_range_position, 0, PLAIN},
     [OM_MOVE_BLOCKS] = {"move_blocks", {X(OM_FLOATS)}, {STRIDES, MODE, ATTR(BOOL, reverse)},
                         om_type_move_blocks, NULL, NULL, OM_ACCESS_WINDOW, om_range_moved, OM_SELECTS, PLAIN},
 

@@ -132,9 +132,12 @@ typedef enum om_kind {
     OM_LSTM,   /* Core ML's: x, weight_ih, weight_hh, bias, initial_h, initial_c; the same results. It has no kernel */
     OM_RESULT, /* x, one of those two; index: 0 for [steps, batch, size], 1 for [batch, size]; mode: that of x */
 
-    /* Only where sizes vary. The last is made by legalisation, and has no kernel. */
+    OM_RANDOM, /* dtype (float32), shape; mode: om_distribution, index: which draw of a call it is. See noise.h */
+
+    /* Only where sizes vary. The last two have no kernel: padding removes the one, and legalisation makes the other. */
     OM_SIZES_VALUE, /* dtype (an integer or bool), shape, and size: the elements */
     OM_IOTA,        /* shape, of one axis: the int32 vector 0, 1, 2, ... */
+    OM_NON_ZERO,    /* x (a bool vector); dtype (int32), shape: how many are true. Their positions */
     OM_MOVE_BLOCKS, /* x (rank 4); strides: a block's height and width, mode: om_block_place, reverse: out of the image
                      */
 
@@ -149,6 +152,7 @@ typedef enum om_kind {
 #define OM_EACH_ACTIVATION(X) \
     X(OM_RELU) X(OM_LEAKY_RELU) X(OM_CLIP) X(OM_SIGMOID) X(OM_SIGMOID_HARD) X(OM_SILU) X(OM_TANH) X(OM_GELU)
 
+typedef enum { OM_STANDARD_NORMAL, OM_UNIT_UNIFORM } om_distribution;
 typedef enum { OM_GELU_EXACT, OM_GELU_TANH, OM_GELU_SIGMOID } om_gelu_mode;
 typedef enum { OM_PAD_CONSTANT, OM_PAD_REFLECT, OM_PAD_REPLICATE } om_pad_mode;
 /* Where a block's two axes go beside N and C. */

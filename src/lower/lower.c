@@ -2,6 +2,7 @@
 #include "lower/lower.h"
 
 #include "lower/scope.h"
+#include "lower/size_inputs.h"
 
 static const char *name_of(const om_scope *scope, int value)
 {
@@ -43,7 +44,7 @@ bool om_unroll(om_graph *g, om_scope *scope, int64_t count)
     return !om_failed(g);
 }
 
-static void lower_node(om_graph *g, om_scope *scope, const om_onnx_node *node)
+void om_lower_node(om_graph *g, om_scope *scope, const om_onnx_node *node)
 {
     om_set_origin(g, node->op_type, node->name, scope->top);
     const om_onnx_op *row = om_find_operator(&scope->facts.operators, node).row;
@@ -71,12 +72,11 @@ void om_lower_body(om_graph *g, om_scope *scope, const om_onnx_graph *body)
     const om_origin *owner = g->origin;
     om_unroll(g, scope, OM_MAX(body->n_nodes, 1));
     for (int i = 0; i < body->n_nodes && !om_failed(g); i++)
-        lower_node(g, scope, &body->nodes[i]);
+        om_lower_node(g, scope, &body->nodes[i]);
     g->origin = owner;
 }
 
-/* The scope's memory comes from `arena`. False if the graph has failed. */
-static bool open_scope(om_graph *g, const om_onnx_model *model, om_arena *arena, om_scope *scope)
+bool om_open_scope(om_graph *g, const om_onnx_model *model, om_arena *arena, om_scope *scope)
 {
     om_error error = {0};
     *scope = (om_scope){.items = OM_NEW(arena, om_item, model->values.count)};
@@ -97,7 +97,8 @@ static void set_input(om_graph *g, om_scope *scope, int value, const om_tensor *
                 om_dtype_name(given->type.dtype));
     om_value input =
         shape ? om_add_sized_input(g, name, given->type.dtype, *shape) : om_add_input(g, name, &given->type);
-    scope->items[value] = om_tensor_item(given->data ? om_const(g, given) : input);
+    scope->items[value] =
+        om_tensor_item(given->data ? om_const(g, given) : om_read_size_input(g, scope->facts.model, value, input));
 }
 
 static void add_output(om_graph *g, om_scope *scope, int value)
@@ -118,11 +119,12 @@ static void lower_model(om_graph *g, om_scope *scope, const om_tensor *inputs, c
         set_input(g, scope, graph->inputs[i], &inputs[i], shapes ? &shapes[i] : NULL);
     for (int i = 0; i < graph->n_nodes && !om_failed(g); i++) {
         scope->top = i;
-        lower_node(g, scope, &graph->nodes[i]);
+        om_lower_node(g, scope, &graph->nodes[i]);
     }
     g->origin = NULL;
     for (int i = 0; i < graph->n_outputs && !om_failed(g); i++)
         add_output(g, scope, graph->outputs[i]);
+    om_add_witness_outputs(g);
     for (int i = 0; values && i < scope->facts.model->values.count; i++)
         values[i] = scope->items[i].kind == OM_ITEM_TENSOR ? scope->items[i].tensor : NULL;
 }
@@ -131,7 +133,7 @@ void om_lower(om_graph *g, const om_onnx_model *model, const om_tensor *inputs, 
 {
     om_arena arena = {0};
     om_scope scope;
-    if (open_scope(g, model, &arena, &scope))
+    if (om_open_scope(g, model, &arena, &scope))
         lower_model(g, &scope, inputs, NULL, values);
     om_arena_free(&arena);
 }
@@ -140,7 +142,7 @@ void om_lower_sized(om_graph *g, const om_onnx_model *model, const om_tensor *in
 {
     om_arena arena = {0};
     om_scope scope;
-    if (open_scope(g, model, &arena, &scope))
+    if (om_open_scope(g, model, &arena, &scope))
         lower_model(g, &scope, inputs, shapes, NULL);
     om_arena_free(&arena);
     g->speculative = true;
@@ -150,7 +152,7 @@ void om_lower_onto(om_graph *g, const om_onnx_model *model, const om_value *inpu
 {
     om_arena arena = {0};
     om_scope scope;
-    if (open_scope(g, model, &arena, &scope)) {
+    if (om_open_scope(g, model, &arena, &scope)) {
         for (int i = 0; i < model->graph.n_inputs; i++)
             scope.items[model->graph.inputs[i]] = om_tensor_item(inputs[i]);
         lower_model(g, &scope, NULL, NULL, NULL);
@@ -161,7 +163,7 @@ void om_lower_onto(om_graph *g, const om_onnx_model *model, const om_value *inpu
 
 /* ---- Going on past obstacles ---- */
 
-static bool are_set(const om_scope *scope, const int *values, int count)
+bool om_are_set(const om_scope *scope, const int *values, int count)
 {
     for (int k = 0; k < count; k++)
         if (values[k] != OM_ONNX_ABSENT && scope->items[values[k]].kind == OM_ITEM_UNSET &&
@@ -207,11 +209,11 @@ static void lower_what_fits(om_graph *g, om_scope *scope, const om_placement *sk
     const om_onnx_graph *graph = &scope->facts.model->graph;
     for (int i = 0; i < graph->n_nodes && !om_failed(g); i++) {
         const om_onnx_node *node = &graph->nodes[i];
-        bool tried = !(skip && skip[i].partition < 0) && are_set(scope, node->in, node->n_in) &&
-                     are_set(scope, node->captured, node->n_captured);
+        bool tried = !(skip && skip[i].partition < 0) && om_are_set(scope, node->in, node->n_in) &&
+                     om_are_set(scope, node->captured, node->n_captured);
         scope->top = i;
         if (tried)
-            lower_node(g, scope, node);
+            om_lower_node(g, scope, node);
         if (tried && !om_failed(g))
             continue;
         if (tried && g->error.status != OM_NO_MEMORY)
@@ -224,6 +226,7 @@ static void lower_what_fits(om_graph *g, om_scope *scope, const om_placement *sk
         add_output(g, scope, graph->outputs[i]);
         recover(g);
     }
+    om_add_witness_outputs(g);
 }
 
 void om_lower_past_obstacles(om_graph *g, const om_onnx_model *model, const om_tensor *inputs, const om_placement *skip,
@@ -231,7 +234,7 @@ void om_lower_past_obstacles(om_graph *g, const om_onnx_model *model, const om_t
 {
     om_arena arena = {0};
     om_scope scope;
-    if (open_scope(g, model, &arena, &scope)) {
+    if (om_open_scope(g, model, &arena, &scope)) {
         for (int i = 0; i < model->graph.n_inputs; i++) {
             if (inputs[i].type.dtype != OM_NO_DTYPE)
                 set_input(g, &scope, model->graph.inputs[i], &inputs[i], NULL);

@@ -9,6 +9,7 @@
 
 #include <limits.h>
 
+#include "ir/count.h"
 #include "ir/target.h"
 #include "lower/ops/idiom.h"
 #include "onnx/model.h"
@@ -54,15 +55,18 @@ typedef struct om_onnx_op {
     /* Beyond these, types without an om_dtype are refused for every operator. */
     om_dtypes dtypes;             /* of the first input; 0 for any */
     om_conditioning conditioning; /* an operator that only moves elements need not say OM_PICKS */
-    unsigned known;   /* inputs whose values the lowering reads, which must be known when a variant is compiled */
-    unsigned unread;  /* inputs that give only their shape or type */
-    unsigned indices; /* inputs that hold indices; they are zeroed in the branch of an If that is not taken */
+    unsigned known;     /* inputs whose values the lowering reads, which must be known when a variant is compiled */
+    unsigned counted;   /* those of them that may come from data instead, and then give a count (ir/count.h) */
+    unsigned selecting; /* inputs whose elements decide the size of its result, which is a count unless they fold */
+    bool draws;         /* its result is random, and so data whatever its inputs are */
+    unsigned unread;    /* inputs that give only their shape or type */
+    unsigned indices;   /* inputs that hold indices; they are zeroed in the branch of an If that is not taken */
     /* Inputs that may be integer constants above OM_MAX_EXACT_INTEGER, or below minus that, as they only bound or are
      * compared with other values, or become floats. */
     unsigned any_high, any_low;
     /* Why a node's attributes or constant inputs rule it out, or NULL. A refused node never reaches `lower`. */
     const char *(*refuse)(const om_node *n);
-    /* For what Core ML cannot compute. A row that also has `lower` is taken where all its inputs are known. */
+    /* In place of `lower`, for what Core ML cannot compute. */
     const om_refusal *unsupported;
     /* Whether a node may wrap a negative number into an unsigned one that Core ML cannot hold. It is then taken only
      * where all its inputs are known. */
@@ -134,6 +138,8 @@ const om_onnx_tensor *om_initializer_input(const om_node *n, int index);
 bool om_is_fixed_input(const om_node *n, int index);
 /* The first element of an initializer, if there is one. */
 bool om_initializer_scalar(const om_node *n, int index, double *value);
+/* Whether only running the model tells its elements. */
+bool om_is_data(om_value x);
 /* The sizes that an input holds, which the row marks as known. */
 om_sizes om_input_sizes(om_graph *g, const om_node *n, int index);
 om_size om_input_size(om_graph *g, const om_node *n, int index, int64_t if_absent);
@@ -142,6 +148,17 @@ om_value om_known_input(om_graph *g, const om_node *n, int index);
 om_ints om_input_ints(om_graph *g, const om_node *n, int index);
 int64_t om_input_int(om_graph *g, const om_node *n, int index, int64_t if_absent);
 double om_input_real(om_graph *g, const om_node *n, int index, double if_absent);
+
+/* Element `at` of a short list, as it was before any concatenation. */
+om_value om_element_of(om_graph *g, om_value list, int64_t at);
+/* The most that the user allows a size that comes from data at this node, or -1. With `needed`, that may be what was
+ * given for all nodes. */
+int64_t om_bound_of(const om_node *n, bool needed);
+/* Fails the call where the bool `exceeded` is true, or with NULL the graph, and tells the user to raise or give it. */
+void om_fail_for_bound(om_graph *g, const om_node *n, const char *what, om_value exceeded);
+/* The size that a single whole number holds, or 0 if that is negative. `own_bound` may be -1. Without it, range
+ * analysis or the user must give one. */
+om_size om_bounded_size(om_graph *g, const om_node *n, om_value value, om_size own_bound);
 
 static inline bool om_is_four_bit(int elem_type)
 {

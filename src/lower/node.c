@@ -33,8 +33,8 @@ om_value om_input(om_graph *g, const om_node *n, int index)
     if (om_dtype_of(x) == OM_F64 && om_is_narrowed(&n->scope->facts, n->onnx))
         x = om_cast(g, x, OM_F32);
     /* An If often guards an index that would be out of range, and its branches may both run. */
-    if (n->scope->taken && om_marks(n->scope->row->indices, index) && !x->known)
-        return om_zero_unless(g, n->scope->taken, x);
+    if (g->taken && om_marks(n->scope->row->indices, index) && !x->known)
+        return om_zero_unless(g, g->taken, x);
     return x;
 }
 
@@ -102,6 +102,8 @@ om_sizes om_input_sizes(om_graph *g, const om_node *n, int index)
 {
     om_sizes sizes;
     om_value x = om_input(g, n, index);
+    if (om_is_data(x) && om_marks(n->scope->row->counted, index))
+        return om_sizes_from_data(g, n, x);
     return x->from_sizes && om_holds_sizes(g, om_cast(g, x, OM_I64), &sizes)
                ? sizes
                : om_fixed_sizes(om_input_ints(g, n, index));

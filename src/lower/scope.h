@@ -27,7 +27,7 @@ typedef struct om_scope {
     const om_onnx_op *row; /* of the node that is being lowered */
     int top;               /* the index of the top-level node that it is, or lies in */
     int64_t unrolled;
-    om_value taken; /* in a branch that runs unasked: whether its results count. Else NULL */
+    int draws; /* of random numbers so far */
 } om_scope;
 
 static inline om_item om_tensor_item(om_value tensor)
@@ -42,10 +42,20 @@ om_value om_tensor_of(om_graph *g, om_scope *scope, int value);
 om_item om_input_item(om_graph *g, const om_node *n, int index);
 void om_set_output_item(const om_node *n, int index, om_item item);
 
+/* The scope's memory comes from `arena`. False if the graph has failed. */
+bool om_open_scope(om_graph *g, const om_onnx_model *model, om_arena *arena, om_scope *scope);
+/* Whether each of the values is absent, constant or lowered. */
+bool om_are_set(const om_scope *scope, const int *values, int count);
+void om_lower_node(om_graph *g, om_scope *scope, const om_onnx_node *node);
 /* Lowers the nodes of a body whose inputs have been set. */
 void om_lower_body(om_graph *g, om_scope *scope, const om_onnx_graph *body);
 /* Counts towards OM_MAX_UNROLLED. False once the graph has failed, for that or any reason. */
 bool om_unroll(om_graph *g, om_scope *scope, int64_t count);
+
+/* counts.c. A size for each element of a short list, which may not be negative. */
+om_sizes om_sizes_from_data(om_graph *g, const om_node *n, om_value list);
+/* `a` where the single bool holds and else `b`, which have one rank but any sizes. */
+om_value om_either(om_graph *g, om_value condition, om_value a, om_value b);
 
 om_item om_empty_sequence(void);
 /* The sequence with one more tensor. Appending to the newest form of a sequence takes constant time. */

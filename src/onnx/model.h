@@ -92,6 +92,15 @@ typedef struct om_onnx_property {
     const char *key, *value;
 } om_onnx_property;
 
+/* The user's word on how large a size that comes from data gets: at one node, or with "" where nothing else bounds it.
+ */
+typedef struct om_onnx_bound {
+    const char *node;
+    int64_t most;
+} om_onnx_bound;
+
+typedef OM_LIST(om_onnx_bound) om_onnx_bounds;
+
 typedef struct om_onnx_model {
     om_arena arena;
     OM_LIST(om_mapping) mappings;   /* unmapped with the model */
@@ -101,6 +110,8 @@ typedef struct om_onnx_model {
     const char *producer, *doc; /* "" if there is none */
     int64_t version;
     OM_LIST(om_onnx_property) properties;
+    bool is_rewritten;     /* it no longer says what its file does */
+    om_onnx_bounds bounds; /* borrowed */
 } om_onnx_model;
 
 /* An empty model to fill. */

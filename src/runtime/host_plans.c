@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "compile/compile.h"
-#include "ir/guard.h"
+#include "ir/count.h"
 #include "lower/lower.h"
 
 enum { MOST_PLANS = 8, LEAST_SYMBOL = 2, GREATEST_SYMBOL = OM_MAX_EXACT_INTEGER };
@@ -127,7 +127,8 @@ static void make_plan(const om_host_plans *plans, const om_tensor *inputs, host_
     if (!om_failed(g))
         om_lower_sized(g, plans->model, inputs, shapes);
     const om_exec_options options = om_runtime_exec_options(plans->runtime);
-    if (om_compile_optimise(g, &ignored) != OM_OK || om_exec_plan_create(g, &options, &out->plan, &ignored) != OM_OK)
+    if (om_witness_count(g) || om_compile_optimise(g, &ignored) != OM_OK ||
+        om_exec_plan_create(g, &options, &out->plan, &ignored) != OM_OK)
         clear(out);
 }
 
@@ -163,7 +164,7 @@ static om_executable *from_a_plan(om_host_plans *plans, const om_tensor *inputs,
 }
 
 om_status om_host_executable(om_host_plans *plans, const om_tensor *inputs, om_digest kin, om_type *outputs,
-                             om_executable **out, om_error *error)
+                             om_executable **out, om_arena *arena, const om_crops **crops, om_error *error)
 {
     pthread_mutex_lock(&plans->lock);
     *out = from_a_plan(plans, inputs, kin, outputs);
@@ -173,9 +174,11 @@ om_status om_host_executable(om_host_plans *plans, const om_tensor *inputs, om_d
 
     om_graph *g = NULL;
     OM_TRY(om_compile_graph(plans->model, inputs, &g, error));
-    for (int i = 0; outputs && i < g->outputs.count; i++)
+    om_status status = *crops ? OM_OK : om_crops_of(g, arena, crops, error);
+    for (int i = 0; outputs && i < plans->model->graph.n_outputs; i++)
         outputs[i] = g->outputs.at[i].type;
-    om_status status = om_runtime_executable(plans->runtime, g, false, out, error);
+    if (status == OM_OK)
+        status = om_runtime_executable(plans->runtime, g, false, out, error);
     om_graph_destroy(g);
     return status;
 }

@@ -6,6 +6,7 @@
 #ifndef OM_RUNTIME_HOST_PLANS_H
 #define OM_RUNTIME_HOST_PLANS_H
 
+#include "compile/crops.h"
 #include "onnx/model.h"
 #include "runtime/services.h"
 
@@ -17,8 +18,8 @@ om_status om_host_plans_create(om_runtime *runtime, const om_onnx_model *model, 
 void om_host_plans_destroy(om_host_plans *plans);
 
 /* For inputs as om_lower takes them; `kin` is equal for those that differ only in sizes. Also gives the type of each
- * output, unless `outputs` is NULL. */
+ * output, unless `outputs` is NULL. If the executable's results need cropping, it sets a NULL `*crops`, in `arena`. */
 om_status om_host_executable(om_host_plans *plans, const om_tensor *inputs, om_digest kin, om_type *outputs,
-                             om_executable **out, om_error *error);
+                             om_executable **out, om_arena *arena, const om_crops **crops, om_error *error);
 
 #endif

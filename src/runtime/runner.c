@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "kernels/noise.h"
+#include "lower/size_inputs.h"
 #include "runtime/aliasing.h"
 #include "runtime/cpu_calls.h"
 #include "runtime/variants/variant_set.h"
@@ -40,7 +42,7 @@ static void describe(void *context, om_text *out)
 static bool bind_inputs(const om_unit *unit, int combination, om_tensor *inputs)
 {
     for (int i = 0; i < unit->n_inputs; i++)
-        if (unit->known[i] ||
+        if (unit->known[i] || unit->is_size[i] ||
             om_dims_bind(&unit->options->dims, combination, om_unit_input(unit, i), &inputs[i].type, NULL) != OM_OK)
             return false;
     return true;
@@ -154,10 +156,17 @@ static om_status check_input(const om_onnx_value *declared, const om_tensor *inp
     return OM_OK;
 }
 
-static om_status check_inputs(const om_unit *unit, const om_tensor *inputs, bool need_data, om_error *error)
+/* If the unit has sizes among its inputs, `passed` gets what the variants are to see. */
+static om_status check_inputs(const om_unit *unit, const om_tensor *inputs, bool need_data, om_tensor *passed,
+                              om_error *error)
 {
     for (int i = 0; i < unit->n_inputs; i++) {
-        om_status status = check_input(om_unit_input(unit, i), &inputs[i], need_data || unit->known[i], error);
+        om_status status =
+            check_input(om_unit_input(unit, i), &inputs[i], need_data || unit->known[i] || unit->is_size[i], error);
+        if (status == OM_OK && passed && unit->is_size[i])
+            status = om_size_as_shape(&inputs[i], &passed[i], error);
+        else if (passed)
+            passed[i] = inputs[i];
         if (status != OM_OK) {
             om_error_prefix(error, "input '%s'", om_unit_input(unit, i)->name);
             return status;
@@ -166,18 +175,10 @@ static om_status check_inputs(const om_unit *unit, const om_tensor *inputs, bool
     return OM_OK;
 }
 
-om_status om_runner_prepare(om_runner *runner, const om_tensor *inputs, om_error *error)
-{
-    OM_TRY(check_inputs(&runner->unit, inputs, false, error));
-    OM_TRY(enter(runner, error));
-    om_status status = om_variants_prepare(runner->variants, inputs, false, error);
-    om_runtime_leave(runner->unit.runtime);
-    return status;
-}
-
 static om_status run(om_runner *runner, const om_tensor *inputs, om_outputs outputs, om_error *error)
 {
     OM_TRY(om_cpu_calls_recall(&runner->cpu_calls, &runner->unit, inputs, error));
+    om_renew_noise();
     om_unaliased_outputs unaliased;
     OM_TRY(om_unaliased_begin(&unaliased, &runner->unit, inputs, outputs, error));
     om_status status = om_variants_run(runner->variants, inputs, om_unaliased_allocator(&unaliased), error);
@@ -188,13 +189,32 @@ static om_status run(om_runner *runner, const om_tensor *inputs, om_outputs outp
     return status;
 }
 
+/* Without outputs it only prepares. */
+static om_status serve(om_runner *runner, const om_tensor *inputs, const om_outputs *outputs, om_error *error)
+{
+    om_unit *unit = &runner->unit;
+    OM_TRY(enter(runner, error));
+    om_tensor *passed =
+        unit->has_sizes ? om_workspace_take(&unit->runtime->workspaces, (size_t)unit->n_inputs * sizeof *passed) : NULL;
+    om_status status =
+        unit->has_sizes && !passed ? om_no_memory(error) : check_inputs(unit, inputs, outputs != NULL, passed, error);
+    inputs = passed ? passed : inputs;
+    if (status == OM_OK)
+        status = outputs ? run(runner, inputs, *outputs, error)
+                         : om_variants_prepare(runner->variants, inputs, false, error);
+    om_workspace_give(&unit->runtime->workspaces, passed);
+    om_runtime_leave(unit->runtime);
+    return status;
+}
+
+om_status om_runner_prepare(om_runner *runner, const om_tensor *inputs, om_error *error)
+{
+    return serve(runner, inputs, NULL, error);
+}
+
 om_status om_runner_run(om_runner *runner, const om_tensor *inputs, om_outputs outputs, om_error *error)
 {
-    OM_TRY(check_inputs(&runner->unit, inputs, true, error));
-    OM_TRY(enter(runner, error));
-    om_status status = run(runner, inputs, outputs, error);
-    om_runtime_leave(runner->unit.runtime);
-    return status;
+    return serve(runner, inputs, &outputs, error);
 }
 
 void om_runner_count_cpu_call(om_runner *runner, const om_error *cause)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lower/lower.h"
+#include "lower/size_inputs.h"
 
 /* What the options leave open suits the running system. */
 static om_recipe choose_recipe(const om_runtime *runtime, const om_options *options)
@@ -28,12 +29,16 @@ om_status om_unit_init(om_unit *unit, om_runtime *runtime, const om_options *opt
     om_mends_init(&unit->mends, options);
     unit->name = om_arena_string(&unit->arena, name, strlen(name));
     unit->known = OM_NEW(&unit->arena, bool, unit->n_inputs);
-    if (!unit->name || !unit->known)
+    unit->is_size = OM_NEW(&unit->arena, bool, unit->n_inputs);
+    if (!unit->name || !unit->known || !unit->is_size)
         return om_no_memory(error);
     OM_TRY(om_find_known_inputs(model, unit->known, error));
     for (int i = 0; i < unit->n_inputs; i++) {
         om_type type;
         unit->single &= !unit->known[i] && om_dims_bind(&(om_dims){0}, 0, om_unit_input(unit, i), &type, NULL) == OM_OK;
+        unit->is_size[i] = unit->known[i] && om_is_size_input(model, model->graph.inputs[i]);
+        unit->has_sizes |= unit->is_size[i];
+        unit->known[i] &= !unit->is_size[i];
     }
     return OM_OK;
 }

@@ -135,13 +135,14 @@ def test_open_dimensions_come_with_options_that_can_be_pasted(convert):
 
 def test_every_obstacle_is_listed_at_once(convert, package):
     model = parse(
-        """(float[n] open, float[4] x, int64[4] i) => (float[n] a, int64[1,?] b, float[4] c, int64[4] d, float[3] e) {
-               a = Relu(open)  b = NonZero(x)  c = RandomNormalLike(x)  d = Add(i, huge)  e = Add(x, three) }""",
+        """(float[n] open, float[4] x, int64[4] i) => (float[n] a, float[4] b, float[4] c, int64[4] d, float[3] e) {
+               a = Relu(open)  b = Twist(x)  c = RandomNormalLike<seed=1.0>(x)
+               d = Add(i, huge)  e = Add(x, three) }""",
         huge=2**40,
         three=random(3),
     )
     message = refusal(*convert(model))
-    for mention in "--dim n=16", "NonZero 'b'", "RandomNormalLike 'c'", "Add 'd'", "Add 'e'", "Remedy":
+    for mention in "--dim n=16", "Twist 'b'", "RandomNormalLike 'c'", "Add 'd'", "Add 'e'", "Remedy":
         assert mention in message
     assert len(report(*convert(model), status=1)["fallbacks"]) >= 2
     assert listing(package.parent) == {}

@@ -11,7 +11,7 @@ from support import assert_right, case, const, graph, parse, random, run_command
 from support.jobs import refusal, report, save
 
 SPLIT = graph(
-    "a = MatMul(x, w)  d = RandomUniformLike<low = 1.0, high = 1.0>(a)  s = Mul(a, d)  y = MatMul(s, w)",
+    "a = MatMul(x, w)  d = RandomUniformLike<seed=1.0, low=1.0, high=1.0>(a)  s = Mul(a, d)  y = MatMul(s, w)",
     x=random(512, 512),
     w=const(random(512, 512)),
 )
@@ -91,7 +91,7 @@ class Page(HTMLParser):
 
 @pytest.mark.parametrize("name", [b"</script><img src=x><!--", b'\x1b[2J"\\\n\x07', b"\xff\xfe@REPORT@"])
 def test_names_stay_text(name, tmp_path):
-    model = graph("y = NonZero(x)", x=random(3)).model
+    model = graph("y = RandomUniformLike<seed=1.0, low=1.0, high=1.0>(x)", x=random(3)).model
     model.graph.node[0].name = "N" * len(name)
     path, page = tmp_path / "model.onnx", tmp_path / "page.html"
     path.write_bytes(model.SerializeToString())

@@ -14,8 +14,8 @@ X, W = random(2, 4), random(4, 4)
 ARRAY = ct.proto.FeatureTypes_pb2.ArrayFeatureType
 # Only the last node splits it, and only that one reads the second input.
 SPLITS = parse(
-    """(float[2,4] x, float[n] extra) => (int64[] y) {
-        p = MatMul(x, W)  r = Relu(p)  t = Tanh(r)  s = Add(t, extra)  y = NonZero(s) }""",
+    """(float[2,4] x, float[n] extra) => (float[] y) {
+        p = MatMul(x, W)  r = Relu(p)  t = Tanh(r)  s = Add(t, extra)  y = RandomUniformLike<seed=1.0>(s) }""",
     W=W,
 )
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import onemil
-from support import ENGINE, assert_close, case, parse, random, run_command, run_python
+from support import ENGINE, assert_close, op, parse, random, run_command, run_python
 from support.jobs import save
 
 MODEL = parse("(float[2,3] x, int64 n) => (float[2,3] y, bool big) { y = Neg(x)  big = Greater(n, ten) }", ten=10)
@@ -59,8 +59,8 @@ def test_wrong_model_or_option(tmp_path):
         onemil.Model(tmp_path / "gone.mlpackage")
     with pytest.raises(ValueError, match="simulator"):
         onemil.Model(save(MODEL, tmp_path / "model.onnx"), Engine="warp")
-    with pytest.raises(NotImplementedError, match="NonMaxSuppression"):
-        onemil.Model(case("reports/nms_with_no_detections") / "model.onnx")
+    with pytest.raises(NotImplementedError, match="RandomNormalLike"):
+        onemil.Model(save(op("RandomNormalLike", X, seed=1.0), tmp_path / "seeded.onnx"))
 
 
 def test_fallback_is_a_python_warning(tmp_path):

@@ -100,7 +100,7 @@ def test_source_dtypes_and_ranks_are_restored(name, suffix, tmp_path):
 
 
 def test_model_that_splits_runs_in_onnx_runtime(tmp_path):
-    folder = case("reports/nms_with_no_detections")
+    folder = case("reports/int64_beyond_32_bits")
     line = "run", folder / "model.onnx", "--data", folder / "test_data_set_0", "-o", tmp_path / "out"
     assert "the model splits" in run_command(*line, env=WITH_ORT).stderr
     assert_close(np.load(tmp_path / "out/output_0.npy"), load_tensors(folder / "test_data_set_0", "output")[0])

@@ -21,7 +21,9 @@ LAYERS = """(float[n,2,4,4] x, int64[2] ids) => (float[n,2,40] y, int64[1,n,40] 
 WHOLE = parse(
     LAYERS, kernel=random(2, 2, 1, 1), w=random(16, 40), table=random(3, 40), yes=True, zero=[0], rank3=[0, 2, 16]
 )
-SPLIT = parse("(float[2,2] x) => (float[2,?] y) { p = MatMul(x, x)  z = NonZero(p)  y = Cast<to = 1>(z) }")
+SPLIT = parse(
+    "(float[2,2] x) => (float[2,2] y) { p = MatMul(x, x)  y = RandomUniformLike<seed=1.0, low=1.0, high=1.0>(p) }"
+)
 PICTURES = parse(
     "(float[1,3,4,4] x) => (float[] y) { f = Flatten(x)  p = MatMul(f, w)  y = Reshape(p, head) }",
     w=random(48, 48),

@@ -135,7 +135,8 @@ def test_names_the_node_where_onnx_runtime_rounds_otherwise(tmp_path):
 
 def test_names_the_node_in_a_model_that_splits(tmp_path):
     weights = {name: const(random(512, 512, seed=len(name)) * np.float32(200)) for name in ("w", "ww")}
-    text = "n = NonZero(x)  a = MatMul(x, w)  b = Relu(a)  c = MatMul(b, ww)  y = Relu(c)"
+    text = "n = RandomUniformLike<seed=1.0, low=1.0, high=1.0>(x)"
+    text += "  a = MatMul(x, w)  b = Relu(a)  c = MatMul(b, ww)  y = Relu(c)"
     model = save(graph(text, x=random(256, 512), outputs="n y", **weights), tmp_path / "model.onnx")
     assert report("verify", model)["passed"]
     assert report("verify", model, "--precision", "fp16", status=1)["divergence"]["node"] == "c"

@@ -155,6 +155,7 @@ def test_an_activation_at_a_tie_may_round_either_way(tmp_path):
 
 def test_a_loss_that_cannot_be_measured_is_not_allowed_for(tmp_path):
     text = """(float[4] x) => (float[] y) {
-        q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  n = NonZero(d)  y = Cast<to=1>(n) }"""
+        q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)
+        n = RandomUniformLike<seed=1.0, low=1.0, high=1.0>(d)  y = Mul(d, n) }"""
     done = run_command("verify", save(parse(text, s=0.01, z=np.int8(0)), tmp_path / "m.onnx"), env=WITH_ORT)
     assert "cannot be measured" in done.stderr and "tolerance of 0.001" in done.stdout

@@ -139,7 +139,11 @@ def test_a_model_over_2_gib_is_pointed_to_ml_program(tmp_path):
 
 
 def test_explain_shows_what_the_operator_table_refuses(tmp_path):
-    example = graph("a = MatMul(x, w)  y = NonZero(a)", x=random(512, 512), w=const(random(512, 512)))
+    example = graph(
+        "a = MatMul(x, w)  y = RandomUniformLike<seed=1.0, low=1.0, high=1.0>(a)",
+        x=random(512, 512),
+        w=const(random(512, 512)),
+    )
     explained = report("explain", save(example, tmp_path / "model.onnx"), "--format", "NeuralNetwork")
     (fallback,) = explained["fallbacks"]
     assert explained["format"] == "NeuralNetwork" and explained["partitions"][0]["ops"] == 1

@@ -128,17 +128,10 @@ def test_one_name_does_not_prove_one_size(condition):
     assert_whole(named_alike("t = Concat<axis=0>(r, r)", condition), *BOTH_WAYS)
 
 
-def test_on_data_one_name_is_checked_when_compiling(watch):
-    assert_whole(named_alike("t = MatMul(r, w)", SIGN), *BOTH_WAYS)
-    watch(named_alike("t = Concat<axis=0>(r, r)", SIGN)).check(*BOTH_WAYS)
-    (warning,) = watch.warnings()
-    assert "give float32[6,4] and float32[3,4]" in warning
-
-
-def test_convert_selects_between_branches_that_turn_out_alike(tmp_path):
-    message = convert(named_alike("t = Concat<axis=0>(r, r)", "c = Not(flag)"), tmp_path, "--dim", "n=3", status=1)
-    assert "give float32[6,4] and float32[3,4]" in message.stderr
-    model = named_alike("t = MatMul(r, w)", "c = Not(flag)")
+@pytest.mark.parametrize("node", ["t = MatMul(r, w)", "t = Concat<axis=0>(r, r)"])
+def test_branches_of_one_name_may_differ_in_size(node, tmp_path):
+    assert_whole(named_alike(node, SIGN), *BOTH_WAYS)
+    model = named_alike(node, "c = Not(flag)")
     convert(model, tmp_path, "--dim", "n=3")
     for feed in BOTH_WAYS:
         assert_close(predict(tmp_path, **feed), cpu_session(model).run(None, feed)[0])
@@ -178,15 +171,19 @@ def test_a_carried_value_that_decides_a_shape_is_known():
     assert_whole(parse(text, zero=[0], three=3), *feeds)
 
 
-def test_a_loop_that_stops_on_data_stays_on_the_cpu(tmp_path):
+def test_a_loop_that_only_data_can_stop_stays_on_the_cpu(tmp_path):
     nodes = "next = Add(s, s)  top = ReduceMax<keepdims=0>(next)  on = Less(top, limit)  seen = Neg(s)"
-    example = graph(loop(nodes), x=X, count=const(50), limit=const(100.0))
+    example = graph(loop(nodes), x=X, count=const(2**63 - 1), limit=const(100.0))
     assert assert_right(*example).on_cpu["Loop"] == 1
-    assert "number of rounds depends on data" in convert(example.model, tmp_path, status=1).stderr
+    assert "number of rounds comes from data" in convert(example.model, tmp_path, status=1).stderr
+    convert(example.model, tmp_path, "--bound", 20)
+    got = onemil.Model(tmp_path / "model.mlpackage", Engine=ENGINE).predict(example.feed)
+    for output, want in zip(got.values(), cpu_session(example.model).run(None, example.feed), strict=True):
+        assert_close(output, want)
 
 
 def test_an_unsupported_node_in_a_body_is_named(tmp_path):
-    nodes = "on = Identity(go)  next = RandomNormalLike(s)  seen = Neg(s)"
+    nodes = "on = Identity(go)  next = RandomNormalLike<seed=1.0>(s)  seen = Neg(s)"
     message = convert(graph(loop(nodes), x=X, count=const(2)).model, tmp_path, status=1).stderr
     assert "its body holds RandomNormalLike 'next'" in message
 

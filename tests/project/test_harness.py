@@ -46,8 +46,8 @@ def test_wrong_answer_is_graded_wrong(tmp_path):
 
 
 def test_assert_whole_sees_a_split_and_a_wrong_answer():
-    with pytest.raises(AssertionError, match=r"not whole.*NonZero"):
-        assert_whole(*graph("r = Relu(x)  y = NonZero(r)", x=random(4)))
+    with pytest.raises(AssertionError, match=r"not whole.*RandomUniformLike"):
+        assert_whole(*graph("r = Relu(x)  y = RandomUniformLike<seed=1.0, low=1.0, high=1.0>(r)", x=random(4)))
     with pytest.raises(AssertionError, match="differ"):
         assert_whole(*op("Neg", random(4)), want=[random(4)])
 

@@ -60,6 +60,12 @@ READS_PAST_GUARDS = {
     ("passes/padding/movement.c", "part.hint"): "guesses a factor, which om_assume_eq then guards",
     ("passes/padding/movement.c", "&sizes.at[i].hint"): "a size that does not vary",
     ("passes/padding/padding.c", "om_push(&attr.shape"): "writes a fixed shape",
+    ("passes/padding/movement.c", "om_push(&attr.shape"): "writes a fixed shape",
+    ("lower/claim/trial.c", "ordinary_size("): "writes a fixed shape",
+    ("lower/ops/control/control.c", "om_type_equal("): "guesses that shapes agree, which om_assume_eq then guards",
+    ("lower/size_inputs.c", "input->type"): "a tensor of a call",
+    ("lower/size_inputs.c", "type->dim[0]"): "the same",
+    ("passes/optimise/group_heads.c", "om_varies(heads)"): "neither size varies",
     ("passes/legalise/network.c", "pad"): "a NeuralNetwork has fixed shapes",
 }
 

@@ -125,7 +125,8 @@ def test_the_cpu_provider_gets_the_shapes_that_a_scan_needs(watch):
 
 def test_a_wrong_hint_at_the_partitions_input_refuses_no_call(watch):
     text = """(float[n] x) => (float[?,1,1,1] y) <float[7] picked> {
-        picked = Unique(x)  steps = Unsqueeze(picked, axes)  y = GRU<hidden_size=1, clip=9.0>(steps, w, w) }"""
+        picked = RandomUniformLike<seed=1.0, low=1.0, high=1.0>(x)  steps = Unsqueeze(picked, axes)
+        y = GRU<hidden_size=1, clip=9.0>(steps, w, w) }"""
     model = parse(text, w=random(1, 3, 1), axes=[1, 2])
     assert watch(model).check({"x": np.linspace(-1, 1, LONG, dtype=np.float32)}).partition["cpu_calls"] == 1
 
@@ -153,27 +154,29 @@ def test_what_the_cpu_provider_refuses_too_is_an_error(watch):
 
 
 def test_taking_nothing_is_warned_of_once_with_the_true_obstacle(watch):
-    model, feed = graph("a = Relu(x)  y = NonZero(a)", x=random(3))
+    model, feed = graph("a = Relu(x)  y = RandomUniformLike<seed=1.0, low=1.0, high=1.0>(a)", x=random(3))
     run = watch(model)
     (warning,) = watch.warnings()
-    assert warning.startswith("no node of this model runs on Core ML: NonZero 'y': ")
+    assert warning.startswith("no node of this model runs on Core ML: RandomUniformLike 'y': ")
     assert not run.check(feed, feed).report["partitions"]
     assert not watch.warnings()
 
 
 def test_taking_a_part_is_not_warned_of(watch):
-    model, feed = graph("a = MatMul(x, w)  y = NonZero(a)", x=random(3, 3), w=const(random(3, 3)))
+    model, feed = graph(
+        "a = MatMul(x, w)  y = RandomUniformLike<seed=1.0, low=1.0, high=1.0>(a)", x=random(3, 3), w=const(random(3, 3))
+    )
     watch(model).check(feed)
     assert not watch.warnings()
 
 
-@pytest.mark.parametrize(("operator", "result", "warnings"), [("Relu", "float[3]", 0), ("NonZero", "int64[1,?]", 1)])
-def test_a_models_own_function_is_judged_by_what_it_holds(watch, operator, result, warnings):
+@pytest.mark.parametrize(("operator", "warnings"), [("Relu", 0), ("RandomUniformLike<seed=1.0, low=1.0, high=1.0>", 1)])
+def test_a_models_own_function_is_judged_by_what_it_holds(watch, operator, warnings):
     model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 20, "local": 1]>
-        g (float[3] x) => ({result} y) {{ y = local.Wrapped(x) }}
+        g (float[3] x) => (float[3] y) {{ y = local.Wrapped(x) }}
         <domain: "local", opset_import: ["": 20]> Wrapped (a) => (b) {{ b = {operator}(a) }}""")
     watch(model).check({"x": random(3)})
-    assert [operator in warning for warning in watch.warnings()] == [True] * warnings
+    assert ["RandomUniformLike" in warning for warning in watch.warnings()] == [True] * warnings
 
 
 def test_a_model_of_text_is_left_to_the_cpu_provider(watch):

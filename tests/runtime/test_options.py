@@ -98,7 +98,7 @@ def test_a_malformed_value_is_explained(name, value, message):
 
 
 def test_an_error_is_raised_even_if_no_node_could_be_claimed():
-    assert "no option 'Nonsense'" in refusal(op("NonZero", random(3)).model, Nonsense=1)
+    assert "no option 'Nonsense'" in refusal(op("RandomNormalLike", random(3), seed=1.0).model, Nonsense=1)
 
 
 def test_an_error_is_raised_despite_onnx_runtimes_fallback():

@@ -81,15 +81,14 @@ static void print_lowered(const om_onnx_op *row)
 static void print_unsupported(const om_onnx_op *row)
 {
     print_name(row);
-    printf(" %s | %s | %s |\n", row->lower ? "yes" : "no", row->unsupported->cause, row->unsupported->remedy);
+    printf(" %s | %s |\n", row->unsupported->cause, row->unsupported->remedy);
 }
 
 static void print_family(const om_op_family *family)
 {
     printf("\n## %s\n\n", family->title);
     if (family->rows[0].unsupported)
-        printf("These stay on the CPU. Those that fold are taken where their inputs come from constants and shapes.\n\n"
-               "| Operator | Folds | Cause | Remedy |\n|---|---|---|---|\n");
+        printf("These stay on the CPU.\n\n| Operator | Cause | Remedy |\n|---|---|---|\n");
     else
         printf(
             "| Operator | From opset | Known | First input, if restricted | Restrictions |\n|---|---|---|---|---|\n");

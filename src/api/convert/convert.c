@@ -207,6 +207,7 @@ static om_status look_past_obstacles(conversion *c, om_error *error)
     om_recipe recipe = c->recipe;
     recipe.target.standalone = false; /* the ports are not the model's */
     om_optimise(g);
+    om_compile_counts(g, NULL); /* a failure stays in the graph */
     if (om_compile_legalise(g, &recipe, &failure) == OM_UNSUPPORTED)
         note_failure(c, -1, &failure);
     return OM_OK;

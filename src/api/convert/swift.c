@@ -68,6 +68,22 @@ static void print_slot(om_text *out, const om_slot *slot, const char *why_droppe
     om_text_puts(out, "\n");
 }
 
+static void print_extras(om_text *out, om_slots extras)
+{
+    static const char *const purposes[] = {
+        [OM_HOLDS_DATA] = "the true size of ",
+        [OM_HOLDS_NORMAL_NOISE] = "new normal noise for each call, with mean 0 and deviation 1",
+        [OM_HOLDS_UNIFORM_NOISE] = "new uniform noise for each call, above 0 and below 1",
+        [OM_HOLDS_COUNT] = "a size that comes from the data",
+        [OM_HOLDS_FAULT] = "0, or else a size has passed its bound or does not suit the model, and no output counts",
+    };
+    for (const om_slot *slot = extras.at; slot < extras.at + extras.count; slot++)
+        if (slot->feature)
+            om_text_printf(out, "  %s: MLMultiArray, %s, %s%s\n", slot->feature->name,
+                           om_type_spell(&slot->feature->type).text, purposes[slot->role],
+                           slot->role ? "" : slot->true_sizes[0]);
+}
+
 void om_print_swift_class(om_text *out, const char *path)
 {
     const char *name = om_path_name(path), *end = strrchr(name, '.');
@@ -143,13 +159,24 @@ static void print_call(om_text *out, const char *path, const char *function, boo
                    : slot->true_sizes     ? "Padded"
                                           : "Array");
     }
-    for (const om_slot *size = signature->sizes.at; size < signature->sizes.at + signature->sizes.count; size++) {
+    for (const om_slot *size = signature->extra_inputs.at;
+         size < signature->extra_inputs.at + signature->extra_inputs.count; size++) {
         if (!size->feature)
             continue;
         om_say(out, ", ", size->feature->name, ": ");
-        om_say(out, "MLMultiArray([Int32(", size->true_sizes[0], ")])");
+        if (size->role)
+            om_say(out, "", size->feature->name, "Array");
+        else
+            om_say(out, "MLMultiArray([Int32(", size->true_sizes[0], ")])");
     }
     om_text_puts(out, ")\n");
+    for (const om_slot *extra = signature->extra_outputs.at;
+         extra < signature->extra_outputs.at + signature->extra_outputs.count; extra++) {
+        if (extra->role == OM_HOLDS_FAULT)
+            om_say(out, "  precondition(output.", extra->feature->name, "[0] == 0)\n");
+        else
+            om_text_printf(out, "  let %s = output.%s[0].intValue\n", extra->name, extra->feature->name);
+    }
     for (int i = 0; i < signature->outputs.count; i++) {
         const om_feature *feature = signature->outputs.at[i].feature;
         if (!feature)
@@ -166,12 +193,10 @@ void om_print_swift_interface(om_text *out, const char *path, const char *functi
     om_text_puts(out, "\nInputs\n");
     for (int i = 0; i < signature->inputs.count; i++)
         print_slot(out, &signature->inputs.at[i], "' is left out: the program does not read it)\n");
-    for (const om_slot *size = signature->sizes.at; size < signature->sizes.at + signature->sizes.count; size++)
-        if (size->feature)
-            om_text_printf(out, "  %s: MLMultiArray, int32[1], the true size of %s\n", size->feature->name,
-                           size->true_sizes[0]);
+    print_extras(out, signature->extra_inputs);
     om_text_puts(out, "Outputs\n");
     for (int i = 0; i < signature->outputs.count; i++)
         print_slot(out, &signature->outputs.at[i], "' is left out: it is empty)\n");
+    print_extras(out, signature->extra_outputs);
     print_call(out, path, function, cpu_and_gpu, signature);
 }

@@ -162,9 +162,10 @@ static om_status compile_part(surveyor *s, om_part *part, om_graph *g, om_error 
     OM_TRY(om_graph_status(g, error));
     for (const om_onnx_node *node = piece.graph.nodes; node < piece.graph.nodes + piece.graph.n_nodes; node++)
         for (int k = 0; k < node->n_out; k++)
-            if (node->out[k] != OM_ONNX_ABSENT && s->lowered[node->out[k]])
+            if (node->out[k] != OM_ONNX_ABSENT && s->lowered[node->out[k]] && !s->lowered[node->out[k]]->expressions)
                 s->survey->types[node->out[k]] = s->lowered[node->out[k]]->type;
     om_optimise(g);
+    OM_TRY(om_compile_counts(g, error));
     OM_TRY(om_compile_legalise(g, &s->survey->recipe, error));
     OM_TRY(om_find_hindrances(&s->job->arena, s->survey, part, g, error));
     return om_ask_for_plan(s->job, s->survey, part, g, error);

@@ -4,6 +4,8 @@
 
 #include "api/run/sample.h"
 #include "compile/compile.h"
+#include "compile/crops.h"
+#include "ir/count.h"
 #include "ir/table.h"
 #include "lower/lower.h"
 #include "passes/passes.h"
@@ -76,9 +78,13 @@ om_status om_trace_run_after(const om_tracer *tracer, om_fed_graph fed, om_execu
     void **targets = OM_GRAPH_NEW(g, void *, g->outputs.count);
     if (!sources || !targets)
         return om_graph_status(g, error);
+    const om_crops *crops;
+    OM_TRY(om_crops_of(g, &g->arena, &crops, error));
+    if (crops)
+        OM_TRY(om_allocate_results(crops, &g->arena, &targets, error));
     for (int i = 0; i < g->inputs.count; i++)
         sources[i] = fed.inputs[i].data;
-    for (int i = 0; i < g->outputs.count; i++) {
+    for (int i = 0; i < g->outputs.count && !crops; i++) {
         OM_TRY(om_tensor_alloc(&g->outputs.at[i].type, &outputs[i], error));
         targets[i] = outputs[i].data;
     }
@@ -86,7 +92,10 @@ om_status om_trace_run_after(const om_tracer *tracer, om_fed_graph fed, om_execu
     OM_TRY(om_executable_create(g, &tracer->exec, &executable, error));
     om_executable_destroy(*latest);
     *latest = executable;
-    return om_executable_run(executable, sources, targets, error);
+    OM_TRY(om_executable_run(executable, sources, targets, error));
+    for (int i = 0; crops && i < crops->n_outputs; i++)
+        OM_TRY(om_crop(crops, targets, i, &outputs[i], error));
+    return OM_OK;
 }
 
 om_status om_trace_run(const om_tracer *tracer, om_fed_graph fed, om_tensor *outputs, om_error *error)
@@ -255,6 +264,9 @@ static om_status lower(trace *t, om_value *values, om_error *error)
     OM_TRY(om_lowering_inputs(t->tracer->job, t->tracer->model, t->got.inputs, &typed, &needed, error));
     OM_TRY(om_graph_create(&t->got.graph, error));
     om_lower(t->got.graph, t->tracer->model, typed, values);
+    om_graph *g = t->got.graph; /* which cannot run past its first count until it is padded */
+    for (int i = 0; om_witness_count(g) && i < t->tracer->model->values.count; i++)
+        values[i] = values[i] && values[i]->id <= om_witness(g, 0)->id && !om_has_count(values[i]) ? values[i] : NULL;
     return om_graph_status(t->got.graph, error);
 }
 

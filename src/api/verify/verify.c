@@ -6,8 +6,10 @@
 #include "api/run/dimensions.h"
 #include "api/verify/diagnose.h"
 #include "api/verify/finish.h"
+#include "api/verify/held_noise.h"
 #include "api/verify/tolerance.h"
 #include "base/compare.h"
+#include "kernels/noise.h"
 
 static om_status find_losses(om_verification *verification, const om_attempt *attempt, om_error *error)
 {
@@ -196,6 +198,7 @@ static om_status open_both(om_verification *verification, om_error *error)
         return om_error_set(error, OM_BAD_OPTION, "the converted model '%s' must be a .mlpackage or .mlmodel",
                             job->other);
     OM_TRY(om_job_read_onnx_to_run(job, &verification->onnx, error));
+    OM_TRY(om_hold_model_noise(job, &verification->onnx, error));
     OM_TRY(om_signature_of_onnx(&job->arena, verification->onnx, &verification->signature, error));
     return om_job_open_model(job, job->other ? job->other : job->path, job->other ? NULL : verification->onnx, true,
                              &verification->subject, error);
@@ -261,5 +264,8 @@ static om_status verify(om_job *job, om_error *error)
 
 om_status om_verify(const char *model, const char *converted, const om_config *config, om_result **out, om_error *error)
 {
-    return om_job_do(verify, model, converted, config, out, error);
+    om_hold_noise(true);
+    om_status status = om_job_do(verify, model, converted, config, out, error);
+    om_hold_noise(false);
+    return status;
 }

@@ -9,7 +9,7 @@ typedef struct judgement {
     const int *outer; /* by value: the last top-level node, counted from 1, that reads or captures it */
     int number;       /* this node's, likewise */
     om_refusal refusal;
-    bool reads_data;
+    bool reads_data, counts;
     bool again; /* a carried value got worse after its body had been judged */
 } judgement;
 
@@ -75,7 +75,12 @@ static void judge_body(judgement *j, const om_onnx_node *node, const om_flow *fl
         if (result < flow->n_carried)
             raise_level(j, node->out[k], level_of(j, body->inputs[flow->first_carried + result]));
     }
-    if (flow->kind == OM_FLOW_LOOP && level_of(j, body->outputs[0]) == OM_LEVEL_DATA)
+    if (flow->kind != OM_FLOW_LOOP || level_of(j, body->outputs[0]) != OM_LEVEL_DATA)
+        return;
+    j->counts = true;
+    for (int k = 0; k < node->n_out; k++)
+        raise_level(j, node->out[k], OM_LEVEL_DATA);
+    if (!j->claims->options->standalone && !j->claims->facts->is_measured[body->outputs[0]])
         refuse(j, node,
                (om_refusal){"the number of rounds depends on data, so the loop cannot be unrolled",
                             "export with a fixed trip count, or set EnableOnSubgraphs=1 to run its body on Core ML"});
@@ -89,9 +94,14 @@ static om_level judge_inputs(judgement *j, const om_node *n, om_operator op, con
     /* A converted file has no key, so it selects on whatever condition is not built in. */
     bool selects = j->claims->options->standalone && om_may_select(j->claims->facts, flow);
     unsigned known = selects ? 0 : om_known_operands(j->claims->facts, node, op.row, flow);
-    om_level level = OM_LEVEL_FOLDS;
+    om_level level = op.row->draws ? OM_LEVEL_DATA : OM_LEVEL_FOLDS;
     for (int k = 0; k < node->n_in; k++) {
-        if (om_marks(known, k))
+        om_level own = level_of(j, node->in[k]);
+        bool is_counted = om_marks(op.row->counted, k) && (j->claims->options->standalone || !om_marks(known, k));
+        j->counts |= own != OM_LEVEL_FOLDS && (is_counted || om_marks(op.row->selecting, k));
+        if (is_counted)
+            level = OM_MAX(level, own);
+        else if (om_marks(known, k))
             require_known(j, node, node->in[k]);
         else if (!om_marks(op.row->unread, k) && (flow->kind == OM_FLOW_NONE || flow->kind == OM_FLOW_IF))
             level = OM_MAX(level, level_of(j, node->in[k]));
@@ -194,10 +204,11 @@ static void claim_node(om_claims *claims, int index, int *outer, bool *dynamic)
 
     claims->refusals[index] = j.refusal;
     claims->reads_data[index] = j.reads_data && !j.refusal.cause;
+    claims->counts[index] = j.counts && !j.refusal.cause && !folds(&j, node);
     if (j.refusal.cause)
         leave_on_cpu(claims, node);
     for (int k = 0; k < node->n_out; k++)
-        if (node->out[k] != OM_ONNX_ABSENT && (varies || j.refusal.cause || j.reads_data))
+        if (node->out[k] != OM_ONNX_ABSENT && (varies || j.refusal.cause || j.reads_data || claims->counts[index]))
             dynamic[node->out[k]] = !declares_static_shape(claims->facts, node->out[k]);
 }
 

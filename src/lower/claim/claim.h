@@ -18,12 +18,16 @@ typedef struct om_claims {
     om_arena *arena;
     om_refusal *refusals; /* by node; a NULL cause if it is claimed */
     bool *reads_data;     /* by node: it is claimed, and must know a value of OM_LEVEL_DATA */
+    bool *counts;         /* by node: it is claimed, and a size in it comes from data */
     om_level *levels;     /* by value */
 } om_claims;
 
 /* Fills the arrays, which the caller has made. A node that already has a refusal keeps it, so the caller may refuse
  * more nodes and claim again. */
 om_status om_claim(om_claims *claims, om_error *error);
+
+/* trial.c. Sets `verdicts`, by node, for those that count and had better not. Their text lives in the claims' arena. */
+om_status om_try_counts(const om_claims *claims, om_refusal *verdicts, om_error *error);
 
 static inline bool om_is_claimed(const om_claims *claims, int node)
 {

@@ -63,6 +63,19 @@ static bool reads_only(const bool *such, const om_onnx_node *node, const om_onnx
     return true;
 }
 
+static bool measures(const om_facts *facts, const om_onnx_node *node, om_operator op)
+{
+    bool found = op.row->draws;
+    for (int i = 0; i < node->n_in; i++) {
+        int value = node->in[i];
+        if (value == OM_ONNX_ABSENT || om_marks(op.row->unread, i))
+            continue;
+        bool is_plenty = !facts->is_setting[value] && !om_is_short_list(facts, value) && !om_marks(op.row->known, i);
+        found |= facts->is_measured[value] || (is_plenty && op.role >= OM_ROLE_COMPUTES);
+    }
+    return found;
+}
+
 static void infer_node(om_facts *facts, const om_onnx_node *node, om_operator op)
 {
     const om_node n = om_view_node(facts, node, op.row);
@@ -76,8 +89,9 @@ static void infer_node(om_facts *facts, const om_onnx_node *node, om_operator op
         if (node->out[i] == OM_ONNX_ABSENT)
             continue;
         infer(facts, node->out[i], op.row->result ? op.row->result(&n, in, i) : in[0], form);
-        facts->is_setting[node->out[i]] = is_setting;
-        facts->is_fixed[node->out[i]] = is_fixed;
+        facts->is_setting[node->out[i]] = is_setting && !op.row->draws;
+        facts->is_fixed[node->out[i]] = is_fixed && !op.row->draws;
+        facts->is_measured[node->out[i]] = measures(facts, node, op);
         if (shape != OM_ONNX_ABSENT)
             facts->shape_source[node->out[i]] = shape;
     }
@@ -95,14 +109,18 @@ static bool infer_body(om_facts *facts, const om_onnx_node *node, const om_flow 
     bool maps = flow->kind == OM_FLOW_MAP;
     for (int k = 0; k < body->n_inputs; k++) {
         int source = om_flow_source(flow, node, k);
-        if (source != OM_ONNX_ABSENT)
-            infer(facts, body->inputs[k], facts->elem_types[source], maps ? 0 : facts->forms[source]);
+        if (source == OM_ONNX_ABSENT)
+            continue;
+        infer(facts, body->inputs[k], facts->elem_types[source], maps ? 0 : facts->forms[source]);
+        facts->is_measured[body->inputs[k]] = facts->is_measured[source];
     }
     if (!infer_graph(facts, body, depth + 1))
         return false;
     for (int k = 0; k < node->n_out; k++) {
         int result = body->outputs[k + flow->output_shift];
         infer(facts, node->out[k], facts->elem_types[result], maps ? OM_FORM_SEQUENCE : facts->forms[result]);
+        if (node->out[k] != OM_ONNX_ABSENT)
+            facts->is_measured[node->out[k]] |= facts->is_measured[result];
     }
     return true;
 }
@@ -134,8 +152,9 @@ om_status om_infer_facts(const om_onnx_model *model, om_arena *arena, om_facts *
     out->shape_source = OM_NEW(arena, int, count);
     out->is_setting = OM_NEW(arena, bool, count);
     out->is_fixed = OM_NEW(arena, bool, count);
-    if (!out->is_fixed || !out->elem_types || !out->forms || !out->shape_source || !out->is_setting ||
-        !om_index_operators(arena, &out->operators))
+    out->is_measured = OM_NEW(arena, bool, count);
+    if (!out->is_measured || !out->is_fixed || !out->elem_types || !out->forms || !out->shape_source ||
+        !out->is_setting || !om_index_operators(arena, &out->operators))
         return om_no_memory(error);
 
     for (int i = 0; i < count; i++) {

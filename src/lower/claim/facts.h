@@ -13,7 +13,8 @@ typedef struct om_facts {
     int *shape_source; /* the earliest value that is sure to have the same shape */
     bool *is_setting; /* it follows from constants, shapes and short lists of integers or bools, so it seldom changes */
     bool *is_fixed;   /* it follows from constants and shapes alone */
-    bool *narrowed;   /* it is float64 and is computed in float32. NULL if the model has no float64 */
+    bool *is_measured; /* it comes from a layer or a reduction of data, so it is no use to wait for its value */
+    bool *narrowed;    /* it is float64 and is computed in float32. NULL if the model has no float64 */
 
     /* Filled by om_find_needs. */
     unsigned *large; /* the sides on which it holds a constant integer beyond OM_MAX_EXACT_INTEGER */

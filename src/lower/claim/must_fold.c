@@ -116,9 +116,8 @@ const om_refusal *om_must_fold(const om_facts *facts, const om_onnx_node *node, 
 {
     static const om_refusal wrapping = {"a negative number would wrap to a uint32 or uint64 that Core ML cannot hold",
                                         "compute with signed integers"};
-    const om_refusal *refusal = wraps(facts, node, row) ? &wrapping : row->unsupported;
     const om_node n = om_view_node(facts, node, row);
-    refusal = !refusal && row->must_fold ? row->must_fold(&n) : refusal;
+    const om_refusal *refusal = wraps(facts, node, row) ? &wrapping : row->must_fold ? row->must_fold(&n) : NULL;
     bool has_bodies = om_flow_of(node).kind != OM_FLOW_NONE; /* whose own nodes answer for what they read */
     for (int i = 0; !refusal && !has_bodies && i < node->n_in; i++) {
         unsigned harmless = (om_marks(row->any_high, i) ? TOO_HIGH : 0) | (om_marks(row->any_low, i) ? TOO_LOW : 0);

@@ -24,7 +24,7 @@ static void need_in_graph(need_walk *walk, const om_onnx_graph *graph);
 
 static void need_in_body(need_walk *walk, const om_onnx_node *node, const om_flow *flow, const om_onnx_graph *body)
 {
-    if (flow->kind == OM_FLOW_LOOP)
+    if (flow->kind == OM_FLOW_LOOP && !walk->facts->is_measured[body->outputs[0]])
         need(walk, body->outputs[0]);
     for (int k = 0; k < node->n_out; k++) {
         if (!is_needed(walk, node->out[k]))

@@ -17,11 +17,12 @@ enum {
 typedef struct grouping {
     om_claims claims;
     const om_onnx_graph *graph;
-    int *producer; /* by value: its node, or -1 */
-    int *stage;    /* by node */
-    int *bundle;   /* by node: a union-find forest of nodes joined by values that cannot be handed over */
-    bool *exposed; /* by root of a bundle: such a value is an input or output of the model */
-    int *tally;    /* working space, by node or by partition */
+    int *producer;    /* by value: its node, or -1 */
+    int *stage;       /* by node */
+    int *bundle;      /* by node: a union-find forest of nodes joined by values that cannot be handed over */
+    bool *exposed;    /* by root of a bundle: such a value is an input or output of the model */
+    om_refusal *cuts; /* by node: why an operand from data is waited for rather than counted */
+    int *tally;       /* working space, by node or by partition */
     om_arena *scratch;
     bool out_of_memory;
 } grouping;
@@ -301,6 +302,27 @@ static bool release_cheap_fragments(grouping *p)
     return released;
 }
 
+/* ---- Sizes from data ---- */
+
+/* A node that is not to count stays on the CPU, unless a cut before it can make its operands known. */
+static om_status weigh_counts(grouping *p, om_facts *facts, om_error *error)
+{
+    OM_TRY(om_claim(&p->claims, error));
+    OM_TRY(om_try_counts(&p->claims, p->cuts, error));
+    bool changed = false;
+    for (int i = 0; i < p->graph->n_nodes; i++) {
+        const om_onnx_node *node = &p->graph->nodes[i];
+        const om_onnx_op *row = p->cuts[i].cause ? om_find_operator(&facts->operators, node).row : NULL;
+        if (row && (row->selecting || om_flow_of(node).kind != OM_FLOW_NONE))
+            send_to_cpu(p, i, p->cuts[i].cause, p->cuts[i].remedy);
+        for (int k = 0; row && claimed(p, i) && k < node->n_in; k++)
+            if (om_marks(row->counted, k) && node->in[k] != OM_ONNX_ABSENT)
+                facts->is_measured[node->in[k]] = false;
+        changed |= row != NULL;
+    }
+    return changed ? om_find_needs(facts, p->scratch, false, error) : OM_OK;
+}
+
 /* ---- The whole ---- */
 
 static om_status group(grouping *p, om_error *error)
@@ -345,7 +367,7 @@ static void describe(grouping *p, om_partitioning *out)
     for (int i = 0; i < p->graph->n_nodes; i++)
         number[i] = number[i] ? out->count++ : -1;
     for (int i = 0; i < p->graph->n_nodes; i++) {
-        om_refusal why = starts_after_cut(p, i) ? cut : p->claims.refusals[i];
+        om_refusal why = !starts_after_cut(p, i) ? p->claims.refusals[i] : p->cuts[i].cause ? p->cuts[i] : cut;
         out->nodes[i] = (om_placement){claimed(p, i) ? number[p->stage[i] / 2] : -1, why.cause, why.remedy,
                                        why.cause == only_for_cpu.cause || why.cause == too_cheap.cause,
                                        claimed(p, i) && om_is_narrowed(p->claims.facts, &p->graph->nodes[i])};
@@ -357,14 +379,16 @@ static bool prepare(grouping *p, int n_values)
     int n_nodes = p->graph->n_nodes;
     p->claims.refusals = OM_NEW(p->scratch, om_refusal, n_nodes);
     p->claims.reads_data = OM_NEW(p->scratch, bool, n_nodes);
+    p->claims.counts = OM_NEW(p->scratch, bool, n_nodes);
+    p->cuts = OM_NEW(p->scratch, om_refusal, n_nodes);
     p->claims.levels = OM_NEW(p->scratch, om_level, n_values);
     p->producer = OM_NEW(p->scratch, int, n_values);
     p->stage = OM_NEW(p->scratch, int, n_nodes);
     p->bundle = OM_NEW(p->scratch, int, n_nodes);
     p->exposed = OM_NEW(p->scratch, bool, n_nodes);
     p->tally = OM_NEW(p->scratch, int, n_nodes);
-    if (!p->claims.refusals || !p->claims.reads_data || !p->claims.levels || !p->producer || !p->stage || !p->bundle ||
-        !p->exposed || !p->tally)
+    if (!p->claims.counts || !p->cuts || !p->claims.refusals || !p->claims.reads_data || !p->claims.levels ||
+        !p->producer || !p->stage || !p->bundle || !p->exposed || !p->tally)
         return false;
     for (int i = 0; i < n_values; i++)
         p->producer[i] = -1;
@@ -388,6 +412,8 @@ static om_status partition(const om_onnx_model *model, const om_claim_options *o
     out->elem_types = om_arena_copy(arena, facts.elem_types, (size_t)model->values.count * sizeof(int));
     if (!out->nodes || !out->elem_types || !prepare(&p, model->values.count))
         return om_no_memory(error);
+    if (!options->standalone)
+        OM_TRY(weigh_counts(&p, &facts, error));
     OM_TRY(group(&p, error));
     describe(&p, out);
     return OM_OK;

@@ -82,5 +82,9 @@ unsigned om_known_operands(const om_facts *facts, const om_onnx_node *node, cons
 {
     if (flow->kind == OM_FLOW_SCAN)
         return flow->input_shift ? OM_OPERAND(0) : 0;
-    return selects(facts, node, flow) ? 0 : row->known;
+    unsigned known = selects(facts, node, flow) ? 0 : row->known;
+    for (int k = 0; k < node->n_in; k++)
+        if (om_marks(row->counted, k) && node->in[k] != OM_ONNX_ABSENT && facts->is_measured[node->in[k]])
+            known &= ~OM_OPERAND(k);
+    return known;
 }

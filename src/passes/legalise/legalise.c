@@ -11,6 +11,7 @@ void om_legalise(om_graph *g, const om_target *target)
         {"legalise_math", om_legalise_math}, {"legalise_layer", om_legalise_layer}, {0}};
     static const om_named_rule indices[] = {
         {"legalise_indexing", om_legalise_indexing}, {"legalise_sized", om_legalise_sized}, {0}};
+    om_feed_noise(g);
     om_route_outputs(g, target);
     if (om_symbol_count(g))
         om_rewrite(g, joins, NULL);

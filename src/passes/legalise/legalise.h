@@ -7,8 +7,8 @@
  * - No value is empty or has a rank above 5. Only a constant operand of a binary op has rank 0.
  * - In an ML Program the operands of select have one shape.
  * - No index is negative. The indices of a gather_nd are constant, and a NeuralNetwork has no gather_nd.
- * - There is no round, reduce_argmax or reduce_argmin, no pow of integers or of a constant base of 2, and no clip
- *   with equal or infinite bounds. Attention remains only where the target fuses it, and its mask has its rank.
+ * - There is no random, round, reduce_argmax or reduce_argmin, no pow of integers or of a constant base of 2, and no
+ * clip with equal or infinite bounds. Attention remains only where the target fuses it, and its mask has its rank.
  * - Biases, gamma, beta and the weights of linear are leaves or dequantized leaves. linear has rank 3 at most,
  *   and instance_norm rank 3 or 4.
  * - A convolution with computed weights has no dilation. conv_transpose has no padding, does not run along
@@ -35,6 +35,7 @@
 #define OM_COUNTS_EXACTLY "Core ML counts exactly only to 16777216"
 
 /* In the order in which they run. */
+void om_feed_noise(om_graph *g);
 void om_route_outputs(om_graph *g, const om_target *target);
 om_rule om_legalise_empty_parts;
 om_rule om_legalise_quantiser, om_legalise_math, om_legalise_layer; /* their context is the om_target */

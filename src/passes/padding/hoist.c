@@ -42,7 +42,7 @@ om_hoisted om_hoist_sizes(om_graph *g, int first_size)
     hoisting h = {OM_GRAPH_NEW(g, bool, schedule.id_count), OM_GRAPH_NEW(g, om_value, schedule.id_count), &hoisted};
     for (int i = 0; i < schedule.count && !om_failed(g); i++) {
         om_value op = schedule.at[i];
-        h.reads_data[op->id] = op->kind == OM_INPUT && op->attr->index < first_size;
+        h.reads_data[op->id] = op->kind == OM_RANDOM || (op->kind == OM_INPUT && op->attr->index < first_size);
         for (int k = 0; k < op->n_in && !op->known; k++)
             h.reads_data[op->id] |= h.reads_data[op->in[k]->id];
     }

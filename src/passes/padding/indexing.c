@@ -50,6 +50,35 @@ om_padded om_pad_gather_along_axis(om_padder *p, om_value op, om_padded *in)
     return om_padded_like(&indices, om_gather_along_axis(p->g, in[0].value, indices.value, op->attr->axis));
 }
 
+om_padded om_pad_non_zero(om_padder *p, om_value op, om_padded *in)
+{
+    om_value mask = om_fill_padding(p, om_make_dense(p, *in, 0), OM_ALL_AXES, 0).value;
+    return (om_padded){om_iota(p->g, OM_I32, om_count(mask)), {om_masked(om_size_of(op, 0), mask)}};
+}
+
+/* Whether the vector is 0, 1, ... count - 1. */
+static bool counts_up(om_graph *g, om_value indices, int64_t count)
+{
+    const int64_t *at = indices->known && count && om_count(indices) == count ? om_force_ints(g, indices) : NULL;
+    for (int64_t i = 0; at && i < count; i++)
+        if (at[i] != i)
+            return false;
+    return at != NULL;
+}
+
+/* What was selected goes back to where it has lain all along. */
+static om_value scatter_in_place(om_padder *p, om_value op, const om_padded *in)
+{
+    static const om_kind kinds[] = {[OM_SCATTER_ADD] = OM_ADD,
+                                    [OM_SCATTER_MUL] = OM_MUL,
+                                    [OM_SCATTER_MAX] = OM_MAXIMUM,
+                                    [OM_SCATTER_MIN] = OM_MINIMUM};
+    om_value updated = op->attr->mode == OM_SCATTER_UPDATE
+                           ? in[2].value
+                           : om_binary(p->g, kinds[op->attr->mode], in[0].value, in[2].value);
+    return om_select(p->g, om_occupied(p, &in[2], 1U << op->attr->axis), updated, in[0].value);
+}
+
 /* Updates in the padding go to one more slot, which is then dropped. */
 static om_padded scatter(om_padder *p, om_value op, om_padded *in)
 {
@@ -57,6 +86,8 @@ static om_padded scatter(om_padder *p, om_value op, om_padded *in)
     int axis = op->attr->axis;
     om_padded indices = slots_named(p, &in[0], axis, in[1]);
     int64_t capacity = in[0].axes[axis].capacity;
+    if (op->kind == OM_SCATTER && counts_up(g, indices.value, capacity))
+        return om_padded_like(&in[0], scatter_in_place(p, op, in));
     om_value operands[] = {in[0].value, indices.value, in[2].value};
     if (om_padded_axes(&indices)) {
         if (om_range_of(g, indices.value).low < 0)

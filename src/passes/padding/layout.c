@@ -4,6 +4,8 @@ static om_value value_of_atom(om_padder *p, const om_atom *atom)
 {
     if (atom->kind == OM_ATOM_SYMBOL)
         return p->symbols[atom->id];
+    if (atom->kind == OM_ATOM_COUNT)
+        return om_clip(p->g, p->witnesses[om_pin(atom->a)], atom->bounds.low, atom->bounds.high);
     om_value a = om_run_time_size(p, atom->a);
     if (atom->kind == OM_ATOM_DIV) {
         om_value quotient = om_binary(p->g, OM_FLOOR_DIV, a, om_run_time_size(p, om_size_max(atom->b, 1)));
@@ -44,6 +46,11 @@ om_layout om_dense(om_size size, int64_t capacity)
 om_layout om_dense_for(om_size size)
 {
     return om_dense(size, OM_MAX(om_size_high(size), 0));
+}
+
+om_layout om_masked(om_size size, om_value mask)
+{
+    return (om_layout){OM_MASKED, size, om_count(mask), .mask = mask};
 }
 
 static om_layout pair(om_graph *g, om_layout whole, om_layout first, om_layout second)
@@ -94,8 +101,8 @@ static bool same_part(const om_layout *a, const om_layout *b)
 
 bool om_same_slots(const om_layout *a, const om_layout *b)
 {
-    return a->kind == b->kind && a->capacity == b->capacity &&
-           (a->kind == OM_DENSE || (same_part(a->first, b->first) && same_part(a->second, b->second)));
+    return a->kind == b->kind && a->capacity == b->capacity && a->mask == b->mask &&
+           (!a->first || (same_part(a->first, b->first) && same_part(a->second, b->second)));
 }
 
 static om_value flat(om_graph *g, om_kind kind, om_value outer, om_value inner)
@@ -111,6 +118,8 @@ om_value om_occupied_slots(om_padder *p, const om_layout *layout)
         return om_fill(g, OM_BOOL, OM_INTS(layout->capacity), 1);
     if (layout->kind == OM_DENSE)
         return om_binary(g, OM_LESS, om_iota(g, OM_I32, layout->capacity), om_run_time_size(p, layout->size));
+    if (layout->kind == OM_MASKED)
+        return layout->mask;
     om_value first = om_occupied_slots(p, layout->first), second = om_occupied_slots(p, layout->second);
     return layout->kind == OM_MERGED ? flat(g, OM_LOGICAL_AND, first, second) : om_concat2(g, first, second, 0);
 }
@@ -120,10 +129,22 @@ om_value om_slot_positions(om_padder *p, const om_layout *layout)
     om_graph *g = p->g;
     if (layout->kind == OM_DENSE)
         return om_iota(g, OM_I32, layout->capacity);
+    if (layout->kind == OM_MASKED)
+        return om_cumsum(g, om_cast(g, layout->mask, OM_I32), 0, true, false);
     om_value first = om_slot_positions(p, layout->first), second = om_slot_positions(p, layout->second);
     if (layout->kind == OM_MERGED)
         return flat(g, OM_ADD, om_mul(g, first, om_run_time_size(p, layout->second->size)), second);
     return om_concat2(g, first, om_add(g, second, om_run_time_size(p, layout->first->size)), 0);
+}
+
+/* The slot of each position. The padding goes to one more entry. */
+static om_value slot_table(om_padder *p, const om_layout *masked)
+{
+    om_graph *g = p->g;
+    om_value entries =
+        om_select(g, masked->mask, om_slot_positions(p, masked), om_scalar(g, OM_I32, (double)masked->capacity));
+    om_value zeros = om_fill(g, OM_I32, OM_INTS(masked->capacity + 1), 0);
+    return om_scatter(g, zeros, entries, om_iota(g, OM_I32, masked->capacity), 0, OM_SCATTER_UPDATE);
 }
 
 om_value om_slots_of(om_padder *p, const om_layout *layout, om_value positions)
@@ -131,6 +152,8 @@ om_value om_slots_of(om_padder *p, const om_layout *layout, om_value positions)
     om_graph *g = p->g;
     if (layout->kind == OM_DENSE)
         return om_clip(g, positions, 0, (double)OM_MAX(layout->capacity - 1, 0));
+    if (layout->kind == OM_MASKED)
+        return om_gather(g, slot_table(p, layout), om_clip(g, positions, 0, (double)layout->capacity - 1), 0);
     if (layout->kind == OM_MERGED) {
         om_value inner = om_run_time_size(p, om_size_max(layout->second->size, 1));
         om_value quotient = om_binary(g, OM_FLOOR_DIV, positions, inner);

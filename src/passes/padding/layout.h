@@ -13,7 +13,8 @@
 typedef enum {
     OM_DENSE,  /* the first slots */
     OM_MERGED, /* each slot of `first` is a whole `second` */
-    OM_JOINED  /* the slots of `first`, then those of `second` */
+    OM_JOINED, /* the slots of `first`, then those of `second` */
+    OM_MASKED  /* those where `mask` is true, so that selecting elements moves none */
 } om_layout_kind;
 
 /* Positions always lie in the order of their slots. */
@@ -23,6 +24,7 @@ typedef struct om_layout {
     int64_t capacity;
     const struct om_layout *first, *second;
     int depth;
+    om_value mask;
 } om_layout;
 
 typedef struct om_padder {
@@ -30,7 +32,8 @@ typedef struct om_padder {
     om_value symbols[OM_MAX_SYMBOLS]; /* int32 scalars */
     om_map sizes;                     /* by the digest of an expression: a position in `values` */
     OM_LIST(om_value) values;
-    bool *cell_is_read; /* by the id of a recurrent op */
+    om_value *witnesses; /* by number, as far as they have been padded */
+    bool *cell_is_read;  /* by the id of a recurrent op */
 } om_padder;
 
 /* The int32 scalar that holds a size at run time. */
@@ -39,6 +42,7 @@ om_value om_run_time_size(om_padder *p, om_size size);
 om_layout om_dense(om_size size, int64_t capacity);
 /* With the room that the size can need. */
 om_layout om_dense_for(om_size size);
+om_layout om_masked(om_size size, om_value mask);
 om_layout om_merged(om_graph *g, om_layout outer, om_layout inner);
 om_layout om_joined(om_graph *g, om_layout first, om_layout second);
 

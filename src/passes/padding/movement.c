@@ -60,7 +60,8 @@ static int64_t times_in(om_size whole, om_size part)
     om_size quotient;
     if (om_divides(part, whole, &quotient))
         return om_varies(quotient) ? 0 : om_pin(quotient);
-    bool related = om_varies(whole) && om_varies(part) && whole.expr->symbols == part.expr->symbols && part.hint > 0;
+    bool related = !om_is_from_data(whole) && !om_is_from_data(part) && om_varies(whole) && om_varies(part) &&
+                   whole.expr->symbols == part.expr->symbols && part.hint > 0;
     int64_t times = related && whole.hint % part.hint == 0 ? whole.hint / part.hint : 0;
     return times && om_assume_eq(whole, om_size_mul(part, times)) ? times : 0;
 }
@@ -208,6 +209,10 @@ om_padded om_pad_concat(om_padder *p, om_value op, om_padded *in)
         out.axes[along] = om_joined(g, out.axes[along], in[i].axes[along]);
         if (out.axes[along].depth <= DEEPEST_LAYOUT)
             continue;
+        if (om_is_from_data(out.axes[along].size)) {
+            out.axes[along] = om_masked(out.axes[along].size, om_occupied_slots(p, &out.axes[along]));
+            continue;
+        }
         out.value = om_concat(g, values, count, along);
         out = om_make_dense(p, out, along);
         values[0] = out.value;
@@ -289,4 +294,17 @@ om_padded om_pad_iota(om_padder *p, om_value op, om_padded *in)
     (void)in;
     om_layout layout = om_dense_for(om_size_of(op, 0));
     return (om_padded){om_iota(p->g, om_dtype_of(op), layout.capacity), {layout}};
+}
+
+om_padded om_pad_random(om_padder *p, om_value op, om_padded *in)
+{
+    (void)in;
+    om_padded out = {0};
+    om_attrs attr = {.dtype = OM_F32, .mode = op->attr->mode, .index = op->attr->index};
+    for (int axis = 0; axis < om_rank(op); axis++) {
+        out.axes[axis] = om_dense_for(om_size_of(op, axis));
+        om_push(&attr.shape, out.axes[axis].capacity);
+    }
+    out.value = om_build(p->g, OM_RANDOM, NULL, 0, &attr);
+    return out;
 }

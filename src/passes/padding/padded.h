@@ -48,12 +48,17 @@ typedef om_padded om_padding_rule(om_padder *p, om_value op, om_padded *in);
 /* movement.c */
 om_padding_rule om_pad_elementwise, om_pad_reshape, om_pad_transpose, om_pad_slice, om_pad_concat, om_pad_tile,
     om_pad_pad;
-om_padding_rule om_pad_sizes, om_pad_iota;
+om_padding_rule om_pad_sizes, om_pad_iota, om_pad_random;
 /* indexing.c */
-om_padding_rule om_pad_gather, om_pad_gather_along_axis, om_pad_scatter, om_pad_scatter_along_axis;
+om_padding_rule om_pad_non_zero, om_pad_gather, om_pad_gather_along_axis, om_pad_scatter, om_pad_scatter_along_axis;
 /* mixing.c */
 om_padding_rule om_pad_reduction, om_pad_along_axis, om_pad_ordering, om_pad_norm, om_pad_linear, om_pad_matmul;
 om_padding_rule om_pad_attention, om_pad_window, om_pad_recurrence, om_pad_result;
+
+/* counts.c. The first makes an output's padding zeros along `axis`, and adds an output with its size. The second adds
+ * one that tells which check has failed, if there are any. */
+om_padded om_count_output_axis(om_padder *p, int output, om_padded x, int axis);
+void om_add_fault_output(om_padder *p);
 
 /* Rewrites the symbolic ops that no rule takes as they are. */
 void om_prepare_for_padding(om_graph *g);

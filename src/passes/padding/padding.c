@@ -2,8 +2,8 @@
 #include "passes/padding/padding.h"
 
 #include <stdlib.h>
-#include <string.h>
 
+#include "ir/count.h"
 #include "ir/print.h"
 #include "passes/padding/padded.h"
 
@@ -33,6 +33,8 @@ static om_padding_rule *const rules[OM_KIND_COUNT] = {
     [OM_RESULT] = om_pad_result,
     [OM_SIZES_VALUE] = om_pad_sizes,
     [OM_IOTA] = om_pad_iota,
+    [OM_NON_ZERO] = om_pad_non_zero,
+    [OM_RANDOM] = om_pad_random,
 };
 
 static om_padding_rule *rule_for(om_value op)
@@ -146,6 +148,14 @@ static void make_input_static(om_graph *g, const om_padding_options *options, in
 static om_padded pad_input(om_padder *p, om_value op, const om_padding_options *options)
 {
     om_padded x = unpadded(op);
+    if (options->keeps_ports) {
+        om_sizes amounts = {0};
+        for (int axis = 0; axis < om_rank(op); axis++)
+            amounts = om_sizes_join(amounts, OM_SIZES(0, om_size_sub(x.axes[axis].capacity, x.axes[axis].size)));
+        x.value = om_pad(p->g, op, amounts, OM_PAD_CONSTANT, 0);
+        x.filled = om_padded_axes(&x);
+        return x;
+    }
     x.value = p->g->inputs.at[op->attr->index].value;
     for (int axis = 0; axis < om_rank(op); axis++)
         x.axes[axis].capacity = om_dim(x.value, axis);
@@ -168,14 +178,6 @@ static om_sizes find_symbols(om_graph *g)
     return symbols;
 }
 
-static bool names_a_port(const om_graph *g, const char *name)
-{
-    for (int i = 0; i < g->inputs.count + g->outputs.count; i++)
-        if (strcmp((i < g->inputs.count ? &g->inputs.at[i] : &g->outputs.at[i - g->inputs.count])->name, name) == 0)
-            return true;
-    return false;
-}
-
 /* The clip tells range analysis what it can be. */
 static void add_size_input(om_padder *p, om_size size)
 {
@@ -184,7 +186,7 @@ static void add_size_input(om_padder *p, om_size size)
         return;
     const om_atom *symbol = om_symbol(g, om_symbol_of(size));
     const char *name = symbol->name;
-    while (name && names_a_port(g, name))
+    while (name && om_names_a_port(g, name))
         name = om_arena_printf(&g->arena, "%s_size", name);
     om_type type = om_type_make(OM_I32, OM_INTS(1));
     om_value input = name ? om_add_input(g, name, &type) : om_out_of_memory(g);
@@ -195,10 +197,34 @@ static void add_size_input(om_padder *p, om_size size)
     note_true_sizes(g, &g->inputs.at[g->inputs.count - 1], OM_SIZES(size));
 }
 
+static void pad_output(om_padder *p, int index, om_padded x, const om_padding_options *options)
+{
+    om_graph *g = p->g;
+    om_value value = g->outputs.at[index].value;
+    om_sizes sizes = om_sizes_of(value);
+    g->origin = value->origin;
+    for (int axis = 0; axis < sizes.count; axis++)
+        x = om_arrange(p, x, axis, port_layout(options, sizes.at[axis]));
+    if (options->keeps_ports && !om_has_count(value)) {
+        om_replace_output(&g->outputs.at[index],
+                          om_slice(g, x.value, om_sizes_fill(sizes.count, 0), sizes, om_ints_fill(sizes.count, 1)));
+        return;
+    }
+    note_true_sizes(g, &g->outputs.at[index], sizes);
+    for (int axis = 0; axis < sizes.count && !om_failed(g); axis++) {
+        x.axes[axis].size = sizes.at[axis];
+        if (om_is_from_data(sizes.at[axis]) || (options->counts_all_sizes && om_varies(sizes.at[axis])))
+            x = om_count_output_axis(p, index, x, axis);
+    }
+    om_replace_output(&g->outputs.at[index], x.value);
+}
+
+/* The schedule begins with what the witnesses need, in their order. */
 static void pad_all(om_padder *p, const om_schedule *schedule, om_padded *results, om_padded *in,
                     const om_padding_options *options)
 {
     om_graph *g = p->g;
+    int n_witnesses = om_witness_count(g), n_ready = 0;
     for (int i = 0; i < schedule->count; i++)
         if (schedule->at[i]->kind == OM_RESULT && schedule->at[i]->attr->index)
             p->cell_is_read[schedule->at[i]->in[0]->id] = true;
@@ -211,38 +237,60 @@ static void pad_all(om_padder *p, const om_schedule *schedule, om_padded *result
                           : op->kind == OM_INPUT ? pad_input(p, op, options)
                                                  : pad_op(p, op, in);
         results[op->id].from_data = !op->known && !op->from_sizes;
+        for (; n_ready < n_witnesses && results[p->witnesses[n_ready]->id].value; n_ready++)
+            p->witnesses[n_ready] = results[p->witnesses[n_ready]->id].value;
     }
-    for (om_port *port = g->outputs.at; port < g->outputs.at + g->outputs.count && !om_failed(g); port++) {
-        om_padded x = results[port->value->id];
-        g->origin = port->value->origin;
-        for (int axis = 0; axis < om_rank(x.value); axis++)
-            x = om_arrange(p, x, axis, port_layout(options, om_size_of(port->value, axis)));
-        note_true_sizes(g, port, om_sizes_of(port->value));
-        om_replace_output(port, x.value);
-    }
+    for (int i = 0, count = g->outputs.count; i < count && !om_failed(g); i++)
+        pad_output(p, i, results[g->outputs.at[i].value->id], options);
     g->origin = NULL;
+    om_add_fault_output(p);
+}
+
+/* Takes the witnesses off the outputs, and schedules them ahead of those. */
+static om_schedule schedule_witnesses_first(om_padder *p)
+{
+    om_graph *g = p->g;
+    int count = om_witness_count(g), n_own = g->outputs.count - count;
+    om_port *own = g->outputs.at, *turned = OM_GRAPH_NEW(g, om_port, g->outputs.count);
+    p->witnesses = OM_GRAPH_NEW(g, om_value, count);
+    if (om_failed(g))
+        return (om_schedule){0};
+    for (int i = 0; i < g->outputs.count; i++)
+        turned[i] = own[(i + n_own) % g->outputs.count];
+    for (int i = 0; i < count; i++)
+        p->witnesses[i] = turned[i].value;
+    g->outputs.at = turned;
+    om_schedule schedule = om_schedule_create(g);
+    g->outputs.at = own;
+    g->outputs.count = n_own;
+    return schedule;
 }
 
 om_sizes om_pad_to_capacity(om_graph *g, const om_padding_options *options)
 {
     om_prepare_for_padding(g);
-    om_schedule schedule = om_schedule_create(g);
+    om_padder p = {.g = g, .cell_is_read = OM_GRAPH_NEW(g, bool, om_op_count(g))};
+    om_schedule schedule = schedule_witnesses_first(&p);
     int widest = OM_MAX_OPERANDS;
     for (int i = 0; i < schedule.count; i++)
         widest = OM_MAX(widest, schedule.at[i]->n_in);
     om_padded *results = calloc((size_t)schedule.id_count + (size_t)widest, sizeof *results);
-    om_padder p = {.g = g, .cell_is_read = OM_GRAPH_NEW(g, bool, schedule.id_count)};
     om_sizes given = find_symbols(g);
-    for (int i = 0; i < g->inputs.count; i++)
+    for (int i = 0; i < g->inputs.count && !options->keeps_ports; i++)
         make_input_static(g, options, i);
-    for (int i = 0; i < given.count; i++)
-        add_size_input(&p, given.at[i]);
+    for (int i = 0; i < given.count; i++) {
+        if (options->keeps_ports)
+            p.symbols[om_symbol_of(given.at[i])] = om_size_value(g, OM_I32, given.at[i]);
+        else
+            add_size_input(&p, given.at[i]);
+    }
     if (!results)
         om_out_of_memory(g);
     else if (!om_failed(g))
         pad_all(&p, &schedule, results, results + schedule.id_count, options);
     free(results);
     om_schedule_free(&schedule);
+    om_forget_witnesses(g);
     om_graph_dump(g, "padding");
     return given;
 }

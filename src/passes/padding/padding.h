@@ -9,12 +9,14 @@ typedef struct om_padding_options {
     om_sizes limited;       /* sizes that guards keep within `limits`, so that a port needs no more room for them */
     om_ints limits;
     bool inputs_are_finite; /* in their padding, and no larger there than elsewhere */
+    bool keeps_ports;       /* for a flexible program with counts: it pads its inputs and crops its outputs by itself */
+    bool counts_all_sizes;  /* every size of an output that varies is reported, as one from data is */
 } om_padding_options;
 
 /* Makes an optimised symbolic graph static. Each axis of a port gets room for its largest size, and its elements lie at
  * the start of that; what lies beyond is junk. After the model's inputs comes a hidden int32 [1] for each of the sizes
  * that this returns. What cannot be padded becomes a guard. The symbols stay so that the guards can be read, until
- * om_forget_symbols. */
+ * om_forget_symbols. After the model's outputs come those with the roles OM_HOLDS_COUNT and OM_HOLDS_FAULT. */
 om_sizes om_pad_to_capacity(om_graph *g, const om_padding_options *options);
 void om_forget_symbols(om_graph *g);
 

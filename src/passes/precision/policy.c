@@ -268,7 +268,7 @@ static void note_names(om_graph *g, const om_precision_demands *demands, const o
         note->named = om_map_get_name(&plain, origin->name) >= 0 || om_map_get_name(&plain, origin->op_type) >= 0;
         for (int k = 0; k < patterns.count; k++)
             note->named |= om_matches(patterns.at[k], origin->name) || om_matches(patterns.at[k], origin->op_type);
-        note->keep |= note->named;
+        note->keep |= note->named || strcmp(origin->op_type, "NonMaxSuppression") == 0; /* whose areas overflow */
     }
 }
 

@@ -8,6 +8,7 @@
 #include "exec/workspace.h"
 #include "ir/constant.h"
 #include "ir/target.h"
+#include "kernels/noise.h"
 
 static bool is_converted(const om_crossing *c)
 {
@@ -30,7 +31,8 @@ static om_status copy_constant(om_boundary *boundary, om_graph *g, om_value valu
 static om_status add_crossing(om_boundary *boundary, om_graph *g, const om_port *port, om_crossing *c, int *n_features,
                               om_error *error)
 {
-    *c = (om_crossing){.type = port->type, .route = port->route, .source = port->source};
+    *c = (om_crossing){
+        .type = port->type, .route = port->route, .source = port->source, .role = port->role, .draw = port->draw};
     c->name = om_arena_string(&boundary->arena, port->name, strlen(port->name));
     if (!c->name)
         return om_no_memory(error);
@@ -58,7 +60,10 @@ om_status om_boundary_init(om_boundary *boundary, om_graph *g, om_error *error)
 {
     for (int i = 0; i < g->outputs.count; i++)
         boundary->n_hidden_outputs += g->outputs.at[i].hidden;
-    boundary->n_inputs = g->inputs.count;
+    for (int i = 0; i < g->inputs.count; i++)
+        boundary->n_noises += om_is_noise(g->inputs.at[i].role);
+    OM_TRY(om_crops_of(g, &boundary->arena, &boundary->crops, error));
+    boundary->n_inputs = g->inputs.count - boundary->n_noises;
     boundary->n_outputs = g->outputs.count - boundary->n_hidden_outputs;
     size_t ports = (size_t)g->inputs.count + (size_t)g->outputs.count;
     boundary->frame_size = om_workspace_round(ports * (sizeof(om_binding) + 2 * sizeof(void *)));
@@ -68,6 +73,10 @@ om_status om_boundary_init(om_boundary *boundary, om_graph *g, om_error *error)
     boundary->outputs = boundary->inputs + g->inputs.count;
     for (int i = 0; i < g->inputs.count; i++)
         OM_TRY(add_crossing(boundary, g, &g->inputs.at[i], &boundary->inputs[i], &boundary->n_input_features, error));
+    for (om_crossing *c = boundary->inputs + boundary->n_inputs; c < boundary->outputs; c++) {
+        c->own_offset = boundary->frame_size;
+        boundary->frame_size += om_workspace_round(om_type_bytes(&c->type));
+    }
     for (int i = 0; i < g->outputs.count; i++) {
         om_port *port = &g->outputs.at[i];
         OM_TRY(add_crossing(boundary, g, port, &boundary->outputs[i], &boundary->n_output_features, error));
@@ -144,6 +153,14 @@ om_frame om_boundary_enter(const om_boundary *boundary, const om_tensor *inputs,
             om_convert_elements(c->feature_type.dtype, data, c->type.dtype, inputs[i].data,
                                 (size_t)om_type_count(&c->type));
     }
+    for (const om_crossing *c = boundary->inputs + boundary->n_inputs; c < boundary->outputs; c++) {
+        if (c->route != OM_ROUTE_PROGRAM)
+            continue;
+        om_tensor noise = {c->type, (char *)memory + c->own_offset};
+        om_fill_with_noise(om_distribution_of(c->role), c->draw, &noise);
+        frame.input_data[frame.n_inputs] = noise.data;
+        frame.inputs[frame.n_inputs++] = bind(c, noise.data, memory);
+    }
     frame.results = frame.output_data + boundary->n_output_features;
     for (int i = 0; i < boundary->n_outputs + boundary->n_hidden_outputs; i++) {
         frame.results[i] = i < boundary->n_outputs ? outputs[i] : (char *)memory + boundary->outputs[i].own_offset;
@@ -169,8 +186,11 @@ om_status om_boundary_leave(const om_boundary *boundary, const om_frame *frame, 
             dtype = c->feature_type.dtype;
             data = frame->output_data[feature++];
         } else if (c->route == OM_ROUTE_INPUT) {
-            dtype = inputs[c->source].type.dtype;
-            data = inputs[c->source].data;
+            const om_crossing *source = &boundary->inputs[c->source];
+            dtype = source->type.dtype;
+            data = om_is_noise(source->role) ? NULL : inputs[c->source].data;
+            if (om_is_noise(source->role))
+                om_fill_with_noise(om_distribution_of(source->role), source->draw, &(om_tensor){c->type, outputs[i]});
         } else if (c->route == OM_ROUTE_OUTPUT) {
             dtype = boundary->outputs[c->source].type.dtype;
             data = outputs[c->source];

@@ -2,6 +2,7 @@
 #ifndef OM_RUNTIME_ENGINES_BOUNDARY_H
 #define OM_RUNTIME_ENGINES_BOUNDARY_H
 
+#include "compile/crops.h"
 #include "compile/overflow.h"
 #include "runtime/device.h"
 
@@ -12,13 +13,17 @@ typedef struct om_crossing {
     int source;
     const void *constant; /* for OM_ROUTE_CONSTANT */
     size_t offset;        /* of its converted copy in a frame, if the dtypes differ */
-    size_t own_offset;    /* of a hidden output in a frame */
+    size_t own_offset;    /* of noise or a hidden output in a frame */
+    om_port_role role;
+    int draw;
 } om_crossing;
 
 typedef struct om_boundary {
     om_arena arena;
     int n_inputs, n_outputs;
-    int n_hidden_outputs; /* they follow the model's */
+    int n_noises;          /* inputs that follow those, and that the boundary fills */
+    const om_crops *crops; /* unless it is NULL, the outputs are its results */
+    int n_hidden_outputs;  /* they follow the model's */
     om_crossing *inputs, *outputs;
     const om_overflow_check *overflow;       /* may be NULL */
     int n_input_features, n_output_features; /* without output features there is no program to run */

@@ -137,6 +137,11 @@ const om_mend *om_program_mend(const om_program *program)
     return program->mend;
 }
 
+const om_crops *om_program_crops(const om_program *program)
+{
+    return program->boundary.crops;
+}
+
 bool om_program_has_failed(const om_program *program)
 {
     return program->device && om_device_program_has_failed(program->device);

@@ -20,6 +20,8 @@ om_status om_program_run(om_program *program, const om_tensor *inputs, void *con
 
 /* The one that it was made with. */
 const om_mend *om_program_mend(const om_program *program);
+/* Unless this is NULL, om_program_run gives its results. */
+const om_crops *om_program_crops(const om_program *program);
 
 /* Whether the device has given it up for good. */
 bool om_program_has_failed(const om_program *program);

@@ -58,13 +58,16 @@ om_status om_result_check_compare(om_result_check *check, const om_frame *frame,
     const om_boundary *boundary = check->boundary;
     OM_TRY(om_boundary_leave(boundary, frame, check->inputs, error));
     om_status status = OM_OK;
-    for (int i = 0; i < boundary->n_outputs; i++) {
-        om_tensor got = check->padded ? om_padded_call_crop(check->padded, i)
-                                      : (om_tensor){boundary->outputs[i].type, check->outputs[i]};
+    for (int i = 0; i < (boundary->crops ? boundary->crops->n_outputs : boundary->n_outputs); i++) {
+        om_tensor got = {boundary->outputs[i].type, check->outputs[i]}, cropped = {0};
+        if (boundary->crops && om_crop(boundary->crops, check->outputs, i, &cropped, error) != OM_OK)
+            return error->status == OM_NO_MEMORY ? OM_NO_MEMORY : (error->status = OM_DEVICE_ERROR);
+        got = boundary->crops ? cropped : check->padded ? om_padded_call_crop(check->padded, i) : got;
         check->overflowed |= check->excuses_overflow && om_lost_finite(&got, &check->expected[i]);
         if (status == OM_OK)
             status = om_compare_result(boundary->outputs[i].name, &got, &check->expected[i],
                                        check->half_precision ? half_tolerance : single_tolerance, error);
+        free(cropped.data);
     }
     if (check->overflowed)
         return OM_OK;

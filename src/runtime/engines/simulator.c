@@ -34,7 +34,7 @@ static om_status raise_file(om_coreml_file *file, const om_boundary *boundary, o
     if (interface->n_inputs != boundary->n_input_features || interface->n_outputs != boundary->n_output_features)
         return om_error_set(error, OM_INTERNAL, "the emitted file does not have the program's features");
     om_tensor *inputs = OM_GRAPH_NEW(g, om_tensor, boundary->n_input_features);
-    for (int i = 0, feature = 0; inputs && i < boundary->n_inputs; i++)
+    for (int i = 0, feature = 0; inputs && i < boundary->n_inputs + boundary->n_noises; i++)
         if (boundary->inputs[i].route == OM_ROUTE_PROGRAM)
             inputs[feature++].type = boundary->inputs[i].feature_type;
     if (inputs)

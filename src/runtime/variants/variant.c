@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "lower/size_inputs.h"
+#include "runtime/engines/not_finite.h"
 #include "runtime/variants/overflowed_call.h"
 
 enum { MOST_SPELLED_VALUES = 8 };
@@ -54,7 +56,11 @@ static bool copy_inputs(om_variant *variant, const om_tensor *inputs)
             copy->data = om_arena_copy(&variant->arena, inputs[i].data, om_type_bytes(&copy->type));
             label.failed |= !copy->data;
         }
-        spell_input(&label, om_unit_input(unit, i)->name, copy);
+        if (unit->is_size[i])
+            om_text_printf(&label, "%s%s = %lld", label.size ? ", " : "", om_unit_input(unit, i)->name,
+                           (long long)om_size_in_shape(&copy->type));
+        else
+            spell_input(&label, om_unit_input(unit, i)->name, copy);
     }
     if (!label.failed)
         variant->label = om_arena_string(&variant->arena, om_text_string(&label), label.size);
@@ -90,6 +96,8 @@ void om_variant_destroy(om_variant *variant)
 
 static void take_types(om_variant *variant, const om_graph *g)
 {
+    if (g->outputs.count > variant->unit->n_outputs)
+        return;
     for (int i = 0; i < g->outputs.count && !variant->typed; i++)
         variant->outputs[i] = g->outputs.at[i].type;
     variant->typed = true;
@@ -97,7 +105,7 @@ static void take_types(om_variant *variant, const om_graph *g)
 
 void om_variant_take_contract(om_variant *variant, const om_contract *contract, om_point point)
 {
-    if (variant->typed)
+    if (variant->typed || contract->n_outputs > variant->unit->n_outputs)
         return;
     pthread_mutex_lock(&variant->building);
     for (int i = 0; i < contract->n_outputs && !variant->typed; i++)
@@ -110,8 +118,9 @@ static om_status build_host(om_variant *variant, om_error *error)
 {
     om_executable *host = NULL;
     om_type *types = variant->typed ? NULL : variant->outputs; /* other threads may be reading those that are set */
-    OM_TRY(om_host_executable(variant->unit->host_plans, variant->inputs, variant->kin, types, &host, error));
-    variant->typed = true;
+    OM_TRY(om_host_executable(variant->unit->host_plans, variant->inputs, variant->kin, types, &host, &variant->arena,
+                              &variant->crops, error));
+    variant->typed = variant->typed || !variant->crops;
     variant->host = host;
     return OM_OK;
 }
@@ -140,6 +149,7 @@ typedef struct call {
     om_outputs outputs;
     void **data; /* of the outputs, then of the inputs */
     int allocated;
+    bool may_have_overflowed; /* in float16, and the counts may be wrong for that too */
 } call;
 
 static om_status allocate_next(call *c, const om_type *type, om_error *error)
@@ -149,21 +159,71 @@ static om_status allocate_next(call *c, const om_type *type, om_error *error)
     return OM_OK;
 }
 
-static om_status call_host(call *c, om_error *error)
-{
-    const om_unit *unit = c->variant->unit;
-    OM_TRY(om_variant_build_host(c->variant, error));
-    while (c->allocated < unit->n_outputs)
-        OM_TRY(allocate_next(c, &c->variant->outputs[c->allocated], error));
-    void **inputs = c->data + unit->n_outputs;
-    for (int i = 0; i < unit->n_inputs; i++)
-        inputs[i] = c->inputs[i].data;
-    return om_executable_run(c->variant->host, (const void *const *)inputs, c->data, error);
-}
-
 static om_status run_reference(void *context, const om_tensor *inputs, om_outputs outputs, om_error *error)
 {
     return om_variant_run_on_host(context, inputs, outputs, error);
+}
+
+/* On the program, or with NULL on the host. */
+static om_status compute(const call *c, om_program *program, void *const *results, om_error *error)
+{
+    const om_unit *unit = c->variant->unit;
+    if (program)
+        return om_program_run(program, c->inputs, results, (om_host_reference){run_reference, c->variant}, error);
+    void **inputs = c->data + unit->n_outputs;
+    for (int i = 0; i < unit->n_inputs; i++)
+        inputs[i] = c->inputs[i].data;
+    return om_executable_run(c->variant->host, (const void *const *)inputs, results, error);
+}
+
+static om_status allocate_all(call *c, om_error *error)
+{
+    while (c->allocated < c->variant->unit->n_outputs)
+        OM_TRY(allocate_next(c, &c->variant->outputs[c->allocated], error));
+    return OM_OK;
+}
+
+static om_status hand_over(call *c, const om_crops *crops, void *const *results, om_error *error)
+{
+    for (int i = 0; i < crops->n_outputs; i++) {
+        om_tensor output;
+        OM_TRY(om_cropped_type(crops, results, i, &output.type, error));
+        if (i == c->allocated)
+            OM_TRY(allocate_next(c, &output.type, error));
+        else if (!c->variant->typed || !om_type_equal(&output.type, &c->variant->outputs[i]))
+            return om_error_set(error, OM_INTERNAL,
+                                "two engines disagree on the shape of output %d; please report this", i);
+        output.data = c->data[i];
+        om_copy_cropped(crops, results, i, &output);
+    }
+    return OM_OK;
+}
+
+/* The outputs are allocated once their sizes are known. */
+static om_status compute_and_crop(call *c, om_program *program, const om_crops *crops, om_error *error)
+{
+    om_arena arena = {0};
+    void **results;
+    om_status status = om_allocate_results(crops, &arena, &results, error);
+    if (status == OM_OK)
+        status = compute(c, program, results, error);
+    for (int i = 0; status == OM_OK && program && om_program_mend(program)->watches && i < crops->n_outputs; i++) {
+        c->may_have_overflowed = !om_is_all_finite(&(om_tensor){crops->results[i].type, results[i]});
+        status = c->may_have_overflowed ? om_error_set(error, OM_UNSUPPORTED, "an output is not finite") : OM_OK;
+    }
+    if (status == OM_OK)
+        status = hand_over(c, crops, results, error);
+    om_arena_free(&arena);
+    return status;
+}
+
+static om_status call_host(call *c, om_error *error)
+{
+    OM_TRY(om_variant_build_host(c->variant, error));
+    if (c->variant->crops)
+        return compute_and_crop(c, NULL, c->variant->crops, error);
+    OM_TRY(allocate_all(c, error));
+    return compute(c, NULL, c->data, error);
 }
 
 static om_status fail_strictly(const om_error *cause, om_error *error)
@@ -205,13 +265,16 @@ om_program_builder om_own_program_builder(void)
 static om_status call_program(call *c, om_program *program, bool *on_host, om_error *error)
 {
     om_variant *variant = c->variant;
-    while (c->allocated < variant->unit->n_outputs)
-        OM_TRY(allocate_next(c, &variant->outputs[c->allocated], error));
+    const om_crops *crops = om_program_crops(program);
+    if (!crops)
+        OM_TRY(allocate_all(c, error));
     om_error cause;
-    om_status status = om_program_run(program, c->inputs, c->data, (om_host_reference){run_reference, variant}, &cause);
+    om_status status = crops ? compute_and_crop(c, program, crops, &cause) : compute(c, program, c->data, &cause);
     *on_host = status != OM_OK;
     if (status == OM_OK)
-        return om_mend_overflow(variant, program, c->inputs, c->data, on_host, error);
+        return crops ? OM_OK : om_mend_overflow(variant, program, c->inputs, c->data, on_host, error);
+    if (c->may_have_overflowed)
+        return call_host(c, error);
     if (variant->unit->options->strict)
         return fail_strictly(&cause, error);
     OM_TRY(call_host(c, error)); /* if the host fails too, the call was at fault, and there is nothing to warn of */

@@ -28,6 +28,7 @@ struct om_variant {
     pthread_mutex_t building; /* held to set the next three. Only a variant without users loses its host */
     atomic_bool typed;
     om_type *outputs;
+    const om_crops *crops; /* the host's. Where results are cropped, `outputs` means nothing */
     _Atomic(om_executable *) host;
 
     _Atomic uint64_t sound_mask; /* a digest of where its outputs last had -inf, as the host's did; or 0 */

@@ -1,7 +1,8 @@
 /* If, Loop, Scan and SequenceMap. A program has no control flow: bodies are unrolled, and an If whose condition is not
- * known runs both branches and selects. */
+ * known runs both branches and selects. Likewise a Loop that data may end runs every round. */
 #include <string.h>
 
+#include "ir/range.h"
 #include "lower/scope.h"
 
 /* The node's flow, whose kind is OM_FLOW_NONE once the graph has failed. */
@@ -31,20 +32,36 @@ static om_value as_tensor(om_graph *g, om_item item, const char *what)
 
 static void run_unasked(om_graph *g, om_scope *scope, const om_onnx_graph *branch, om_value taken, om_item *results)
 {
-    om_value outer = scope->taken;
-    scope->taken = outer ? om_binary(g, OM_LOGICAL_AND, outer, taken) : taken;
+    om_value outer = g->taken;
+    g->taken = outer ? om_binary(g, OM_LOGICAL_AND, outer, taken) : taken;
     g->speculative = true;
     run_body(g, scope, branch, results);
     g->speculative = outer != NULL;
-    scope->taken = outer;
+    g->taken = outer;
 }
 
+/* Sizes that agree at the hints are likely to be one size under two names. */
 static bool have_one_shape(om_value a, om_value b)
 {
-    bool same = om_rank(a) == om_rank(b);
+    bool same = om_type_equal(&a->type, &b->type) && !om_has_count(a) && !om_has_count(b);
     for (int i = 0; same && i < om_rank(a); i++)
         same = om_assume_eq(om_size_of(a, i), om_size_of(b, i));
     return same;
+}
+
+static om_item choose(om_graph *g, om_value condition, om_item first, om_item second)
+{
+    if (first.kind != OM_ITEM_TENSOR || second.kind != OM_ITEM_TENSOR)
+        return om_tensor_item(
+            om_fail(g, OM_UNSUPPORTED, "data decide which sequence or optional it gives; use tensors"));
+    om_value a = first.tensor, b = second.tensor;
+    return om_tensor_item(have_one_shape(a, b) ? om_select(g, condition, a, b) : om_either(g, condition, a, b));
+}
+
+/* Whether only running the model tells it. */
+static bool is_open(om_value x)
+{
+    return om_is_data(x) || om_has_count(x);
 }
 
 static void select_branch(om_graph *g, const om_node *n, const om_flow *flow, om_value condition)
@@ -55,16 +72,8 @@ static void select_branch(om_graph *g, const om_node *n, const om_flow *flow, om
         return;
     run_unasked(g, n->scope, flow->bodies[0], condition, results);
     run_unasked(g, n->scope, flow->bodies[1], om_unary(g, OM_LOGICAL_NOT, condition), results + count);
-    for (int k = 0; k < count && !om_failed(g); k++) {
-        om_value a = as_tensor(g, results[k], "a branch's result");
-        om_value b = as_tensor(g, results[count + k], "a branch's result");
-        if (!have_one_shape(a, b))
-            om_fail(g, OM_UNSUPPORTED,
-                    "the branches declare one shape for output %d, but give %s and %s, so the condition must be known "
-                    "when compiling; declare the true shapes",
-                    k, om_value_spell(a).text, om_value_spell(b).text);
-        om_set_output(g, n, k, om_select(g, condition, a, b));
-    }
+    for (int k = 0; k < count && !om_failed(g); k++)
+        om_set_output_item(n, k, choose(g, condition, results[k], results[count + k]));
 }
 
 static void lower_if(om_graph *g, const om_node *n)
@@ -73,7 +82,7 @@ static void lower_if(om_graph *g, const om_node *n)
     om_flow flow = checked_flow(g, n);
     if (flow.kind == OM_FLOW_NONE)
         return;
-    if (!condition->known && !condition->from_sizes && om_may_select(&n->scope->facts, &flow)) {
+    if (om_has_count(condition) || (om_is_data(condition) && om_may_select(&n->scope->facts, &flow))) {
         select_branch(g, n, &flow, condition);
         return;
     }
@@ -116,14 +125,16 @@ static bool start_rounds(om_graph *g, const om_node *n, rounds *r)
     return !om_failed(g);
 }
 
-/* The caller has set the body's other inputs. */
-static void run_round(om_graph *g, rounds *r)
+/* The caller has set the body's other inputs. `taken` is NULL if the round is sure to run. */
+static void run_round(om_graph *g, rounds *r, om_value taken)
 {
     for (int k = 0; k < r->flow.n_carried; k++)
         r->scope->items[r->body->inputs[r->flow.first_carried + k]] = r->state[k];
-    if (!run_body(g, r->scope, r->body, r->results))
-        return;
-    for (int k = 0; k < r->body->n_outputs; k++)
+    if (taken)
+        run_unasked(g, r->scope, r->body, taken, r->results);
+    else
+        run_body(g, r->scope, r->body, r->results);
+    for (int k = 0; k < r->body->n_outputs && !om_failed(g); k++)
         r->state[k] = k < r->flow.n_carried
                           ? r->results[k]
                           : om_sequence_append(g, r->scope, r->state[k], as_tensor(g, r->results[k], "a scan output"));
@@ -170,33 +181,63 @@ static const char *refuse_loop(const om_node *n)
     return too_long && keeps_condition(n->model, flow.bodies[0]) ? "the loop is too long to unroll" : NULL;
 }
 
-static bool goes_on(om_graph *g, om_item condition)
+/* Whether the loop reaches a round, if it has reached the one before: a constant, unless that is open. */
+static om_value goes_on(om_graph *g, om_item condition, om_value trips, int64_t round)
 {
-    om_value x = om_freeze(g, as_tensor(g, condition, "the condition"));
-    if (om_count(x) != 1)
-        om_fail(g, OM_INVALID, "the condition is %s, but must be one bool", om_value_spell(x).text);
-    if (!x->known)
-        om_fail(g, OM_UNSUPPORTED,
-                "the number of rounds depends on data, so the loop cannot be unrolled; export with a fixed trip count");
-    const int64_t *truth = om_failed(g) ? NULL : om_force_ints(g, x);
-    return truth && *truth;
+    om_value x = as_tensor(g, condition, "the condition");
+    if (om_count(x) != 1 || om_count(trips) != 1)
+        return om_fail(g, OM_INVALID, "the condition is %s and the trip count %s, but each must be one element",
+                       om_value_spell(x).text, om_value_spell(trips).text);
+    x = om_reshape(g, is_open(x) ? x : om_freeze(g, x), (om_ints){0});
+    om_range range = om_range_of(g, trips);
+    if ((double)round >= range.high || om_range_of(g, x).high == 0)
+        return om_scalar(g, OM_BOOL, 0);
+    return (double)round < range.low
+               ? x
+               : om_binary(g, OM_LOGICAL_AND, x,
+                           om_reshape(g, om_binary_scalar(g, OM_GREATER, trips, (double)round), (om_ints){0}));
 }
 
+/* Rounds past the exit go on from their own results, so that a counter stays known. `kept` is what the loop gives. */
 static void lower_loop(om_graph *g, const om_node *n)
 {
-    int64_t trips = om_input_int(g, n, 0, INT64_MAX);
+    enum { MOST_OPEN_ROUNDS = 1024 };
+    om_value trips = om_has_input(n, 0) ? om_input(g, n, 0) : om_scalar(g, OM_I64, INFINITY);
+    trips = is_open(trips) ? trips : om_freeze(g, trips);
     rounds r;
-    if (!start_rounds(g, n, &r))
+    om_item *kept = start_rounds(g, n, &r) ? OM_GRAPH_NEW(g, om_item, r.flow.n_carried) : NULL;
+    if (!kept)
         return;
+    memcpy(kept, r.state, (size_t)r.flow.n_carried * sizeof *kept);
     /* ONNX Runtime gives the round's number the rank that the body declares, and exporters rely on both. */
     int number = r.body->inputs[0];
     om_ints shape = n->model->values.at[number].rank == 1 ? OM_INTS(1) : (om_ints){0};
-    for (int64_t round = 0; round < trips && goes_on(g, r.state[0]); round++) {
+    om_value running = om_scalar(g, OM_BOOL, 1), done = om_scalar(g, OM_I32, 0);
+    int64_t round = 0, bound = om_bound_of(n, om_range_of(g, trips).high > MOST_OPEN_ROUNDS);
+    for (;; round++) {
+        om_value goes = goes_on(g, r.state[0], trips, round);
+        if (om_failed(g) || om_is_all(g, goes, 0))
+            break;
+        running = om_binary(g, OM_LOGICAL_AND, running, goes);
+        if (!running->known && round >= (bound < 0 ? MOST_OPEN_ROUNDS : bound)) {
+            om_fail_for_bound(g, n, "the number of rounds", bound < 0 ? NULL : running);
+            break;
+        }
         r.scope->items[number] = om_tensor_item(om_const_ints(g, OM_I64, shape, &round));
-        run_round(g, &r);
+        r.state[0] = om_tensor_item(om_fill(g, OM_BOOL, om_sizes_of(r.state[0].tensor), 1));
+        run_round(g, &r, running->known ? NULL : running);
+        done = om_add(g, done, om_cast(g, running, OM_I32));
+        for (int k = 1; k < r.flow.n_carried; k++)
+            kept[k] = running->known              ? r.state[k]
+                      : om_wants_output(n, k - 1) ? choose(g, running, r.state[k], kept[k])
+                                                  : kept[k];
     }
     for (int k = 1; k <= om_output_count(n); k++)
-        om_set_output_item(n, k - 1, k < r.flow.n_carried ? r.state[k] : om_tensor_item(stack_rounds(g, &r, k, 0)));
+        om_set_output_item(n, k - 1,
+                           k < r.flow.n_carried
+                               ? kept[k]
+                               : om_tensor_item(om_narrow(g, stack_rounds(g, &r, k, 0), 0, 0,
+                                                          om_size_from_data(g, done, om_fixed(round)))));
 }
 
 /* ---- Scan ---- */
@@ -220,7 +261,7 @@ static void scan(om_graph *g, const om_node *n, rounds *r, const om_value *scann
             om_value entry = om_squeeze(g, om_narrow(g, scanned[k], 0, at, 1), 0);
             r->scope->items[r->body->inputs[k]] = om_tensor_item(entry);
         }
-        run_round(g, r);
+        run_round(g, r, NULL);
     }
 }
 
@@ -325,7 +366,7 @@ static void lower_sequence_map(om_graph *g, const om_node *n)
                 item = om_tensor_item(item.list->at[round]);
             r.scope->items[r.body->inputs[k]] = item;
         }
-        run_round(g, &r);
+        run_round(g, &r, NULL);
     }
     for (int k = 0; k < om_output_count(n); k++)
         om_set_output_item(n, k, r.state[k]);
@@ -335,9 +376,9 @@ const om_onnx_op om_control_ops[] = {
     {"If", 1, .lower = lower_if, .known = OM_OPERAND(0),
      .note = "the condition need not be known where the branches agree in shape", .inputs = 1, .outputs = OM_VARIADIC,
      .attributes = "else_branch then_branch"},
-    {"Loop", 1, .lower = lower_loop, .known = OM_OPERAND(0) | OM_OPERAND(1), .refuse = refuse_loop,
-     .note = "unrolled, so the body's condition must be known too", .inputs = OM_VARIADIC, .outputs = OM_VARIADIC,
-     .attributes = "body"},
+    {"Loop", 1, .lower = lower_loop, .known = OM_OPERAND(0) | OM_OPERAND(1), .counted = OM_OPERAND(0) | OM_OPERAND(1),
+     .refuse = refuse_loop, .note = "unrolled; if data may end it, for up to 1,024 rounds", .inputs = OM_VARIADIC,
+     .outputs = OM_VARIADIC, .attributes = "body"},
     {"Scan", 8, .lower = lower_scan, .note = "unrolled", .inputs = OM_VARIADIC, .outputs = OM_VARIADIC,
      .attributes = "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
                    "scan_output_directions"},

@@ -182,10 +182,17 @@ static void lower_roi_align(om_graph *g, const om_node *n)
 {
     om_value x = om_ranked_input(g, n, 0, 4, 4), images = om_cast(g, om_ranked_input(g, n, 2, 1, 1), OM_I32);
     om_value regions = om_ranked_input(g, n, 1, 2, 2);
-    if (OM_REQUIRE(g, om_require_all_eq(om_sizes_of(regions), OM_SIZES(om_total(images), 4)),
-                   "the regions are %s, but must be four coordinates for each of the %s batch indices",
-                   om_value_spell(regions).text, om_size_spell(om_total(images)).text))
-        om_set_output(g, n, 0, (is_adaptive(n) ? align_adaptively : align_evenly)(g, n, x, regions, images));
+    om_size count = om_size_of(images, 0);
+    if (!OM_REQUIRE(g, om_require_all_eq(om_sizes_of(regions), OM_SIZES(count, 4)),
+                    "the regions are %s, but must be four coordinates for each of the %s batch indices",
+                    om_value_spell(regions).text, om_size_spell(count).text))
+        return;
+    if (om_is_from_data(count)) { /* the room is filled with empty regions */
+        regions = om_pad_axis(g, om_narrow(g, regions, 0, 0, count), 0, 0, om_size_sub(om_size_high(count), count), 0);
+        images = om_pad_axis(g, images, 0, 0, om_size_sub(om_size_high(count), count), 0);
+    }
+    om_value y = (is_adaptive(n) ? align_adaptively : align_evenly)(g, n, x, regions, images);
+    om_set_output(g, n, 0, om_narrow(g, y, 0, 0, count));
 }
 
 static const char *refuse_adaptive_maximum(const om_node *n)

@@ -76,7 +76,9 @@ static om_value undeformed(om_graph *g, const om_sliding *w, om_sizes out, int a
     om_value origin = om_progression(g, out.at[axis], 0, (double)w->window.strides.at[axis]);
     origin = om_plus_size(g, origin, om_size_sub(0, om_pad_before(w, axis)));
     element = om_reshape(g, om_broadcast(g, om_along(g, element, axis, out.count), w->kernel), OM_INTS(-1, 1));
-    return om_add(g, element, om_reshape(g, om_broadcast(g, om_along(g, origin, axis, out.count), out), OM_INTS(-1)));
+    return om_add(
+        g, element,
+        om_reshape(g, om_broadcast(g, om_along(g, origin, axis, out.count), out), OM_SIZES(om_sizes_product(out))));
 }
 
 /* Samples what each element of the kernel sees into channels of their own, which a pointwise convolution mixes. Each

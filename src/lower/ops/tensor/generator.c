@@ -71,11 +71,29 @@ static om_value varying_range(om_graph *g, const om_node *n, om_dtype dtype)
     return om_cast(g, om_binary_size(g, OM_ADD, om_times(g, steps, (double)delta), operands[0]), dtype);
 }
 
+/* NULL unless its start or its limit is data. */
+static om_value range_by_data(om_graph *g, const om_node *n, om_dtype dtype)
+{
+    om_value start = om_input(g, n, 0), limit = om_input(g, n, 1);
+    if (!om_is_data(start) && !om_is_data(limit))
+        return NULL;
+    double delta = om_input_real(g, n, 2, 1);
+    if (delta == 0)
+        return om_fail(g, OM_INVALID, "'delta' is 0");
+    start = om_reshape(g, start, (om_ints){0});
+    om_value reach = delta > 0 ? om_sub(g, limit, start) : om_sub(g, start, limit);
+    om_value count = om_is_float(dtype)
+                         ? om_unary(g, OM_CEIL, om_binary_scalar(g, OM_REAL_DIV, om_as_f32(g, reach), fabs(delta)))
+                         : om_binary_scalar(g, OM_FLOOR_DIV, om_plus(g, reach, fabs(delta) - 1), fabs(delta));
+    return om_add(g, om_times(g, om_iota(g, dtype, om_bounded_size(g, n, count, om_fixed(-1))), delta), start);
+}
+
 static void lower_range(om_graph *g, const om_node *n)
 {
     om_value operands[3];
     om_dtype dtype = om_dtype_of(om_input(g, n, 0)), wide = om_is_float(dtype) ? OM_F64 : OM_I64;
     om_value varying = g->symbols ? varying_range(g, n, dtype) : NULL;
+    varying = varying ? varying : range_by_data(g, n, dtype);
     if (varying) {
         om_set_output(g, n, 0, varying);
         return;
@@ -124,13 +142,13 @@ static void lower_one_hot(om_graph *g, const om_node *n)
 }
 
 const om_onnx_op om_generator_ops[] = {
-    {"ConstantOfShape", 9, .lower = lower_constant_of_shape, .known = OM_OPERAND(0), .result = constant_of_shape_result,
-     .inputs = 1, .attributes = "value"},
+    {"ConstantOfShape", 9, .lower = lower_constant_of_shape, .known = OM_OPERAND(0), .counted = OM_OPERAND(0),
+     .result = constant_of_shape_result, .inputs = 1, .attributes = "value"},
     {"EyeLike", 9, .lower = lower_eye_like, .unread = OM_OPERAND(0), .result = om_yields_dtype_or_first, .inputs = 1,
      .attributes = "dtype k"},
     {"OneHot", 9, .lower = lower_one_hot, .known = OM_OPERAND(1), .result = om_yields_third, .inputs = 3,
      .attributes = "axis"},
-    {"Range", 11, .lower = lower_range, .known = OM_OPERAND(0) | OM_OPERAND(1) | OM_OPERAND(2), .inputs = 3,
-     .attributes = "stash_type"},
+    {"Range", 11, .lower = lower_range, .known = OM_OPERAND(0) | OM_OPERAND(1) | OM_OPERAND(2),
+     .counted = OM_OPERAND(0) | OM_OPERAND(1), .inputs = 3, .attributes = "stash_type"},
     {0},
 };

@@ -146,32 +146,7 @@ static void lower_tensor_scatter(om_graph *g, const om_node *n)
     om_set_output(g, n, 0, om_cast(g, result, om_dtype_of(cache)));
 }
 
-static const char *refuse_compress(const om_node *n)
-{
-    return om_initializer_input(n, 1) ? NULL : "the shape of its result depends on the values of its condition";
-}
-
-static void lower_compress(om_graph *g, const om_node *n)
-{
-    om_value x = om_input(g, n, 0);
-    om_value condition = om_known_input(g, n, 1);
-    if (!om_has_attr(n, "axis"))
-        x = om_reshape(g, x, OM_INTS(om_count(x)));
-    int axis = om_attr_axis(g, n, "axis", 0, om_rank(x));
-    int64_t length = OM_MIN(om_count(condition), om_dim(x, axis)), count = 0;
-    const int64_t *wanted = om_force_ints(g, condition);
-    int64_t *kept = OM_GRAPH_NEW(g, int64_t, length);
-    if (!wanted || !kept)
-        return;
-    for (int64_t i = 0; i < length; i++)
-        if (wanted[i])
-            kept[count++] = i;
-    om_set_output(g, n, 0, om_gather(g, x, om_const_ints(g, OM_I64, OM_INTS(count), kept), axis));
-}
-
 const om_onnx_op om_index_ops[] = {
-    {"Compress", 9, .lower = lower_compress, .known = OM_OPERAND(1), .refuse = refuse_compress,
-     .note = "the condition is an initializer", .inputs = 2, .attributes = "axis"},
     {"Gather", 1, .lower = lower_gather, .indices = OM_OPERAND(1), .inputs = 2, .attributes = "axis"},
     {"GatherElements", 11, .lower = lower_gather_elements, .indices = OM_OPERAND(1), .inputs = 2, .attributes = "axis"},
     {"GatherND", 11, .lower = lower_gather_nd, .indices = OM_OPERAND(1), .inputs = 2, .attributes = "batch_dims"},

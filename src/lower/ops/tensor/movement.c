@@ -1,4 +1,6 @@
 /* Operators that crop, pad or rearrange a tensor. */
+#include <math.h>
+
 #include "lower/lowering.h"
 
 /* The axes that `count` entries of a list refer to: those given, or else the first ones. */
@@ -43,12 +45,75 @@ static span resolve_span(om_size length, om_size start, om_size end, int64_t ste
     return (span){om_same(size, 0) ? size : start, size, om_surely_le(size, 1) ? 1 : step};
 }
 
+/* clamped_bound for a value. */
+static om_value clamped_value(om_graph *g, om_value bound, om_size length, om_size lowest, om_size highest)
+{
+    bound = om_clip(g, bound, -(double)om_size_high(length) - 1, (double)om_size_high(length));
+    return om_clip_to_sizes(g, om_wrap_indices(g, bound, om_size_value(g, om_dtype_of(bound), length)), lowest,
+                            highest);
+}
+
+static om_value unreshaped(om_value x)
+{
+    return x->kind == OM_RESHAPE && !x->known ? unreshaped(x->in[0]) : x;
+}
+
+/* How long x[start:end] can be. A window of x[start:start + 4] is common. */
+static om_size longest_span(om_graph *g, om_size length, om_value start, om_value end)
+{
+    double width;
+    end = unreshaped(end);
+    for (int i = 0; end->kind == OM_ADD && !end->known && i < 2; i++)
+        if (unreshaped(end->in[i]) == unreshaped(start) && om_is_splat(g, end->in[1 - i], &width) && width >= 0)
+            return om_size_min(length, (int64_t)fmin(width, OM_MAX_ELEMENTS));
+    return length;
+}
+
+static om_value slice_by_data(om_graph *g, const om_node *n, om_value x, int axis, om_value start, om_value end,
+                              int64_t step)
+{
+    bool forward = step > 0;
+    step = OM_MAX(OM_MIN(step, OM_MAX_EXACT_INTEGER), -OM_MAX_EXACT_INTEGER);
+    om_size length = om_size_of(x, axis), last = forward ? length : om_size_sub(length, 1);
+    int64_t stride = forward ? step : -step;
+    om_size most = om_size_ceil_div(forward ? longest_span(g, length, start, end) : length, stride);
+    if (!forward && (om_is_all(g, end, (double)INT64_MAX) || om_is_all(g, end, INT32_MAX)))
+        end = om_like(g, end, -INFINITY);
+    start = om_reshape(g, clamped_value(g, start, length, om_fixed(0), last), (om_ints){0});
+    end = om_reshape(g, clamped_value(g, end, length, om_fixed(forward ? 0 : -1), last), (om_ints){0});
+    om_value reach = om_plus(g, forward ? om_sub(g, end, start) : om_sub(g, start, end), (double)stride - 1);
+    om_size size = om_bounded_size(g, n, om_binary_scalar(g, OM_FLOOR_DIV, reach, (double)stride), most);
+    if (step == 1 && om_is_all(g, start, 0))
+        return om_narrow(g, x, axis, 0, size);
+    return om_gather(g, x, om_add(g, om_times(g, om_iota(g, om_dtype_of(start), size), (double)step), start), axis);
+}
+
+static void lower_slice_by_data(om_graph *g, const om_node *n)
+{
+    om_value x = om_input(g, n, 0), starts = om_ranked_input(g, n, 1, 1, 1);
+    int count = (int)OM_MIN(om_count(starts), OM_MAX_RANK + 1);
+    om_value ends = om_required_input(g, n, 2, OM_INTS(count));
+    om_ints steps = om_has_input(n, 4) ? om_input_ints(g, n, 4) : om_ints_fill(count, 1);
+    om_ints axes = axes_for(g, om_list_operand(g, n, "axes", 3, n->variant), count, om_rank(x));
+    if (!OM_REQUIRE(g, steps.count == count && om_ints_find(steps, 0) < 0,
+                    "there must be a step for each start, and none may be 0"))
+        return;
+    for (int i = 0; i < axes.count; i++)
+        x = slice_by_data(g, n, x, (int)axes.at[i], om_element_of(g, starts, i), om_element_of(g, ends, i),
+                          steps.at[i]);
+    om_set_output(g, n, 0, x);
+}
+
 static void lower_slice(om_graph *g, const om_node *n)
 {
     om_value x = om_input(g, n, 0);
     int moved_in = n->variant; /* the opset from which the bounds are inputs */
     if (n->opset < moved_in ? !om_has_attr(n, "starts") : !om_has_input(n, 1))
         om_fail(g, OM_INVALID, "'starts' is missing");
+    if (n->opset >= moved_in && (om_is_data(om_input(g, n, 1)) || om_is_data(om_input(g, n, 2)))) {
+        lower_slice_by_data(g, n);
+        return;
+    }
     om_sizes starts = om_sizes_operand(g, n, "starts", 1, moved_in);
     om_sizes ends = om_sizes_operand(g, n, "ends", 2, moved_in);
     om_ints steps = om_has_input(n, 4) ? om_input_ints(g, n, 4) : om_ints_fill(starts.count, 1);
@@ -282,7 +347,8 @@ const om_onnx_op om_movement_ops[] = {
      .attributes = "mode pads value"},
     {"ReverseSequence", 10, .lower = lower_reverse_sequence, .indices = OM_OPERAND(1), .inputs = 2,
      .attributes = "batch_axis time_axis"},
-    {"Slice", 1, lower_slice, 10, .known = OM_OPERAND(1) | OM_OPERAND(2) | OM_OPERAND(3) | OM_OPERAND(4), .inputs = 5,
+    {"Slice", 1, lower_slice, 10, .counted = OM_OPERAND(1) | OM_OPERAND(2),
+     .known = OM_OPERAND(1) | OM_OPERAND(2) | OM_OPERAND(3) | OM_OPERAND(4), .inputs = 5,
      .attributes = "axes ends starts"},
     {"SpaceToDepth", 1, .lower = lower_space_to_depth, .inputs = 1, .attributes = "blocksize mode"},
     {"Trilu", 14, .lower = lower_trilu, .inputs = 2, .attributes = "upper"},

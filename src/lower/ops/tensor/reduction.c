@@ -85,11 +85,23 @@ static void lower_arg_reduce(om_graph *g, const om_node *n)
     om_set_output(g, n, 0, om_cast(g, at, OM_I64));
 }
 
+static om_size how_many(om_graph *g, const om_node *n, om_size length)
+{
+    if (n->opset < 10)
+        return om_fixed(om_attr_int(g, n, "k", -1));
+    om_value k = om_input(g, n, 1);
+    if (!om_is_data(k))
+        return om_input_size(g, n, 1, -1);
+    om_fail_at_run_time(g, om_binary(g, OM_NOT_EQUAL, om_clip_to_sizes(g, k, om_fixed(0), length), k),
+                        "'k' is negative or beyond the axis for these inputs");
+    return om_bounded_size(g, n, k, length);
+}
+
 static void lower_top_k(om_graph *g, const om_node *n)
 {
     om_value x = om_input(g, n, 0);
     int axis = om_attr_axis(g, n, "axis", -1, om_rank(x));
-    om_size k = n->opset < 10 ? om_fixed(om_attr_int(g, n, "k", -1)) : om_input_size(g, n, 1, -1);
+    om_size k = how_many(g, n, om_size_of(x, axis));
     bool largest = om_attr_int(g, n, "largest", 1);
     if (!om_require_le(0, k) || !om_require_le(k, om_size_of(x, axis)))
         om_fail(g, OM_INVALID, "'k' must be given, and from 0 to the %s elements of axis %d",
@@ -177,8 +189,8 @@ const om_onnx_op om_reduction_ops[] = {
      .attributes = "axes keepdims noop_with_empty_axes"},
     {"ReduceSumSquare", 1, .lower = lower_reduce_sum_square, .known = OM_OPERAND(1), .inputs = 2,
      .attributes = "axes keepdims noop_with_empty_axes"},
-    {"TopK", 1, .lower = lower_top_k, .known = OM_OPERAND(1), .result = om_yields_with_indices,
-     .note = "Core ML may order equal values differently", .inputs = 2, .outputs = 2,
+    {"TopK", 1, .lower = lower_top_k, .known = OM_OPERAND(1), .counted = OM_OPERAND(1),
+     .result = om_yields_with_indices, .note = "Core ML may order equal values differently", .inputs = 2, .outputs = 2,
      .attributes = "axis k largest sorted"},
     {0},
 };

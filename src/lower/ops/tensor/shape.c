@@ -170,7 +170,7 @@ static void lower_split(om_graph *g, const om_node *n)
 
 const om_onnx_op om_shape_ops[] = {
     {"Concat", 4, .lower = lower_concat, .inputs = OM_VARIADIC, .attributes = "axis"},
-    {"Expand", 8, .lower = lower_expand, .known = OM_OPERAND(1), .inputs = 2},
+    {"Expand", 8, .lower = lower_expand, .known = OM_OPERAND(1), .counted = OM_OPERAND(1), .inputs = 2},
     {"Flatten", 1, .lower = lower_flatten, .inputs = 1, .attributes = "axis"},
     {"Reshape", 5, .lower = lower_reshape, .known = OM_OPERAND(1), .inputs = 2, .attributes = "allowzero"},
     {"Shape", 1, .lower = lower_shape, .unread = OM_OPERAND(0), .result = om_yields_int64, .inputs = 1,
