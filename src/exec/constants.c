@@ -9,6 +9,8 @@
 
 /* Sharing a smaller constant would cost more than a copy. */
 enum { PRIVATE_BYTES = 64 };
+/* Reading a smaller one where it is mapped would keep the large weights around it resident. */
+enum { MAPPED_BYTES = 1 << 18 };
 
 static const om_weight *weight_behind(om_value value)
 {
@@ -17,11 +19,19 @@ static const om_weight *weight_behind(om_value value)
     return value->kind == OM_CONST ? value->weight : NULL;
 }
 
+static void release_weight(om_value value)
+{
+    const om_weight *weight = weight_behind(value);
+    if (weight && weight->mapped)
+        om_release_pages(weight->data, om_type_bytes(&value->type));
+}
+
 static om_status convert(om_executable *e, om_graph *g, om_value value, om_dtype dtype, om_prepared *out)
 {
     om_tensor own = {value->type, om_evaluate(g, value)}, converted = own;
     if (!own.data)
         return g->error.status;
+    release_weight(value);
     om_status status = OM_OK;
     if (dtype != own.type.dtype) {
         om_type type = own.type;
@@ -44,11 +54,9 @@ static void *borrow(om_graph *g, om_value value)
 
 static void give_back(om_value value, void *elements)
 {
-    const om_weight *weight = weight_behind(value);
-    if (!weight)
+    if (!weight_behind(value))
         free(elements);
-    else if (weight->mapped)
-        om_release_pages(elements, om_type_bytes(&value->type));
+    release_weight(value);
 }
 
 static om_status pack_quantised(om_executable *e, om_graph *g, om_value value, const om_weight_layout *layout,
@@ -105,7 +113,8 @@ const void *om_exec_constant(om_executable *e, om_graph *g, om_value value, om_d
 {
     const om_weight *weight = weight_behind(value);
     size_t count = (size_t)om_count(value), width = om_dtype_size(dtype);
-    if (weight && weight->borrowed && dtype == om_dtype_of(value) && (uintptr_t)weight->data % width == 0)
+    if (weight && weight->borrowed && dtype == om_dtype_of(value) && (uintptr_t)weight->data % width == 0 &&
+        (!weight->mapped || count * width >= MAPPED_BYTES))
         return weight->data;
     if (count * width > PRIVATE_BYTES)
         return share(e, g, value, dtype, NULL).data;

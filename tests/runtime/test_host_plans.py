@@ -1,4 +1,4 @@
-"""The host engine under changing shapes: it lowers a model once for all sizes, and stays right beyond a plan's guards."""
+"""The host engine under changing shapes: it lowers a model once for all sizes, and is right beyond its guards."""
 
 import numpy as np
 import pytest
