@@ -4,6 +4,7 @@ import json
 import statistics
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from bench.conversion import MB
@@ -28,6 +29,9 @@ PACKAGES = (
 )
 PEER = "CPU provider"
 LIMITS = {"piper_arabic": 0.8, "whisper_vad": 0.8}
+# For speed, the CPU provider rounds this model's activations to 8 bits, which changes some of its answers. It is timed
+# so, but our answers must equal those that it gives with the same weights and no rounding.
+REFERENCES = {"smollm2_int4": "smollm2_unrounded"}
 
 
 def install() -> None:
@@ -35,14 +39,15 @@ def install() -> None:
     if stamp.exists() and stamp.read_text() == wanted:
         return
     print(f"Installing the clients and their models in {FOLDER}", file=sys.stderr)
-    pip = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    pip: list[str | Path] = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     output_of(sys.executable, "-m", "venv", FOLDER)
     output_of(*pip, "-r", REQUIREMENTS)
     output_of(*pip, "--no-deps", *PACKAGES)
     output_of(PYTHON, "-m", "bench.workloads", FOLDER)
     (builder,) = FOLDER.glob("lib/*/site-packages/onnxruntime_genai/models/builder.py")
-    folders = ["-i", FOLDER / "smollm2-torch", "-o", FOLDER / "smollm2", "-c", FOLDER / "smollm2-cache"]
-    output_of(store.torch_python(), builder, *folders, "-p", "int4", "-e", "cpu")
+    source: list[str | Path] = ["-i", FOLDER / "smollm2-torch", "-c", FOLDER / "smollm2-cache"]
+    for name, extra in (("smollm2", []), ("smollm2_unrounded", ["--extra_options", "accuracy_level=1"])):
+        output_of(store.torch_python(), builder, *source, "-o", FOLDER / name, "-p", "int4", "-e", "cpu", *extra)
     stamp.write_text(wanted)
 
 
@@ -57,7 +62,8 @@ def workloads_row(setup: Setup) -> Iterator[Figure]:
         install()
         contestants = ({"Engine": "host"} | setup.options, None)
         rounds = [[run(name, options) for options in contestants] for _ in range(setup.rounds or 3)]
-        if any(ours["answers"] != theirs["answers"] for ours, theirs in rounds):
+        reference = run(REFERENCES[name], None) if name in REFERENCES else rounds[0][1]
+        if any(ours["answers"] != reference["answers"] for ours, _ in rounds):
             raise SystemExit(f"{name} gives other answers than on the CPU provider, so its time means nothing")
         seconds, peaks = (
             [statistics.median(each[key] for each in side) for side in zip(*rounds)]

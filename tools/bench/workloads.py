@@ -161,13 +161,13 @@ def minilm_int8(folder: Path) -> list[Any]:
     return search(folder / "minilm_int8")
 
 
-@workload
-def smollm2_int4(folder: Path) -> list[Any]:
-    """A prompt of 32 tokens, then 128 more, one by one. The text repeats, so that each prediction is clear."""
+def decode(folder: Path) -> list[Any]:
+    """The likeliest token after a prompt of 32 tokens, and after each of 128 more, which are given one by one."""
     from tokenizers import Tokenizer
 
-    tokens = Tokenizer.from_file(str(folder / "smollm2/tokenizer.json")).encode("red green blue " * 60).ids
-    session = ort.InferenceSession(folder / "smollm2/model.onnx")
+    tokenizer: Any = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokens = tokenizer.encode(sentence(random.Random(6), 160, 160)).ids
+    session = ort.InferenceSession(folder / "model.onnx")
     names = [output.name.replace("present", "past_key_values") for output in session.get_outputs()[1:]]
     cache, start, predicted = [np.zeros((1, 3, 0, 64), np.float32)] * len(names), 0, []
     for end in range(32, 161):
@@ -176,6 +176,15 @@ def smollm2_int4(folder: Path) -> list[Any]:
         predicted.append(int(logits[0, -1].argmax()))
         start = end
     return predicted
+
+
+@workload
+def smollm2_int4(folder: Path) -> list[Any]:
+    return decode(folder / "smollm2")
+
+
+def smollm2_unrounded(folder: Path) -> list[Any]:
+    return decode(folder / "smollm2_unrounded")
 
 
 def new_shapes(folder: Path) -> list[Any]:
@@ -236,7 +245,7 @@ def main(folder: str, name: str | None = None, options: str = "null") -> None:
         make_inputs(Path(folder))
         return
     time_sessions(json.loads(options))
-    answers = (WORKLOADS | {"new_shapes": new_shapes})[name](Path(folder))
+    answers = (WORKLOADS | {"new_shapes": new_shapes, "smollm2_unrounded": smollm2_unrounded})[name](Path(folder))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(json.dumps({"answers": answers, "seconds": sum(call_seconds), "peak_bytes": peak}))
 
