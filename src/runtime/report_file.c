@@ -1,6 +1,9 @@
 #include "runtime/report_file.h"
 
+#include <ctype.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -97,17 +100,54 @@ static om_status merge(const char *path, const om_report_contents *contents, om_
     return out->failed ? om_no_memory(error) : status;
 }
 
+static bool differ_in_digits_alone(const char *a, const char *b, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        if (a[i] != b[i] && !(isdigit((unsigned char)a[i]) && isdigit((unsigned char)b[i])))
+            return false;
+    return true;
+}
+
+static bool overwrite(const char *path, const om_text *text)
+{
+    int fd = open(path, O_WRONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+    if (fd < 0)
+        return false;
+    bool written = write(fd, text->data, text->size) == (ssize_t)text->size;
+    return close(fd) == 0 && written;
+}
+
+/* Replacing a file takes longer than a small model's call, and most calls only raise some counts. A reader finds a
+ * whole report even while digits are being overwritten. False if more has changed, or the file is shared. */
+static bool update_counts(const char *path, int lock, const om_report_contents *contents)
+{
+    om_text text = {0};
+    om_report_format(contents, &text);
+    char *old = text.failed ? NULL : calloc(text.size + 2, 1);
+    bool updated = old && pread(lock, old, text.size + 1, 0) == (ssize_t)text.size && strstr(old, contents->session) &&
+                   differ_in_digits_alone(old, text.data, text.size) && overwrite(path, &text);
+    free(old);
+    om_text_free(&text);
+    return updated;
+}
+
+static om_status replace(const char *path, const om_report_contents *contents, om_report_step step, om_error *error)
+{
+    om_text text = {0};
+    om_status status = merge(path, contents, step, &text, error);
+    if (status == OM_OK)
+        status = om_publish_file(path, text.data, text.size, error);
+    om_text_free(&text);
+    return status;
+}
+
 om_status om_report_write(const char *path, const om_report_contents *contents, om_report_step step, om_error *error)
 {
     om_path folder;
     if (step == OM_REPORT_BEGIN && om_path_parent(path, &folder, NULL) == OM_OK)
         om_sweep_stages(folder.text);
-    om_text text = {0};
     int lock = om_lock_for_update(path);
-    om_status status = merge(path, contents, step, &text, error);
-    if (status == OM_OK)
-        status = om_publish_file(path, text.data, text.size, error);
+    om_status status = update_counts(path, lock, contents) ? OM_OK : replace(path, contents, step, error);
     om_unlock(&lock);
-    om_text_free(&text);
     return status;
 }

@@ -55,6 +55,18 @@ def test_sessions_share_a_file(watch, tmp_path):
     assert calls_in(path) == [2, 3, 0]
 
 
+def test_counts_are_right_after_each_call_and_seldom_replace_the_file(watch, tmp_path):
+    run = watch(RELU.model, ReportFile=(path := tmp_path / "report.json"), Engine="host")
+    replaced_at = []
+    for count in range(1, 102):
+        with path.open() as before:
+            run.check(RELU.feed)
+            if not os.path.samestat(os.fstat(before.fileno()), path.stat()):
+                replaced_at.append(count)
+        assert calls_in(path) == [count]
+    assert replaced_at == [1, 10, 100]
+
+
 CALLER = """
 import os, sys, numpy, onemil
 model = onemil.Model(sys.argv[1], ReportFile=sys.argv[2], Engine="host")
