@@ -105,6 +105,24 @@ static void convolutions_match_their_definition(void **state)
     trial_free(&t);
 }
 
+/* Their taps read one copy of each line. These need several blocks, whose depth ends within a channel. */
+static void convolutions_along_one_axis_match_the_definition(void **state)
+{
+    (void)state;
+    static const struct {
+        int64_t inputs, outputs, length, width, size, dilation, pad;
+    } shapes[] = {{90, 7, 600, 1, 7, 12, 40}, {171, 13, 300, 1, 2, 64, 3}, {3, 1, 90, 1, 300, 1, 200},
+                  {100, 8, 40, 13, 3, 2, 2},  {2, 6, 20, 1, 3, 1, 700},    {5, 9, 9, 64, 5, 1, 2}};
+    trial t = {0};
+    for (int i = 0; i < OM_COUNT(shapes); i++) {
+        geometry g = {0};
+        add_axis(&t, &g, shapes[i].length, shapes[i].size, 1, shapes[i].dilation, shapes[i].pad);
+        add_axis(&t, &g, shapes[i].width, 1, 1, 1, 0);
+        check_convolution(&t, OM_CONV, &g, 1 + i % 2, 1, shapes[i].outputs, shapes[i].inputs);
+    }
+    trial_free(&t);
+}
+
 static void winograd_matches_the_definition(void **state)
 {
     (void)state;
@@ -221,9 +239,12 @@ static void upsampling_matches_its_definition(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(convolutions_match_their_definition), cmocka_unit_test(winograd_matches_the_definition),
-        cmocka_unit_test(whole_numbers_convolve_exactly),      cmocka_unit_test(pools_match_their_definition),
+        cmocka_unit_test(convolutions_match_their_definition),
+        cmocka_unit_test(winograd_matches_the_definition),
+        cmocka_unit_test(whole_numbers_convolve_exactly),
+        cmocka_unit_test(pools_match_their_definition),
         cmocka_unit_test(upsampling_matches_its_definition),
+        cmocka_unit_test(convolutions_along_one_axis_match_the_definition),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -45,7 +45,8 @@ typedef struct om_strip {
     int64_t rows, columns, depth;
     bool accumulate;
     om_lookahead ahead;
-    const float *companion; /* laid out like C, and wanted next: it is prefetched too. May be NULL */
+    const int32_t *b_offsets; /* if set, where each row of B starts; `b_row` is then unused */
+    const float *companion;   /* laid out like C, and wanted next: it is prefetched too. May be NULL */
 } om_strip;
 
 /* Lines of a result, which is seen as [batch, row, column]. */

@@ -4,8 +4,8 @@
 
 #include "kernels/dense/lanes_simd.h"
 
-/* `rows` and `vectors` are constants wherever this is inlined, so the sums stay in registers. */
-OM_INLINE void multiply_tile(const om_strip *s, uint64_t first, int64_t columns, int rows, int vectors)
+/* The last three are constants wherever this is inlined, so the sums stay in registers. */
+OM_INLINE void multiply_tile(const om_strip *s, uint64_t first, int64_t columns, int rows, int vectors, bool indirect)
 {
     const float *a = s->a.data, *b = s->b + first / PANEL * s->b_panel + first % PANEL;
     float *c = s->c + first;
@@ -28,10 +28,11 @@ OM_INLINE void multiply_tile(const om_strip *s, uint64_t first, int64_t columns,
 #pragma GCC unroll 2
     for (int64_t k = 0; k < depth; k++, ahead += step) {
         __builtin_prefetch((const void *)ahead, 0, 2);
+        const float *row = b + (indirect ? s->b_offsets[k] : k * b_row);
         om_vec right[PANEL_VECTORS];
 #pragma GCC unroll 4
         for (int64_t j = 0; j < vectors; j++)
-            right[j] = om_vec_load(b + k * b_row + j * OM_LANES);
+            right[j] = om_vec_load(row + j * OM_LANES);
 #pragma GCC unroll 6
         for (int i = 0; i < rows; i++) {
             om_vec left = om_vec_splat(a[i * a_row + k * a_column]);
@@ -54,44 +55,52 @@ OM_INLINE void multiply_tile(const om_strip *s, uint64_t first, int64_t columns,
 }
 
 /* Narrow tiles are made of one vector or two, which keeps the copies of multiply_tile few. */
-OM_INLINE void multiply_rows(const om_strip *s, int rows)
+OM_INLINE void multiply_rows(const om_strip *s, int rows, bool indirect)
 {
     for (int64_t done = 0, width; done < s->columns; done += width) {
         int64_t left = s->columns - done;
         if (left > PANEL - OM_LANES) {
             width = OM_MIN(left, PANEL);
-            multiply_tile(s, done, width, rows, PANEL_VECTORS);
+            multiply_tile(s, done, width, rows, PANEL_VECTORS, indirect);
         } else if (PANEL_VECTORS > 2 && left > OM_LANES) {
             width = OM_MIN(left, (int64_t)2 * OM_LANES);
-            multiply_tile(s, done, width, rows, 2);
+            multiply_tile(s, done, width, rows, 2, indirect);
         } else {
             width = left;
-            multiply_tile(s, done, width, rows, 1);
+            multiply_tile(s, done, width, rows, 1, indirect);
         }
+    }
+}
+
+OM_INLINE void multiply_strip(const om_strip *s, bool indirect)
+{
+    switch (s->rows) {
+    case 1:
+        multiply_rows(s, 1, indirect);
+        break;
+    case 2:
+        multiply_rows(s, 2, indirect);
+        break;
+    case 3:
+        multiply_rows(s, 3, indirect);
+        break;
+    case 4:
+        multiply_rows(s, 4, indirect);
+        break;
+    case 5:
+        multiply_rows(s, 5, indirect);
+        break;
+    default:
+        multiply_rows(s, OM_STRIP, indirect);
     }
 }
 
 static void multiply(const om_strip *s)
 {
-    switch (s->rows) {
-    case 1:
-        multiply_rows(s, 1);
-        break;
-    case 2:
-        multiply_rows(s, 2);
-        break;
-    case 3:
-        multiply_rows(s, 3);
-        break;
-    case 4:
-        multiply_rows(s, 4);
-        break;
-    case 5:
-        multiply_rows(s, 5);
-        break;
-    default:
-        multiply_rows(s, OM_STRIP);
-    }
+    if (s->b_offsets)
+        multiply_strip(s, true);
+    else
+        multiply_strip(s, false);
 }
 
 enum { DOTS = 4 };

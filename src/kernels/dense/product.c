@@ -42,6 +42,42 @@ static bool is_better_transposed(const om_product *p)
            is_plain_b(p) && p->b.row == 1;
 }
 
+/* Where the taps of a window read one line of pixels at different offsets, the rows of B overlap, so the line is copied
+ * once instead of being unfolded for each tap. Gives the most columns in such a block, or 0. */
+static int64_t overlapping_columns(const om_product *p)
+{
+    int64_t lead;
+    const int64_t shift = p->window ? om_window_shift(p->window, &lead) : 0;
+    if (shift == 0 || shift > OM_MAX_PANEL)
+        return 0;
+    const int64_t taps = p->window->taps, lines = OM_MIN(p->depth, BLOCK_DEPTH) / taps + 2;
+    const int64_t room = (OM_PRODUCT_WORK - BLOCK_DEPTH) / lines - (taps - 1) * shift - OM_MAX_LANES;
+    return OM_MIN(OM_MAX(room, 0) / OM_MAX_PANEL * OM_MAX_PANEL, OM_MAX_BLOCK_COLUMNS);
+}
+
+static void copy_lines(const om_product *p, int64_t k, int64_t column, float *work, om_strip *s)
+{
+    const om_window_geometry *w = p->window;
+    int64_t lead = 0;
+    const int64_t shift = om_window_shift(w, &lead), first = column - lead;
+    const int64_t pitch = om_round_up(om_round_up(s->columns, OM_MAX_LANES) + (w->taps - 1) * shift, OM_MAX_LANES);
+    const int64_t begin = OM_MIN(OM_MAX(-first, 0), pitch), end = OM_MAX(OM_MIN(w->in_count - first, pitch), begin);
+    int32_t *offsets = (void *)work;
+    float *lines = work + BLOCK_DEPTH, *line = lines;
+    for (int64_t row = 0, tap = k % w->taps, channel = k / w->taps; row < s->depth; tap = 0, channel++, line += pitch) {
+        if (end - begin < pitch)
+            memset(line, 0, (size_t)pitch * sizeof *line);
+        if (begin < end)
+            memcpy(line + begin, p->b.data + (channel * w->in_count + first + begin),
+                   (size_t)(end - begin) * sizeof *line);
+        for (; tap < w->taps && row < s->depth; tap++)
+            offsets[row++] = (int32_t)(line - lines + tap * shift);
+    }
+    s->b = lines;
+    s->b_panel = p->inner->panel;
+    s->b_offsets = offsets;
+}
+
 static int64_t block_depth(const om_product *p)
 {
     if (uses_dots(p))
@@ -56,6 +92,9 @@ static int64_t block_columns(const om_product *p)
 {
     if (reads_in_place(p))
         return OM_MAX_BLOCK_COLUMNS;
+    const int64_t overlapping = overlapping_columns(p);
+    if (overlapping > 0)
+        return overlapping;
     const int64_t panel = p->inner->panel, depth = OM_MIN(p->depth, p->b_packed ? PACKED_DEPTH : BLOCK_DEPTH);
     return OM_MIN(OM_MAX(OM_PRODUCT_WORK / OM_MAX(depth, 1) / panel, 1) * panel, OM_MAX_BLOCK_COLUMNS);
 }
@@ -75,6 +114,10 @@ static void find_block(const om_product *p, int64_t k, int64_t column, float *wo
     if (p->codes) {
         for (int64_t j = 0; j < s->columns; j += panel)
             p->loops->expand(work + j * s->depth, panel, p->codes, k, s->depth, column + j);
+        return;
+    }
+    if (overlapping_columns(p)) {
+        copy_lines(p, k, column, work, s);
         return;
     }
     if (p->window) {

@@ -33,6 +33,21 @@ bool om_window_is_pointwise(const om_window_geometry *w)
     return true;
 }
 
+int64_t om_window_shift(const om_window_geometry *w, int64_t *lead)
+{
+    int64_t inside = 1, shift = 0;
+    for (int i = 2; i >= 0; inside *= w->in[i--]) {
+        const bool untouched = w->size[i] == 1 && w->pad[i] == 0 && w->in[i] == w->out[i];
+        if (w->stride[i] != 1 || (shift ? !untouched || w->in[i] != 1 : !untouched && w->size[i] == 1))
+            return 0;
+        if (!untouched) {
+            shift = w->dilation[i] * inside;
+            *lead = w->pad[i] * inside;
+        }
+    }
+    return shift;
+}
+
 /* The first position along the last axis at which position * stride + shift reaches `pixel`. */
 static int64_t first_reaching(const om_window_geometry *w, int64_t shift, int64_t pixel)
 {

@@ -14,6 +14,9 @@ typedef struct om_window_geometry {
 om_window_geometry om_window_make(const om_attrs *attr, const om_type *in, const om_type *out, const om_type *weight);
 /* Whether position p reads pixel p and no other. */
 bool om_window_is_pointwise(const om_window_geometry *window);
+/* If tap t of every position p reads pixel p + t * shift - lead of the flattened image, or padding where that lies
+ * outside it, as in a convolution over time, gives the shift. Otherwise, or with one tap, gives 0. */
+int64_t om_window_shift(const om_window_geometry *window, int64_t *lead);
 
 /* Positions side by side, at which a tap reads pixels stride[2] apart. */
 typedef struct om_pixel_run {
