@@ -14,5 +14,8 @@ ifdef SEED
 	$(PY) -m differential --show $(SEED) $(DIFFERENTIAL)
 else
 	$(PY) -m differential --count $(GRAPHS) $(DIFFERENTIAL)
+ifeq ($(filter --symbolic --capacity,$(DIFFERENTIAL)),)
 	$(PY) -m differential --count $(GRAPHS) --symbolic $(DIFFERENTIAL)
+	$(PY) -m differential --count $(GRAPHS) --capacity $(DIFFERENTIAL)
+endif
 endif

@@ -1,5 +1,8 @@
 """Changing shapes in the plugin: capacity programs by default, and for Dims and PadDims."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -9,6 +12,7 @@ from support.packages import read_spec
 
 ROWS = parse("(float[n,256] x) => (y) { p = MatMul(x, w)  y = Softmax<axis = 0>(p) }", w=random(256, 256) / 16)
 IMAGE = parse("(float[batch,h,w] x) => (y) { m = ReduceMean(x)  y = Sub(x, m) }")
+MAPPINGS = Path("/proc/self/smaps")
 EXPORTERS = ["torchscript", "dynamo"]
 
 
@@ -48,6 +52,16 @@ def test_several_dimensions_do_not_multiply_into_many_programs(watch):
     run = serve(watch(IMAGE), [{"x": random(*shape)} for shape in shapes])
     assert run.partition["compiles"] <= 8
     assert run.partition["host_calls"] <= 8
+
+
+def test_no_program_is_compiled_twice_when_a_second_dimension_starts_to_vary(watch):
+    """As an embedder is called: batches of documents, then single queries."""
+    model = parse("(float[b,n,256] x) => (y) { y = MatMul(x, w) }", w=random(256, 256) / 16)
+    documents = [(8, n) for n in (68, 55, 49, 44, 35, 28, 20, 10, 66, 42, 29, 22)]
+    queries = [(1, n) for n in np.random.default_rng(0).integers(4, 27, 100)]
+    run = serve(watch(model), [{"x": random(*shape, 256)} for shape in documents + queries])
+    names = [name for name, _ in capacities(run)]
+    assert len(names) == len(set(names)) > 1
 
 
 def test_a_shape_that_settles_loses_its_padding(watch):
@@ -186,6 +200,16 @@ def test_many_lengths_take_little_more_room_than_one(watch, heap_bytes):
     assert compiles <= 8
     assert heap < 2.5 * one_heap
     assert cache < 2.5 * one_cache
+
+
+@pytest.mark.skipif(not MAPPINGS.exists(), reason="needs Linux's account of mappings")
+def test_the_programs_read_one_copy_of_a_table(watch):
+    run = serve(watch(encoder()), [{"ids": random(n, dtype=np.int64, low=0, high=2000)} for n in (10, 12, 60, 200)])
+    resident = re.findall(
+        rf"{re.escape(str(watch.cache))}/programs/.*/weight.bin\n(?:.*\n)*?Rss: +(\d+) kB", MAPPINGS.read_text()
+    )
+    assert len(resident) == len(capacities(run)) > 1
+    assert sum(map(int, resident)) < 1000  # The table has 2,000 kB.
 
 
 def decode(session, count):

@@ -54,7 +54,7 @@ def show(args: argparse.Namespace, only: Options) -> int:
         print(f"{spell(tried)}: {verdict.kind}" + (f": {verdict.why}" if verdict.why else ""))
     if args.save:
         graph.save(args.save)
-        if args.mode != "plugin":
+        if args.mode != "plugin" and "Dims" not in options:
             paths = [str(args.save / "model.onnx"), "-o", str(args.save / "model.mlpackage")]
             sizes = capacity.capacity_flags if args.mode == "capacity" else converted.size_flags
             print(shlex.join(["onemil", "convert", *paths, *converted.flags(graph, options, sizes)]))

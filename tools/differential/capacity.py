@@ -1,13 +1,25 @@
-"""Converts a graph with capacities, and runs it as a careless app would: with NaN and huge values for padding."""
+"""Converts a graph with capacities, and runs it as a careless app would: with NaN and huge values for padding.
 
+The plugin's capacity programs are not the same, since the host pads with zeros and computes their masks. So the graph
+goes through the plugin too, with ranges that leave room beyond its largest sizes.
+"""
+
+import random
 from pathlib import Path
 
 import numpy as np
 
-from differential import converted
+from differential import converted, plugin
 from differential.graph import Graph
-from differential.verdict import Options, Verdict
+from differential.verdict import TARGETS, Options, Verdict
 from harness.padding import App
+
+
+def configurations(graph: Graph, rng: random.Random) -> list[Options]:
+    for_file = converted.configurations(graph, rng)
+    ranges = (f"{name}=1:{high + rng.randint(1, 9)}" for name, (_, high) in graph.ranges.items())
+    for_plugin = {"Dims": ";".join(ranges), "Target": rng.choice(TARGETS), "FuseAttention": rng.choice("01")}
+    return [*for_file, for_plugin | ({"Precision": "fp16"} if "half" in graph.traits else {})]
 
 
 def capacity_flags(graph: Graph) -> list[str]:
@@ -25,4 +37,6 @@ def open_as_app(package: Path) -> converted.Predictor:
 
 
 def judge(graph: Graph, options: Options) -> Verdict:
+    if "Dims" in options:
+        return plugin.judge(graph, options)
     return converted.judge(graph, options, capacity_flags, open_as_app)

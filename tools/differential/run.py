@@ -19,7 +19,7 @@ class Mode(NamedTuple):
 MODES = {
     "plugin": Mode(("", "half", "", "large", "", "half", "sized", ""), plugin.configurations, plugin.judge),
     "symbolic": Mode(("sized",) * 7 + ("sized half",), converted.configurations, converted.judge),
-    "capacity": Mode(("sized",) * 7 + ("sized half",), converted.configurations, capacity.judge),
+    "capacity": Mode(("sized",) * 7 + ("sized half",), capacity.configurations, capacity.judge),
 }
 
 

@@ -155,6 +155,19 @@ om_padded om_pad_matmul(om_padder *p, om_value op, om_padded *in)
     return out;
 }
 
+/* Minus infinity for the keys that are padding. Where the mask is known to hold a number there, a sum does that, and no
+ * condition need cross into the program. */
+static om_value mask_padded_keys(om_padder *p, om_value op, const om_padded *mask, const om_layout *keys)
+{
+    om_graph *g = p->g;
+    int rank = mask ? om_rank(mask->value) : 0;
+    om_value occupied = om_with_rank(g, om_occupied_slots(p, keys), OM_MAX(rank, 1));
+    bool adds = rank && om_has_axis(mask->filled, rank - 1) && mask->fill <= 0;
+    om_value masked =
+        om_select(g, occupied, mask && !adds ? mask->value : om_like(g, op, 0), om_like(g, op, -INFINITY));
+    return adds ? om_add(g, mask->value, masked) : masked;
+}
+
 /* The mask is the same for every layer, so each needs only zeros in its keys and values. */
 om_padded om_pad_attention(om_padder *p, om_value op, om_padded *in)
 {
@@ -172,8 +185,7 @@ om_padded om_pad_attention(om_padder *p, om_value op, om_padded *in)
     }
     if (om_has_padding(&keys)) {
         om_assume_le(1, keys.size);
-        om_value occupied = om_with_rank(g, om_occupied_slots(p, &keys), OM_MAX(mask_rank, 1));
-        mask = om_select(g, occupied, mask ? mask : om_like(g, op, 0), om_like(g, op, -INFINITY));
+        mask = mask_padded_keys(p, op, mask ? &in[MASK] : NULL, &keys);
     }
     for (int i = KEY; i <= VALUE; i++)
         in[i] = om_fill_padding(p, in[i], in[i].is_finite ? 0 : 1U << rows, 0);

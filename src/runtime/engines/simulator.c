@@ -53,11 +53,23 @@ static om_status raise_file(om_coreml_file *file, const om_boundary *boundary, o
     return om_graph_status(g, error);
 }
 
+/* A graph holds equal constants once. So a table that is read in place, such as the embeddings, is then the model's own
+ * in every program, rather than one more mapping of the same bytes. */
+static void add_model_constants(om_graph *g, const om_onnx_model *model)
+{
+    for (int i = 0; i < model->values.count; i++) {
+        const om_onnx_tensor *constant = model->values.at[i].constant;
+        if (constant && constant->weight.data && om_type_check(&constant->weight.type, NULL) == OM_OK)
+            om_const_view(g, &constant->weight);
+    }
+}
+
 om_status om_simulator_prepare(const om_unit *unit, const om_simulated_file *file, const om_boundary *boundary,
                                om_executable **out, om_error *error)
 {
     om_graph *g = NULL;
     OM_TRY(om_graph_create(&g, error));
+    add_model_constants(g, unit->model);
     om_status status = raise_file(file->file, boundary, g, error);
     if (status == OM_INTERNAL && file->shipped) {
         om_error_prefix(error,

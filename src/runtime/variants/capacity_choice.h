@@ -8,7 +8,7 @@
 #include "runtime/variants/capacity_program.h"
 #include "runtime/variants/table.h"
 
-#define OM_LEAST_SHARE_SAVED 0.08 /* of all work, for a tighter program to be compiled */
+#define OM_LEAST_SHARE_SAVED 0.05 /* of all work, for a tighter program to be compiled */
 
 typedef struct om_seen_shape {
     om_ints sizes;

@@ -213,11 +213,19 @@ static om_capacity_program *find_loaded(const om_capacity_set *set, const om_var
     return best;
 }
 
-static double room_of(const om_capacity_program *program)
+/* The elements of its inputs. It stands for the work, which is known only once a program is loaded. */
+static double room_of(const om_capacity_program *program, const om_variant *variant)
 {
-    double room = 1;
-    for (int k = 0; k < program->extent.upper.count; k++)
-        room *= (double)OM_MAX(program->extent.upper.at[k], 1);
+    const om_extent *extent = &program->extent;
+    double room = 0;
+    for (int i = 0; i < variant->unit->n_inputs; i++) {
+        double elements = 1;
+        for (int axis = 0; axis < extent->axes[i].count; axis++) {
+            int64_t dim = extent->axes[i].at[axis];
+            elements *= (double)OM_MAX(variant->inputs[i].type.dim[axis], dim < 0 ? 0 : extent->upper.at[dim]);
+        }
+        room += elements;
+    }
     return room;
 }
 
@@ -227,7 +235,7 @@ static om_capacity_program *find_meant(const om_capacity_set *set, const om_vari
     om_capacity_program *least = NULL;
     for (int i = 0; i < set->programs.count; i++)
         if (om_capacity_is_for(set->programs.at[i], variant) &&
-            (!least || room_of(set->programs.at[i]) < room_of(least)))
+            (!least || room_of(set->programs.at[i], variant) < room_of(least, variant)))
             least = set->programs.at[i];
     return least;
 }
@@ -300,7 +308,9 @@ static om_status refine(om_capacity_set *set, const om_history *history, om_load
     for (int i = 0; i < history->shapes.count; i++) {
         const om_variant *variant = history->shapes.at[i].variant;
         const om_capacity_program *meant = variant->state == OM_VARIANT_COLD ? find_meant(set, variant) : NULL;
-        work[i] = meant && !meant->declared && meant->variant->state == OM_VARIANT_LOADED ? meant->work : 0;
+        const om_capacity_program *serving =
+            meant && meant->variant->state != OM_VARIANT_COLD ? find_loaded(set, variant) : NULL;
+        work[i] = serving && !serving->declared ? serving->work : 0;
     }
     om_extent extent;
     int shape;
