@@ -15,8 +15,10 @@ static int64_t repeats_of(om_value x)
                        : !kept || (axis > -3 && !om_same(om_size_of(x, axis), om_size_of(once, axis))))
             return 0;
     }
-    om_size heads = om_size_of(x, -3), repeats = om_size_of(tiled, -3);
-    return om_varies(heads) || om_varies(repeats) || !repeats.hint || heads.hint % repeats.hint ? 0 : repeats.hint;
+    if (om_varies(om_size_of(x, -3)) || om_varies(om_size_of(tiled, -3)))
+        return 0;
+    int64_t repeats = om_dim(tiled, -3);
+    return repeats && om_dim(x, -3) % repeats == 0 ? repeats : 0;
 }
 
 static om_value with_heads(om_graph *g, om_value x, om_sizes shape, int64_t heads, om_size positions)
