@@ -110,15 +110,26 @@ static void check_feature(om_checker *c, const subject *s)
     }
 }
 
+static void check_state(om_checker *c, const om_feature *state, int spec_version)
+{
+    om_look_at(c, "state", state->name, "state-feature", OM_RULE_DEVICE);
+    if (spec_version < SPEC_IOS18)
+        om_violate(c, "a state needs ios18");
+    if (state->type.dtype != OM_F16 || state->type.rank > OM_COREML_MAX_RANK)
+        om_violate(c, "it is %s, but a state is float16 with at most 5 axes", om_type_spell(&state->type).text);
+}
+
 void om_check_features(om_checker *checker, const om_description *description)
 {
     for (const om_interface *f = description->functions; f < description->functions + description->n_functions; f++) {
         om_look_at(checker, "function", f->function, "has-features", OM_RULE_DEVICE);
-        if (f->n_inputs == 0 || f->n_outputs == 0)
+        if (f->n_inputs + f->n_states == 0 || f->n_outputs == 0)
             om_violate(checker, "Core ML needs a model that reads an input and computes an output");
         for (int i = 0; i < f->n_inputs; i++)
             check_feature(checker, &(subject){&f->inputs[i], true, description->spec_version, f});
         for (int i = 0; i < f->n_outputs; i++)
             check_feature(checker, &(subject){&f->outputs[i], false, description->spec_version, f});
+        for (int i = 0; i < f->n_states; i++)
+            check_state(checker, &f->states[i], description->spec_version);
     }
 }

@@ -62,8 +62,14 @@ static void run_as_user(om_arena *arena, const char *path)
         if (ready)
             fuzz_fill(arena, &tensors[i], false);
     }
-    if (ready)
-        fuzz_accepted(om_model_run(model, tensors, n_inputs, outputs, n_outputs, &error), &error);
+    om_state *state = NULL;
+    for (int i = 0; ready && i < om_model_state_count(model); i++) {
+        om_type type = om_model_state_type(model, i);
+        ready = fuzz_is_small(&type);
+    }
+    if (ready && fuzz_accepted(om_model_make_state(model, &state, &error), &error))
+        fuzz_accepted(om_model_run_with_state(model, state, tensors, n_inputs, outputs, n_outputs, &error), &error);
+    om_state_destroy(state);
     for (int i = 0; i < n_outputs; i++)
         om_tensor_free(&outputs[i]);
     om_model_close(model);

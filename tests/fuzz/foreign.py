@@ -90,6 +90,13 @@ def quantised(x):
     return mb.dequantize(input=mb.quantize(input=x, output_dtype="int8", **scales), **scales)
 
 
+def stateful(x, start, a, b):
+    old = mb.read_state(input=a)
+    written = mb.slice_update(x=old, update=x, begin=start, end=mb.add(x=start, y=2))
+    mb.coreml_update_state(state=b, value=mb.add(x=old, y=mb.read_state(input=b)))
+    return mb.relu(x=mb.coreml_update_state(state=a, value=written))
+
+
 def programs():
     """Pairs of a target and a function of x."""
     later = {"slice_update": IOS18}
@@ -127,6 +134,9 @@ def conversions():
         yield program(function, target), target, {}
     yield program(lambda x: mb.relu(x=x), shape=(1, 3)), IOS17, {"classifier_config": ct.ClassifierConfig([7, 8, 9])}
     yield program(lambda x: mb.relu(x=x), shape=(1, 2)), IOS17, {"classifier_config": ct.ClassifierConfig(["a", "b"])}
+    inputs = [mb.TensorSpec((2,), types.fp16), mb.TensorSpec((1,), types.int32)]
+    states = [mb.StateTensorSpec((8,), types.fp16) for _ in "ab"]
+    yield mb.program(inputs + states, opset_version=IOS18)(stateful), IOS18, {}
     image = ct.ImageType("x", (1, 3, 2, 2), scale=0.5)
     yield program(lambda x: mb.relu(x=x), shape=(1, 3, 2, 2)), IOS17, {"inputs": [image]}
     for shape in ct.Shape((ct.RangeDim(2, 6), 3)), ct.EnumeratedShapes([(2, 3), (5, 3)]):

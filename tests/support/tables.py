@@ -32,5 +32,6 @@ PROGRAM_RULES = (
     row_names("program/rules_form.c", "om_form_rules")
     | row_names("program/rules_faults.c", "om_fault_rules")
     | rules_outside_tables("program/check.c")
+    | rules_outside_tables("program/rules_state.c")
 )
 NETWORK_RULES = row_names("network/check.c", "layer_rules") | rules_outside_tables("network/check.c")

@@ -9,6 +9,8 @@
  *
  *     ios16                      the opset, else ios18
  *     x:fp32[2,3]                an input
+ *     s:fp16[2,3]*               a state
+ *     write_state input=s data=x an op without a result
  *     y:fp32[2,3] relu x=x       an op. The last one's result is returned, unless there is
  *     return y x
  *
@@ -30,6 +32,10 @@ typedef struct {
 #define MATMUL "matmul transpose_x=false transpose_y=false "
 #define AFFINE "constexpr_affine_dequantize +quantized_data=int8[2,3]:1 +zero_point=int8[]:0 "
 #define ADD_W "; y:fp32[2,3] add x=x y=w"
+#define STATE "x:fp16[2,3]; s:fp16[2,3]*; r:fp16[2,3] read_state input=s; t:fp16[2,3] add x=r y=x; "
+#define WRITE_T "write_state input=s data=t; "
+#define RELU_X "y:fp16[2,3] relu x=x"
+#define UPDATE "slice_update x=r update=x stride=1, begin_mask=bool[1]:0 end_mask=bool[1]:0 squeeze_mask=bool[1]:0 "
 
 static const example examples[] = {
     {"opset", "<ios17|ios18>; spec8; " Y "relu x=x"},
@@ -114,6 +120,25 @@ static const example examples[] = {
     {"layer-norm-axes", Y "layer_norm x=x axes=<-1|0>, epsilon=fp32[]:1e-5"},
     {"reduction-axes", X "y:fp32[2,1] reduce_max x=x axes=<1,|int32[0]:0> keep_dims=true"},
     {"affine-scale", X "w:fp32[2,3] " AFFINE "+scale=fp32[<2|1>]:1 +axis=0" ADD_W},
+
+    {"state-feature", "spec<9|8>; " STATE WRITE_T RELU_X},
+    {"state-feature", "x:fp16[3]; s:<fp16|fp32>[3]*; r:<fp16|fp32>[3] read_state input=s; y:fp16[3] add x=x y=r"},
+    {"state-operands", STATE "u:fp16[6] reshape x=t shape=6,; write_state input=s data=<t|u>; " RELU_X},
+    {"state-operands", STATE "write_state input=<s|x> data=t; " RELU_X},
+    {"written-constant", STATE "c:fp16[2,3] const fp16[2,3]:0; write_state input=s data=<t|c>; " RELU_X},
+    {"written-output", STATE WRITE_T RELU_X "; return y <|t>"},
+    {"written-output", "x:fp32[3]; s:fp16[3]*; y:fp32[3] relu x=x; h:fp16[3] cast x=<x|y> dtype='fp16; "
+                       "write_state input=s data=h; return y"},
+    {"read-again", STATE WRITE_T "a:fp16[2,3] read_state input=s; y:fp16[2,3] relu x=<a|t>"},
+    {"reads-before-writes", STATE WRITE_T "y:fp16[2,3] relu x=<x|r>"},
+    {"state-width",
+     "x:fp16[1]; s:fp16[<256|270>]*; r:fp16[<256|270>] read_state input=s; y:fp16[<256|270>] add x=r y=x"},
+    {"state-update-size", "x:fp16[<64|128>]; s:fp16[256]*; r:fp16[256] read_state input=s; t:fp16[256] " UPDATE
+                          "begin=0, end=<64|128>,; " WRITE_T "y:fp16[<64|128>] relu x=x"},
+    {"state-count", "x:fp16[1]; s:fp16[2]*; b:fp16[2]*; <|c:fp16[2]*;> r:fp16[2] read_state input=s; "
+                    "q:fp16[2] read_state input=b; y:fp16[2] " UPDATE "begin=0, end=1,"},
+    {"state-palettes", STATE "w:fp16[2,3] constexpr_lut_to_dense indices=<uint8|uint4>[2,3]:0 lut=fp16[1,1,16,1]:1; "
+                             "y:fp16[2,3] add x=t y=w"},
 };
 
 enum { MAX_TEST_PORTS = 4, MAX_TEST_ARGS = 10 };
@@ -121,7 +146,7 @@ enum { MAX_TEST_PORTS = 4, MAX_TEST_ARGS = 10 };
 typedef struct {
     om_mil_program program;
     om_mil_function *function;
-    om_feature inputs[MAX_TEST_PORTS], outputs[MAX_TEST_PORTS];
+    om_feature inputs[MAX_TEST_PORTS], outputs[MAX_TEST_PORTS], states[MAX_TEST_PORTS];
     om_interface interface;
     om_description description;
 } model;
@@ -198,17 +223,19 @@ static void read_op(model *m, om_mil_var *result, const char *type, char **rest)
 {
     om_arena *arena = &m->program.arena;
     om_mil_op *op = OM_NEW(arena, om_mil_op, 1);
-    *op = (om_mil_op){.type = type, .name = result->name, .n_outputs = 1};
+    *op = (om_mil_op){.type = type, .name = result ? result->name : "", .n_outputs = result != NULL};
     op->outputs = om_arena_copy(arena, &result, sizeof result);
     op->args = OM_NEW(arena, om_mil_arg, MAX_TEST_ARGS);
-    result->producer = op;
+    if (result)
+        result->producer = op;
     assert_true(OM_APPEND(arena, &m->function->body.ops, op));
     for (char *word; (word = strtok_r(NULL, " ", rest));) {
         char *given = strchr(word, '=');
-        if (!given) {
+        if (!given && result) {
             result->data = constant(m, word)->data;
             continue;
         }
+        assert_non_null(given);
         *given = '\0';
         om_mil_var *var = value(m, given + 1);
         bool attribute = *word == '+';
@@ -227,12 +254,15 @@ static void read_statement(model *m, char *statement)
         m->function->ios = (int)strtol(word + 3, NULL, 10);
     } else if (strncmp(word, "spec", 4) == 0) {
         m->description.spec_version = (int)strtol(word + 4, NULL, 10);
+    } else if (strcmp(word, "write_state") == 0) {
+        read_op(m, NULL, word, &rest);
     } else if (!colon) {
         while ((word = strtok_r(NULL, " ", &rest)))
             assert_true(OM_APPEND(arena, &body->outputs, value(m, word)));
     } else {
         *colon++ = '\0';
         om_mil_type type = read_type(&colon);
+        type.kind = *colon == '*' ? OM_MIL_STATE : OM_MIL_TENSOR;
         om_mil_var *var = om_mil_add_var(&m->program, m->function, word, &type);
         const char *op_type = strtok_r(NULL, " ", &rest);
         if (op_type)
@@ -264,8 +294,15 @@ static void read_model(model *m, const char *twins, bool bad)
         read_statement(m, s);
     if (body->outputs.count == 0 && body->ops.count > 0)
         assert_true(OM_APPEND(&m->program.arena, &body->outputs, body->ops.at[body->ops.count - 1]->outputs[0]));
-    m->interface = (om_interface){.function = "main", .inputs = m->inputs, .outputs = m->outputs};
+    m->interface = (om_interface){.function = "main", .inputs = m->inputs, .outputs = m->outputs, .states = m->states};
     m->interface.n_inputs = describe(&body->inputs, m->inputs);
+    for (int i = 0; i < body->inputs.count; i++) {
+        if (body->inputs.at[i]->type.kind != OM_MIL_STATE)
+            continue;
+        m->inputs[i].kind = OM_FEATURE_STATE;
+        m->states[m->interface.n_states++] = m->inputs[i];
+        m->interface.n_inputs--;
+    }
     m->interface.n_outputs = describe(&body->outputs, m->outputs);
 }
 
@@ -362,6 +399,7 @@ static void the_description_has_rules(void **state)
     ASSERT_CHANGE_BREAKS("description-agrees", m.inputs[1].type.dtype = OM_F32);
     ASSERT_CHANGE_BREAKS("description-agrees", m.inputs[0].flexible = false);
     ASSERT_CHANGE_BREAKS("description-agrees", m.interface.n_inputs = 1);
+    ASSERT_CHANGE_BREAKS("state-ranges", m.states[0] = m.inputs[1], m.interface.n_states = 1);
 }
 
 static om_status check_strictly(const char *text, bool ours, om_error *error)

@@ -54,7 +54,10 @@ SUITES = {
     # Some layer tests need TensorFlow or a live model. These two reach those layers through the converter.
     "network-ops": Suite("coremltools.converters.mil.mil.ops.tests.iOS14", ["--harvest-limit=12"], "neuralnetwork"),
     "network-torch": torch_suite("Pad CumSum ConvTranspose AvgPool MaxPool InstanceNorm", "neuralnetwork"),
-    "ops": Suite("coremltools.converters.mil.mil.ops.tests", ["--harvest-limit=12"]),
+    "ops": Suite("coremltools.converters.mil.mil.ops.tests", ["--harvest-limit=12", "-k", "not test_states"]),
+    # Apple expects some of these to fail on Core ML itself, for faults that the simulator need not share.
+    "states": Suite("coremltools.converters.mil.mil.ops.tests.iOS18.test_states", ["--runxfail"]),
+    "torch-states": Suite("coremltools.converters.mil.frontend.torch.test.test_torch_stateful_model", ["--runxfail"]),
     "torch": torch_suite(TORCH_CLASSES, "mlprogram"),
 }
 

@@ -53,7 +53,9 @@ def program_ops(spec: Any) -> list[Any]:
 def has_half_values(spec: Any) -> bool:
     values = [value for f in spec.mlProgram.functions.values() for value in f.inputs]
     values += [value for op in program_ops(spec) for value in op.outputs]
-    return any(value.type.tensorType.dataType == MIL_pb2.FLOAT16 for value in values)
+    return any(
+        value.type.HasField("stateType") or value.type.tensorType.dataType == MIL_pb2.FLOAT16 for value in values
+    )
 
 
 def layer_kinds(spec: Any) -> set[str]:
@@ -76,7 +78,9 @@ def predict(folder: Path, how: dict[str, Any], spec: Any) -> dict[str, np.ndarra
     }
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Apple tests forms that our rules warn of.
-        return onemil.Model(folder / how["model"], Engine="simulator").predict(inputs)
+        model = onemil.Model(folder / how["model"], Engine="simulator")
+        state = model.make_state()
+        return [model.predict(inputs, state) for _ in range(how.get("calls", 1))][-1]
 
 
 def run_case(folder: Path) -> Result:
@@ -86,7 +90,8 @@ def run_case(folder: Path) -> Result:
     rough = has_half_values(spec) or folder.parent.name in MISPRINTED
     if rough and how["metric"] == "allclose":
         how |= {bound: max(how[bound], HALF_TOLERANCE) for bound in ("atol", "rtol")}
-    result = Result(folder, kind, ops_in(spec), not rough and "16" not in how["precision"], "passed")
+    ops = ops_in(spec) if how["outputs"] else set()  # A case without expected values vouches for no op.
+    result = Result(folder, kind, ops, not rough and "16" not in how["precision"], "passed")
     try:
         outputs = predict(folder, how, spec)
     except NotImplementedError as error:

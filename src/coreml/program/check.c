@@ -202,6 +202,7 @@ static void check_function(walk *w, const om_interface *interface, int spec_vers
     check_block(w, &function->body);
     check_ports(w);
     check_description(w, interface);
+    om_check_states(w->checker, &w->arena, function, interface);
 }
 
 void om_mil_check(om_checker *checker, const om_mil_program *program, const om_description *description)

@@ -145,6 +145,14 @@ bool om_mil_element(const om_mil_var *var, int64_t index, double *out)
     return true;
 }
 
+bool om_mil_returns(const om_mil_function *function, const om_mil_var *var)
+{
+    for (int i = 0; i < function->body.outputs.count; i++)
+        if (function->body.outputs.at[i] == var)
+            return true;
+    return false;
+}
+
 bool om_mil_is(const om_mil_op *op, const char *type)
 {
     return op && strcmp(op->type, type) == 0;

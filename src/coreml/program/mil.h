@@ -133,6 +133,7 @@ const char *om_mil_string(const om_mil_var *var);
 /* An element of a constant of whole bytes. False if `var` is NULL or has no such element in memory. */
 bool om_mil_element(const om_mil_var *var, int64_t index, double *out);
 
+bool om_mil_returns(const om_mil_function *function, const om_mil_var *var);
 bool om_mil_is(const om_mil_op *op, const char *type);
 bool om_mil_is_constexpr(const om_mil_op *op);
 

@@ -22,6 +22,10 @@ typedef struct om_op_rule {
 /* Each table has at most 64 rows, and ends with one whose name is NULL. */
 extern const om_op_rule om_form_rules[], om_fault_rules[];
 
+/* rules_state.c. It allocates from `arena`. */
+void om_check_states(om_checker *checker, om_arena *arena, const om_mil_function *function,
+                     const om_interface *interface);
+
 /* The argument's first value. One that is missing reads as a scalar that is no constant. */
 const om_mil_var *om_checked_arg(const om_op_check *c, const char *name);
 /* An element of a constant argument, or `otherwise`. */

@@ -108,15 +108,6 @@ static void check_constant_parameters(const om_op_check *c)
     }
 }
 
-static bool is_returned(const om_op_check *c)
-{
-    const om_mil_vars *outputs = &c->function->body.outputs;
-    for (int i = 0; i < outputs->count; i++)
-        if (outputs->at[i] == c->op->outputs[0])
-            return true;
-    return false;
-}
-
 /* A tile keeps a constant small, a cast brings a table out of the weight file, and an output needs an op. */
 static void check_folded(const om_op_check *c)
 {
@@ -128,7 +119,7 @@ static void check_folded(const om_op_check *c)
     const om_mil_data *x = om_checked_arg(c, "x")->data;
     bool reads_table = om_mil_is(op, "cast") && x && x->storage == OM_MIL_BLOB;
     if (op->n_args > 0 && !om_mil_is_constexpr(op) && !om_mil_is(op, "tile") && !reads_table &&
-        !(om_mil_is(op, "mul") && is_returned(c)))
+        !(om_mil_is(op, "mul") && om_mil_returns(c->function, op->outputs[0])))
         om_violate(c->checker, "its operands are all constants, which has crashed Core ML's compiler");
 }
 
