@@ -19,7 +19,7 @@ ORDER = {
     "coreml/program": ". raise",
     "runtime": "cache apple|engines variants",
     "cli": "selftest",
-    "api": ". app run verify convert explain",
+    "api": ". app run decode bench|verify convert explain",
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 

@@ -274,6 +274,16 @@ static om_status set_runs(om_config *config, char *value)
     return set_count(value, 1, &config->runs);
 }
 
+static om_status set_prompt_tokens(om_config *config, char *value)
+{
+    return set_count(value, 1, &config->prompt_tokens);
+}
+
+static om_status set_new_tokens(om_config *config, char *value)
+{
+    return set_count(value, 1, &config->new_tokens);
+}
+
 static om_status set_kv_cache(om_config *config, char *value)
 {
     return set_count(value, 4, &config->kv_cache);
@@ -340,6 +350,8 @@ static const struct job_option {
     {"Prefill", set_prefill, "a number of tokens, or 0 for no such function"},
     {"Decoder", set_decoder, "state, stateless or swift-transformers"},
     {"Bound", add_bound, "a whole number from 1 to 16777216, or NODE=N for one node"},
+    {"PromptTokens", set_prompt_tokens, "a number of tokens, from 1 to 1000000"},
+    {"NewTokens", set_new_tokens, "a number of tokens, from 1 to 1000000"},
     {"Input", add_input, "an input and its file, such as image=cat.npy"},
     {"Data", set_data, "a folder"},
     {"Rename", add_rename, "OLD=NEW, where NEW has only letters, digits and '_' and starts with no digit"},

@@ -29,6 +29,7 @@ struct om_config {
     double tolerance;                                              /* 0 unless set */
     int runs;                                                      /* likewise */
     int kv_cache, prefill;                                         /* likewise */
+    int prompt_tokens, new_tokens;                                 /* likewise */
     bool has_prefill, has_decoder_form;
     om_decoder_form decoder_form;
     om_log log;

@@ -15,7 +15,7 @@ struct om_model {
     om_runner *runner;
     om_file_runner *file;
     om_reference *split; /* only in a job, which owns it */
-    om_state *state;     /* only in a job: it serves the calls that bring none */
+    om_state *state;     /* only in a job or a trial: it serves the calls that bring none */
     om_signature signature;
     om_text json;
     om_arena arena;

@@ -93,6 +93,8 @@ static const flag flags[] = {
     {0, "compute-units", "UNITS", MODELS, CONFIG, "MLComputeUnits", "ALL, CPUOnly, CPUAndGPU or CPUAndNeuralEngine"},
     {0, "threads", "N", MODELS, CONFIG, "Threads", "for the simulator, the host and ONNX Runtime"},
     {0, "function", "NAME", RUN | VERIFY | BENCH, CONFIG, "Function", "one function of a multifunction package"},
+    {0, "prompt-tokens", "N", VERIFY | BENCH, CONFIG, "PromptTokens", "for a decoder: the length of the prompt (100)"},
+    {0, "new-tokens", "N", VERIFY | BENCH, CONFIG, "NewTokens", "for a decoder: the steps after the prompt (32)"},
     {0, "runs", "N", BENCH, CONFIG, "Runs", "the calls to time (by default, 10 to 1000 in about 3 seconds)"},
     {0, "ort", "LIBRARY", RUN | VERIFY | BENCH, CONFIG, "OrtLibrary", "ONNX Runtime's shared library"},
     {0, "cache-dir", "DIR", RUN | VERIFY | BENCH | CACHE, CONFIG, "ModelCacheDirectory", "instead of the user's cache"},

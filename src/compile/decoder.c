@@ -10,15 +10,14 @@
 #include "passes/padding/padding.h"
 #include "passes/pass.h"
 
-enum { PACKS = 2, SLOT_AXIS = 2, WIDTH_MULTIPLE = 32, USUAL_PAST = 11, USUAL_TOKENS = 3 };
+enum { PACKS = OM_CACHE_PACKS, WIDTH_MULTIPLE = 32, USUAL_PAST = 11, USUAL_TOKENS = 3 };
 
 #define FEWER_SLOTS "give --kv-cache no more slots than the model has positions"
 
 const char *const om_decoder_forms[] = {"state", "stateless", "swift-transformers", NULL};
 
-/* Caches alternate between them. */
-static const char *const pack_names[PACKS] = {OM_KEY_CACHE, OM_VALUE_CACHE};
-static const char *const new_row_names[PACKS] = {"newKeys", "newValues"};
+const char *const om_pack_names[] = {OM_KEY_CACHE, OM_VALUE_CACHE};
+const char *const om_new_row_names[] = {"newKeys", "newValues"};
 
 /* One cache, seen as [heads, slots, width]. */
 typedef struct {
@@ -111,7 +110,7 @@ static void add_packs(step *s)
 {
     for (int i = 0; i < count_packs(s) && !om_failed(s->g); i++) {
         om_type type = om_type_make(OM_F16, OM_INTS(s->all_heads[i] / s->heads, s->heads, s->slots, s->width));
-        s->packs[i] = (s->form == OM_DECODER_STATELESS ? om_add_input : om_add_state)(s->g, pack_names[i], &type);
+        s->packs[i] = (s->form == OM_DECODER_STATELESS ? om_add_input : om_add_state)(s->g, om_pack_names[i], &type);
     }
 }
 
@@ -157,9 +156,9 @@ static void store_rows(const step *s, om_value start)
         rows[i] = pack_rows(s, i, g->outputs.at + g->outputs.count);
     for (int i = 0; i < count_packs(s); i++) {
         if (s->form == OM_DECODER_STATELESS)
-            om_add_output(g, new_row_names[i], rows[i]);
+            om_add_output(g, om_new_row_names[i], rows[i]);
         else
-            om_add_state_output(g, om_slice_update(g, s->packs[i], rows[i], start, SLOT_AXIS));
+            om_add_state_output(g, om_slice_update(g, s->packs[i], rows[i], start, OM_SLOT_AXIS));
     }
 }
 
@@ -338,12 +337,12 @@ static om_status build_flexible_step(step *s, const om_decoder *d, om_error *err
     if (om_witness_count(g))
         return om_error_set(error, OM_UNSUPPORTED,
                             "a size comes from data, which needs static functions; use --decoder state");
-    const om_port *earlier = keep_plain_inputs(s, d, "inputIds");
+    const om_port *earlier = keep_plain_inputs(s, d, OM_FLEXIBLE_TOKENS);
     if (g->inputs.count != 1 || !*tokens_name(d) || s->n_caches < PACKS)
         return om_error_set(
             error, OM_UNSUPPORTED,
             "swift-transformers gives a model nothing but tokens, keys and values; use --decoder state");
-    om_add_sized_input(g, "causalMask", OM_F16, OM_SIZES(1, 1, 1, mask));
+    om_add_sized_input(g, OM_FLEXIBLE_MASK, OM_F16, OM_SIZES(1, 1, 1, mask));
     add_packs(s);
     for (int i = 0; i < s->n_caches && !om_failed(g); i++)
         s->replacements[s->caches[i].input] = unpack(s, i, earlier[s->caches[i].input].value, past);

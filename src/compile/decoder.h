@@ -15,6 +15,13 @@
 #define OM_START "start"
 #define OM_KEY_CACHE "keyCache"
 #define OM_VALUE_CACHE "valueCache"
+#define OM_FLEXIBLE_TOKENS "inputIds"
+#define OM_FLEXIBLE_MASK "causalMask"
+
+enum { OM_CACHE_PACKS = 2, OM_SLOT_AXIS = 2 };
+
+/* Caches alternate between the packs. Without state, each pack has an output for its new rows. */
+extern const char *const om_pack_names[OM_CACHE_PACKS], *const om_new_row_names[OM_CACHE_PACKS];
 
 typedef enum {
     OM_ROLE_PLAIN,     /* stays an input */

@@ -190,6 +190,7 @@ static om_status probe(om_decoder *d, om_graph *g, int64_t tokens, om_error *err
         if (d->inputs[i].role != OM_ROLE_CACHE)
             continue;
         d->inputs[i].output = find_return(g, declared_input(d, i)->name, om_fixed(tokens));
+        OM_TRY(om_graph_status(g, error));
         if (d->inputs[i].output < 0)
             return refuse_open_input(d, i, error);
         d->n_caches++;

@@ -145,6 +145,8 @@ void om_coreml_close(om_coreml_file *file);
 const om_interface *om_coreml_interface(const om_coreml_file *file);
 /* Picks one function of a multifunction package. Call it before threads share the file. */
 om_status om_coreml_choose_function(om_coreml_file *file, const char *name, om_error *error);
+/* NULL if it has none of that name. */
+const om_interface *om_coreml_find_function(const om_coreml_file *file, const char *name);
 bool om_coreml_has_functions(const om_coreml_file *file);
 /* The functions among which shapes may choose: all of them in a package of ours, unless one was chosen. */
 int om_coreml_candidates(const om_coreml_file *file, const om_interface **out);

@@ -210,15 +210,22 @@ const om_interface *om_coreml_interface(const om_coreml_file *file)
     return om_default_function(file->detector ? &file->detector->pipeline : &file->description);
 }
 
+const om_interface *om_coreml_find_function(const om_coreml_file *file, const char *name)
+{
+    for (int i = 0; i < file->description.n_functions; i++)
+        if (strcmp(file->description.functions[i].function, name) == 0)
+            return &file->description.functions[i];
+    return NULL;
+}
+
 om_status om_coreml_choose_function(om_coreml_file *file, const char *name, om_error *error)
 {
     om_description *description = &file->description;
-    for (int i = 0; i < description->n_functions; i++) {
-        if (strcmp(description->functions[i].function, name) == 0) {
-            description->default_function = i;
-            file->function_chosen = true;
-            return OM_OK;
-        }
+    const om_interface *found = om_coreml_find_function(file, name);
+    if (found) {
+        description->default_function = (int)(found - description->functions);
+        file->function_chosen = true;
+        return OM_OK;
     }
     om_text names = {0};
     for (int i = 0; i < description->n_functions; i++)

@@ -8,7 +8,8 @@ import pytest
 from PIL import Image
 
 from support import BUILD, cpu_session, parse, random, run_command, run_native
-from support.jobs import save, save_data
+from support.decoders import decoder
+from support.jobs import WITH_ORT, save, save_data
 
 pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="Apple's linker cannot redirect allocations")
 
@@ -46,6 +47,12 @@ JOBS = [
     "run converted.mlpackage -o out --force --data data -O Engine=simulator -O Threads=1",
     "run converted.mlmodel -o out --force --data data -O Engine=simulator -O Threads=1",
     "verify whole.onnx --data data -O Engine=simulator -O Threads=1",
+    "convert decoder.onnx -o out/model.mlpackage --force --kv-cache 8 --precision fp16",
+    "convert decoder.onnx -o out/model.mlpackage --force --kv-cache 8 --decoder swift-transformers",
+    "run state.mlpackage -o out --force --data step -O Engine=simulator -O Threads=1",
+    "verify decoder.onnx state.mlpackage -O Engine=simulator -O Threads=1",
+    "verify decoder.onnx stateless.mlpackage -O Engine=simulator -O Threads=1",
+    "bench state.mlpackage --runs 1 -O Engine=simulator -O Threads=1",
 ]
 CASES = [
     *(("memory", job) for job in JOBS),
@@ -70,9 +77,14 @@ def test_a_job_may_run_short_at_any_point(resource, job, tmp_path):
         run_command("convert", *APP.split(), "-o", words[1], "--labels", "2.json", "--detector", "yolo", cwd=tmp_path)
     if words[1].startswith("converted"):
         run_command("convert", "whole.onnx", "-o", words[1], "--dim", "n=1", cwd=tmp_path)
+    save(decoder(), tmp_path / "decoder.onnx")
+    save_data(tmp_path / "step", [np.array([[3]]), np.array([2])])
+    for form in "state", "stateless":
+        if (package := f"{form}.mlpackage") in words:
+            run_command("convert", "decoder.onnx", "-o", package, "--kv-cache", 8, "--decoder", form, cwd=tmp_path)
     (tmp_path / "tmp").mkdir()
     result = run_native(
-        BUILD / "fuzz/starve", resource, SPACING, *words, cwd=tmp_path, env={"TMPDIR": tmp_path / "tmp"}
+        BUILD / "fuzz/starve", resource, SPACING, *words, cwd=tmp_path, env={"TMPDIR": tmp_path / "tmp", **WITH_ORT}
     )
     assert int(result.stdout.split()[0]) >= 2, "too few requests failed for the test to mean anything"
     assert not list(tmp_path.rglob(".onemil-*"))

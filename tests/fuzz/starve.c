@@ -109,6 +109,8 @@ static om_status do_job(const om_arguments *a, const om_config *config, om_resul
         return om_convert(a->operands[0], a->output, config, out, error);
     case OM_VERIFY:
         return om_verify(a->operands[0], a->operands[1], config, out, error);
+    case OM_BENCH:
+        return om_bench(a->operands[0], config, out, error);
     default:
         return om_run(a->operands[0], a->output, config, out, error);
     }

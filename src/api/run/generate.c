@@ -104,6 +104,27 @@ static void fill(om_tensor *tensor, recipe how, bool whole, uint64_t *state)
     }
 }
 
+om_status om_fill_inputs(om_job *job, const om_onnx_model *model, om_slots inputs, om_known_table known,
+                         om_tensor *tensors, om_error *error)
+{
+    int64_t *tables = find_tables(&job->arena, model, inputs.count);
+    if (!tables)
+        return om_no_memory(error);
+    if (known.size && (!tables[known.input] || known.size < tables[known.input]))
+        tables[known.input] = known.size;
+    uint64_t state = 1;
+    for (int i = 0; i < inputs.count; i++) {
+        const om_slot *slot = &inputs.at[i];
+        om_type type = tensors[i].type;
+        if (tensors[i].data || om_slot_is_optional(slot))
+            continue;
+        OM_TRY(om_tensor_alloc(&type, &tensors[i], error));
+        fill(&tensors[i], choose_recipe(slot, tensors, i, tables[i]),
+             om_slot_is_image(slot) || !om_is_float(type.dtype), &state);
+    }
+    return OM_OK;
+}
+
 om_status om_generate_inputs(om_job *job, const om_onnx_model *model, om_slots inputs, om_sizing sizing,
                              om_tensor *tensors, om_error *error)
 {
@@ -116,18 +137,5 @@ om_status om_generate_inputs(om_job *job, const om_onnx_model *model, om_slots i
     OM_TRY(om_explain_open_inputs(job, NULL, inputs, tensors, &open, error));
     if (open.count)
         return om_error_set(error, OM_UNSUPPORTED, "%s", open.at[0]);
-    const int64_t *tables = find_tables(&job->arena, model, inputs.count);
-    if (!tables)
-        return om_no_memory(error);
-    uint64_t state = 1;
-    for (int i = 0; i < inputs.count; i++) {
-        const om_slot *slot = &inputs.at[i];
-        om_type type = tensors[i].type;
-        if (tensors[i].data || om_slot_is_optional(slot))
-            continue;
-        OM_TRY(om_tensor_alloc(&type, &tensors[i], error));
-        fill(&tensors[i], choose_recipe(slot, tensors, i, tables[i]),
-             om_slot_is_image(slot) || !om_is_float(type.dtype), &state);
-    }
-    return OM_OK;
+    return om_fill_inputs(job, model, inputs, (om_known_table){0}, tensors, error);
 }

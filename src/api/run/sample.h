@@ -32,8 +32,17 @@ typedef struct om_sizing {
  * Those that stay open keep OM_NO_DTYPE. */
 om_status om_size_inputs(om_job *job, om_slots inputs, om_sizing sizing, om_tensor *tensors, om_error *error);
 
-/* Sizes the inputs that have no data, and fills them with values that suit what they are: token ids within their
- * table, masks, positions, or noise. Always the same values. `model` may be NULL. */
+/* An input that indexes a table of at most `size` entries; 0 if none is known. */
+typedef struct om_known_table {
+    int input;
+    int64_t size;
+} om_known_table;
+
+/* Fills the inputs that have a type and no data with values that suit what they are: token ids within their table,
+ * masks, positions, or noise. Always the same values. `model` may be NULL. */
+om_status om_fill_inputs(om_job *job, const om_onnx_model *model, om_slots inputs, om_known_table known,
+                         om_tensor *tensors, om_error *error);
+/* Sizes them first. */
 om_status om_generate_inputs(om_job *job, const om_onnx_model *model, om_slots inputs, om_sizing sizing,
                              om_tensor *tensors, om_error *error);
 

@@ -2,12 +2,15 @@
 #include <math.h>
 #include <string.h>
 
+#include "api/decode/sequence.h"
 #include "api/format.h"
 #include "api/run/dimensions.h"
+#include "api/verify/decoder.h"
 #include "api/verify/diagnose.h"
 #include "api/verify/finish.h"
 #include "api/verify/held_noise.h"
 #include "api/verify/tolerance.h"
+#include "api/verify/verdict.h"
 #include "base/compare.h"
 #include "kernels/noise.h"
 
@@ -85,16 +88,6 @@ static om_status ask_reference(om_verification *verification, om_attempt *attemp
     return om_reference_run(verification->reference, attempt->inputs, want, error);
 }
 
-static void report_errors(om_text *text, const om_difference *difference, const om_allowance *allowance)
-{
-    om_text_printf(text, "largest error %.3g, relative %.3g, SNR %.1f dB", difference->largest, difference->relative,
-                   difference->snr);
-    if (allowance->relative > allowance->plain)
-        om_text_printf(text, "; quantisation explains %.3g and %.1f dB", allowance->relative,
-                       -20 * log10(allowance->noise));
-    om_text_puts(text, "\n");
-}
-
 static bool report_output(om_verification *verification, const char *name, const om_tensor *got, const om_tensor *want,
                           const om_allowance *allowance)
 {
@@ -103,24 +96,17 @@ static bool report_output(om_verification *verification, const char *name, const
     /* Core ML has no scalars, and another converter's file does not say that it once had one. */
     bool shaped = om_same_shape(&got->type, &want->type) || (difference.comparable && !want->type.rank);
     bool passed = shaped && om_is_allowed(allowance, &difference);
-    verification->tolerance = fmax(verification->tolerance, allowance->relative);
     om_text_printf(text, "  %-9s ", passed ? "ok" : "DIFFERENT");
     om_say(text, "", name, " ");
     om_text_printf(text, "%s: ", om_type_spell(&got->type).text);
     if (!shaped)
         om_text_printf(text, "the reference is %s\n", om_type_spell(&want->type).text);
-    else if (difference.largest == 0)
-        om_text_puts(text, "equal\n");
     else
-        report_errors(text, &difference, allowance);
+        om_describe_errors(text, &difference, allowance);
     om_emit_open(json, NULL, '{');
     om_emit_string(json, "name", name);
     om_emit_type(json, &got->type);
-    om_emit_bool(json, "passed", passed);
-    om_emit_real(json, "largest_error", difference.largest);
-    om_emit_real(json, "relative_error", difference.relative);
-    om_emit_real(json, "tolerance", allowance->relative);
-    om_emit_real(json, "snr_db", difference.snr);
+    om_record_errors(verification, passed, &difference, allowance);
     om_emit_close(json, '}');
     return passed;
 }
@@ -204,26 +190,14 @@ static om_status open_both(om_verification *verification, om_error *error)
                              &verification->subject, error);
 }
 
-static void report_verdict(om_verification *verification, bool passed)
-{
-    om_job *job = verification->job;
-    const char *engine = om_engine_name(om_model_engine(verification->subject));
-    double plain = verification->losses.tracer.tolerance;
-    om_text_printf(&job->text, "%s on engine %s, with a relative tolerance of %g%s\n", passed ? "Passed" : "Failed",
-                   engine, plain, verification->tolerance > plain ? " and what quantisation explains" : "");
-    if (passed && verification->losses.half_precision && !job->config->data && !job->config->input_files.count)
-        om_text_puts(&job->text, "Generated inputs are small, and cannot show an overflow of fp16 that real ones would "
-                                 "cause; give those with --data DIR.\n");
-    om_emit_string(&job->json, "engine", engine);
-    om_emit_real(&job->json, "tolerance", verification->tolerance);
-    om_emit_bool(&job->json, "passed", passed);
-}
-
 static om_status verify(om_job *job, om_error *error)
 {
     om_verification verification = {.job = job};
     om_samples samples;
     OM_TRY(open_both(&verification, error));
+    if (om_is_decoder_package(verification.subject))
+        return om_verify_decoder(&verification, error);
+    OM_TRY(om_refuse_decoder_options(job->config, error));
     OM_TRY(gather_samples(&verification, &samples, error));
     OM_TRY(om_find_app(&verification, samples.at[0].inputs, error));
 
@@ -249,17 +223,14 @@ static om_status verify(om_job *job, om_error *error)
         }
     }
     om_emit_close(&job->json, ']');
-    report_verdict(&verification, wrong < 0);
+    om_report_verdict(&verification, wrong < 0);
+    if (wrong < 0 && verification.losses.half_precision && !job->config->data && !job->config->input_files.count)
+        om_text_puts(&job->text, "Generated inputs are small, and cannot show an overflow of fp16 that real ones would "
+                                 "cause; give those with --data DIR.\n");
     if (wrong >= 0)
         OM_TRY(om_diagnose(&verification, &failure, wrong, error));
     om_emit_close(&job->json, '}');
-    if (wrong < 0)
-        return OM_OK;
-    const om_allowance *allowance = &failure.allowances[wrong];
-    return om_error_set(error, OM_DIFFERENT,
-                        "output '%s' differs from the reference by more than the tolerance of %g%s",
-                        verification.signature.outputs.at[wrong].name, allowance->plain,
-                        allowance->relative > allowance->plain ? " and what quantisation explains" : "");
+    return wrong < 0 ? OM_OK : om_refuse_output(&verification, wrong, &failure.allowances[wrong], error);
 }
 
 om_status om_verify(const char *model, const char *converted, const om_config *config, om_result **out, om_error *error)

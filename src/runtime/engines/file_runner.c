@@ -25,7 +25,7 @@ struct om_file_runner {
     pthread_mutex_t lock; /* for all below */
 
     loaded_function current;
-    loaded_function previous; /* kept only if it has states, since a decoder's two functions take turns */
+    loaded_function previous; /* kept only if it takes turns with others */
     bool needs_values;
     om_stage stage; /* holds the compiled bundle */
 };
@@ -80,6 +80,15 @@ static void unload(loaded_function *function)
     *function = (loaded_function){0};
 }
 
+/* As a decoder's functions do, which have states or else a limit for their place in the cache. */
+static bool takes_turns(const om_interface *function)
+{
+    bool has_limit = false;
+    for (int i = 0; i < function->n_inputs; i++)
+        has_limit |= function->inputs[i].below > 0;
+    return function->n_states || has_limit;
+}
+
 static void turn_to(om_file_runner *runner, const om_interface *function)
 {
     loaded_function left = runner->current;
@@ -87,7 +96,7 @@ static void turn_to(om_file_runner *runner, const om_interface *function)
         return;
     if (runner->previous.interface != function)
         unload(&runner->previous);
-    if (left.interface && !left.interface->n_states)
+    if (left.interface && !takes_turns(left.interface))
         unload(&left);
     runner->current = runner->previous;
     runner->current.interface = function;
