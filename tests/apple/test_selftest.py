@@ -37,7 +37,9 @@ def test_it_passes_on_the_simulator_and_tries_all_that_we_emit(temporary_folder)
     assert not list(temporary_folder.iterdir())
 
 
-@pytest.mark.parametrize("prefix", ["cos", "flexible_range", "weights_palette4", "classifier", "image"])
+@pytest.mark.parametrize(
+    "prefix", ["cos", "flexible_range", "weights_palette4", "classifier", "image", "capacity_functions", "state"]
+)
 def test_it_passes_on_each_compute_unit(standin, prefix):
     _, report = selftest(prefix)
     assert not report["failures"] and {trial["compute_units"] for trial in report["trials"]} == UNITS
@@ -71,6 +73,13 @@ def test_it_names_the_op_and_the_unit(standin, temporary_folder, fault, step, wo
     found = [(each["probe"], each["compute_units"], each["step"], each["suspects"]) for each in report["failures"]]
     assert found == [("sinh", "CPUAndGPU", step, ["sinh"])] * 2 and words in report["failures"][0]["message"]
     assert "Suspect ops (fp16, CPUAndGPU): sinh\n" in text and not list(temporary_folder.iterdir())
+
+
+def test_a_decoder_that_goes_wrong_is_found(standin):
+    standin.pose(op="slice_update", output="wrong", on="CPUAndNeuralEngine")
+    _, report = selftest("state_prefill", status=1)
+    (failure,) = report["failures"]
+    assert "prefill differs with 0 tokens in the cache" in failure["message"]
 
 
 def test_an_op_that_other_probes_need_is_blamed_alone(standin):

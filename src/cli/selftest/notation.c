@@ -223,11 +223,21 @@ static word read_node(parser *p, word type)
     return result;
 }
 
+static word add_output(parser *p, word value)
+{
+    size_t output = om_begin_message(p->graph, GRAPH_OUTPUT);
+    om_put_string(p->graph, INFO_NAME, value.text);
+    om_end_message(p->graph, output);
+    return value;
+}
+
 /* Gives the name of its value. */
 static word read_operand(parser *p)
 {
     if (accept(p, '_'))
         return (word){0};
+    if (accept(p, '^'))
+        return add_output(p, read_operand(p));
     if (*p->at == '?' || *p->at == '!')
         return read_weight(p, *p->at++ == '!');
     if (!isalpha((unsigned char)*p->at))
@@ -248,10 +258,7 @@ om_status om_model_from_notation(const char *expression, om_text *out, om_error 
     om_end_message(out, opset);
     size_t graph = om_begin_message(out, MODEL_GRAPH);
     parser p = {.at = expression, .graph = out};
-    word result = read_operand(&p);
-    size_t output = om_begin_message(out, GRAPH_OUTPUT);
-    om_put_string(out, INFO_NAME, result.text);
-    om_end_message(out, output);
+    add_output(&p, read_operand(&p));
     om_end_message(out, graph);
     if (p.failed || *p.at)
         return om_error_set(error, OM_INTERNAL, "the probe cannot be read from '%.40s' on", p.at);

@@ -3,6 +3,7 @@
  *     Relu(Conv(x[1,3,n,n],?[8,3,3,3],pads=[1,1,1,1]))
  *
  *     Op(...)        a node of opset 21. Op(...)#1 is its second output
+ *     ^Op(...)       the same, and the model returns it too
  *     name=value     an attribute: a number, a list of numbers or a word
  *     x[1,n]         an input, where a letter is a named dimension. It is int64 if its name is i, j or k, else float32
  *     2, 0.5, [1,2]  a constant, which is float32 if it has a point, else int64

@@ -26,6 +26,12 @@ const int om_setup_count = OM_COUNT(om_setups);
 #define ATTENTION "MatMul(Softmax(Mul(MatMul(" X ",Transpose(" Y ",perm=[0,1,3,2])),0.125)),z[1,64,32,32])"
 #define PRODUCT "MatMul(x[1,64,32,32],y[1,64,32,32])" /* unlike X, it is the same each time */
 #define LAYERS "MatMul(Reshape(Conv(x[1,128,16,16],?[128,128,3,3],pads=[1,1,1,1]),[128,256]),?[256,512])"
+/* Causal attention without a softmax. Its caches are x and y. */
+#define WORDS "Reshape(Gather(?[8,256],i[1,n]),[1,-1,4,64])"
+#define HEADS "Transpose(" WORDS ",perm=[0,2,1,3])"
+#define CACHE(past) "^Concat(" past "[1,4,m,64]," HEADS ",axis=2)"
+#define SCORES "Mul(MatMul(" HEADS ",Transpose(" CACHE("x") ",perm=[0,1,3,2])),0.015625)"
+#define DECODER "MatMul(Trilu(" SCORES ",Gather(Shape(x[1,4,m,64]),2),upper=0)," CACHE("y") ")"
 
 enum { PROGRAMS = OM_FP32_PROGRAM | OM_FP16_PROGRAM };
 
@@ -160,6 +166,16 @@ const om_probe om_probes[] = {
     {"flexible_fill", "Concat(x[n,n],ConstantOfShape(Mul(Shape(x[n,n]),[1,2])),axis=1)", PROGRAMS, "Dims=n=1:64", {1, 38, 64}, 0, true},
     {"flexible_lstm", "LSTM(x[n,2,8],?[1,32,8],?[1,32,8],hidden_size=8)", PROGRAMS, "Dims=n=1:64", {1, 38, 64}, 0, true},
     {"flexible_loop", "GRU(x[n,2,8],?[1,24,8],?[1,24,8],hidden_size=8)", PROGRAMS, "Dims=n=1:64", {1, 38, 64}, 0, true},
+
+    {"capacity_conv", "Relu(" SQUARE ")", PROGRAMS, "Capacity=n=64", {2, 38, 64}},
+    {"capacity_softmax", "ReduceMean(Softmax(" SQUARE "),[2])", PROGRAMS, "Capacity=n=64", {2, 38, 64}},
+    {"capacity_functions", "Relu(" SQUARE ")", PROGRAMS, "Capacity=n=16,64", {2, 38, 16}, 18},
+
+    /* Each is fed a prompt and then single tokens, up to its last slot. */
+    {"state_decode", DECODER, PROGRAMS, "KvCache=32 Prefill=0", .oldest_ios = 18},
+    {"state_prefill", DECODER, PROGRAMS, "KvCache=32 Prefill=6", .oldest_ios = 18},
+    {"state_flexible", DECODER, PROGRAMS, "KvCache=32 Decoder=swift-transformers", {0}, 18, true},
+    {"stateless_decode", DECODER, PROGRAMS, "KvCache=32 Prefill=0 Decoder=stateless"},
 };
 /* clang-format on */
 const int om_probe_count = OM_COUNT(om_probes);

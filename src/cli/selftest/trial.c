@@ -1,5 +1,6 @@
 #include "cli/selftest/trial.h"
 
+#include "api/decode/side_by_side.h"
 #include "api/explain/survey.h"
 #include "api/model.h"
 #include "base/compare.h"
@@ -130,6 +131,36 @@ static om_status compare_call(trial *t, int size, uint64_t seed, om_error *error
                              error);
 }
 
+/* The cache is float16 in any program. */
+static om_status compare_steps(trial *t, om_error *error)
+{
+    const om_onnx_model *onnx;
+    om_decoder_package package;
+    om_decoder_source source;
+    om_step_differences found;
+    OM_TRY(om_job_read_onnx(&t->job, &onnx, error));
+    OM_TRY(om_model_make_state(t->converted, &t->converted->state, error));
+    OM_TRY(om_decoder_package_open(&t->job, t->converted, &package, error));
+    OM_TRY(om_decoder_source_open(&package, onnx, &source, error));
+    source.model = t->host;
+    OM_TRY(om_run_side_by_side(&package, &source, &found, error));
+    for (const om_step_difference *step = found.steps.at; step < found.steps.at + found.steps.count; step++)
+        if (step->difference.relative > half_tolerance.relative)
+            return om_error_set(error, OM_DIFFERENT, "%s differs with %d tokens in the cache: %g for %g",
+                                step->call.function->name, (int)step->call.start, step->difference.got,
+                                step->difference.want);
+    return OM_OK;
+}
+
+static om_status compare(trial *t, om_error *error)
+{
+    if (om_is_decoder_package(t->converted))
+        return compare_steps(t, error);
+    for (int i = 0; i < OM_COUNT(t->probe->sizes) && (i == 0 || t->probe->sizes[i]); i++)
+        OM_TRY(compare_call(t, t->probe->sizes[i], (uint64_t)i, error));
+    return OM_OK;
+}
+
 static bool is_hindered(const om_survey *survey, int node)
 {
     for (int i = 0; i < OM_HINDRANCE_COUNT; i++)
@@ -175,8 +206,7 @@ static om_status run(trial *t, om_error *error)
     note(t, "step", "compile");
     OM_TRY(open_model(t, path, engine, &t->converted, error));
     note(t, "step", "run");
-    for (int i = 0; i < OM_COUNT(t->probe->sizes) && (i == 0 || t->probe->sizes[i]); i++)
-        OM_TRY(compare_call(t, t->probe->sizes[i], (uint64_t)i, error));
+    OM_TRY(compare(t, error));
     if (engine != OM_ENGINE_COREML || t->setup->units == OM_UNITS_CPU_ONLY)
         return OM_OK;
     note(t, "step", "plan");
