@@ -9,10 +9,11 @@ from check_package import check
 from harness import fixtures
 from harness.folders import load_tensors
 from harness.grading import grade
+from harness.segments import segments
 from harness.sessions import cpu_session
 from support import case, const, graph, parse, random, run_command
 from support.jobs import report
-from support.packages import op_types, our_package, segments
+from support.packages import op_types, our_package
 
 LOWEST = np.finfo(np.float32).min
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from harness.segments import segments
 from support import assert_whole, case, const, cpu_session, graph, parse, random, run_command
 from support.jobs import WITH_ORT, refusal, report, save, save_data
-from support.packages import segments
 
 
 def layers(gains, before="", **extra):

@@ -56,21 +56,6 @@ def op_types(package):
     return [op.type for op in operations(read_spec(package)) if op.type != "const"]
 
 
-def segments(package):
-    """The most float16 stretches of layers that one path crosses. An op with another result ends a stretch."""
-    layers = {"matmul", "linear", "conv", "conv_transpose", "scaled_dot_product_attention"}
-    reached = {}
-    for op in operations(read_spec(package)):
-        names = [argument.name for group in op.inputs.values() for argument in group.arguments]
-        count, ended = max((reached.get(name, (0, True)) for name in names), default=(0, True))
-        if op.outputs[0].type.tensorType.dataType != ct.proto.MIL_pb2.FLOAT16:
-            ended = True
-        elif op.type in layers and ended:
-            count, ended = count + 1, False
-        reached |= {value.name: (count, ended) for value in op.outputs}
-    return max(count for count, _ in reached.values())
-
-
 def constant_operand(spec, op_type, parameter):
     """The Value message that the first op of this type takes for a parameter."""
     name = next(op for op in operations(spec) if op.type == op_type).inputs[parameter].arguments[0].name

@@ -59,18 +59,20 @@ def minilm() -> Iterator[Pretrained]:
                 yield Pretrained(f"minilm/{recipe}, made here", model, feeds)
 
 
-def piper() -> Iterator[Pretrained]:
-    """A voice with both noise scales at 0. The length of its speech depends on data, so it cannot be whole. Its
-    vocoder magnifies rounding tenfold, to about the tolerance, so it is cut before that."""
+def piper_feeds(phonemes: list[str]) -> Iterator[Feed]:
+    """With both noise scales at 0."""
     table = json.loads(Path(hf_hub_download(PIPER, f"{VOICE}.json")).read_text("utf-8"))["phoneme_id_map"]
-    feeds: list[Feed] = []
-    for text in PHONEMES:
+    for text in phonemes:
         ids = np.array([[code for symbol in "_".join(f"^{text}$") for code in table[symbol]]], np.int64)
         lengths, scales = np.array([ids.size], np.int64), np.array([0, 1, 0], np.float32)
-        feeds.append({"input": ids, "input_lengths": lengths, "scales": scales})
-    yield Pretrained(
-        f"piper/{Path(VOICE).name}", Path(hf_hub_download(PIPER, VOICE)), feeds, True, ("/Mul_7_output_0",)
-    )
+        yield {"input": ids, "input_lengths": lengths, "scales": scales}
+
+
+def piper() -> Iterator[Pretrained]:
+    """The length of its speech depends on data, so it cannot be whole. Its vocoder magnifies rounding tenfold, to
+    about the tolerance, so it is cut before that."""
+    model, feeds = Path(hf_hub_download(PIPER, VOICE)), list(piper_feeds(PHONEMES))
+    yield Pretrained(f"piper/{Path(VOICE).name}", model, feeds, True, ("/Mul_7_output_0",))
 
 
 def kokoro() -> Iterator[Pretrained]:

@@ -48,9 +48,9 @@ def torch_python() -> Path:
     return prefix / "bin/python"
 
 
-def export(folder: Path, *arguments: str, check: bool = True) -> None:
-    """Runs zoo.export."""
-    command = [str(torch_python()), "-m", "zoo.export", str(folder), *arguments]
+def export(folder: Path, *arguments: str, check: bool = True, module: str = "zoo.export") -> None:
+    """Runs a module that needs PyTorch."""
+    command = [str(torch_python()), "-m", module, str(folder), *arguments]
     environment = os.environ | {"PYTHONPATH": str(ROOT / "tools"), "PYTHONNOUSERSITE": "1"}
     subprocess.run(command, env=environment, stdout=sys.stderr, check=check)
 
@@ -66,3 +66,11 @@ def full_size(folder: Path, exports: Iterable[tuple[str, str]]) -> list[Path]:
     for exporter, models in missing.items():
         export(folder, "--size", "full", "--exporter", exporter, *models)
     return cases
+
+
+def trained(folder: Path, repository: str) -> Path:
+    """The ONNX file of a text model that huggingface.co has only for PyTorch."""
+    model = folder / f"{Path(repository).name}.onnx"
+    if not model.exists():
+        export(model, repository, module="zoo.export_trained")
+    return model
