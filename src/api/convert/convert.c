@@ -13,6 +13,7 @@
 #include "api/run/dimensions.h"
 #include "api/run/open_inputs.h"
 #include "base/map.h"
+#include "base/memo.h"
 #include "base/stage.h"
 #include "compile/overflow.h"
 #include "passes/passes.h"
@@ -24,6 +25,7 @@ typedef struct conversion {
     om_path output; /* without a trailing slash */
     om_options options;
     om_recipe recipe;
+    om_memo memo; /* so that each weight is scanned once for all functions and trials */
     const om_onnx_model *onnx;
     om_signature signature;
     om_samples samples;
@@ -40,9 +42,11 @@ typedef struct conversion {
     om_error overflow; /* of an integer, if one is to be feared */
 } conversion;
 
-static void release_options(void *options)
+static void release_conversion(void *context)
 {
-    om_options_free(options);
+    conversion *c = context;
+    om_options_free(&c->options);
+    om_memo_free(&c->memo);
 }
 
 /* The output's extension decides the format. */
@@ -68,6 +72,7 @@ static om_status choose_format(conversion *c, om_error *error)
     OM_TRY(om_options_check(&c->options, error));
     c->recipe = om_recipe_of(&c->options);
     c->recipe.target.standalone = true;
+    c->recipe.memo = &c->memo;
     return om_apply_weights_option(c->job->config, &c->recipe, error);
 }
 
@@ -471,8 +476,9 @@ static om_status convert(om_job *job, om_error *error)
     if (!c)
         return om_no_memory(error);
     c->job = job;
+    c->memo = (om_memo){PTHREAD_MUTEX_INITIALIZER};
     om_options_init(&c->options);
-    OM_TRY(om_job_own(job, release_options, &c->options, error));
+    OM_TRY(om_job_own(job, release_conversion, c, error));
     OM_TRY(choose_format(c, error));
     if (!job->config->kv_cache && (job->config->has_prefill || job->config->has_decoder_form))
         return om_error_set(error, OM_BAD_OPTION,

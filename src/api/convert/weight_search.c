@@ -9,7 +9,6 @@
 
 #include "api/format.h"
 #include "api/verify/trace.h"
-#include "base/memo.h"
 #include "ir/compressed.h"
 #include "passes/passes.h"
 #include "passes/precision/weights.h"
@@ -31,7 +30,6 @@ typedef struct step {
 typedef struct search {
     om_tracer tracer;
     om_app *app;
-    om_memo memo;
     om_executable *latest; /* keeps the weights that it has prepared in the store for the next */
     int n_samples;
     sample *samples;
@@ -46,7 +44,6 @@ static void release_search(void *context)
 {
     search *s = context;
     om_executable_destroy(s->latest);
-    om_memo_free(&s->memo);
 }
 
 static om_status list_weights(search *s, om_graph *g, om_error *error)
@@ -78,7 +75,7 @@ static om_status prepare_sample(search *s, const om_tensor *inputs, const om_rec
     OM_TRY(om_graph_status(g, error));
     OM_TRY(om_job_tensors(job, g->outputs.count, &out->expected, error));
     OM_TRY(om_trace_run_after(&s->tracer, out->fed, &s->latest, out->expected, error));
-    g->memo = &s->memo;
+    g->memo = recipe->memo;
     om_compile_precision(g, recipe);
     out->outputs = om_arena_copy(&job->arena, g->outputs.at, (size_t)g->outputs.count * sizeof *out->outputs);
     return out->outputs ? list_weights(s, g, error) : om_no_memory(error);
@@ -247,11 +244,7 @@ om_status om_search_weights(om_job *job, om_app *app, const om_onnx_model *model
     sample *prepared = OM_NEW(&job->arena, sample, samples->count);
     if (!s || !prepared)
         return om_no_memory(error);
-    *s = (search){.app = app,
-                  .memo = {PTHREAD_MUTEX_INITIALIZER},
-                  .n_samples = samples->count,
-                  .samples = prepared,
-                  .fewest = recipe->compression.format};
+    *s = (search){.app = app, .n_samples = samples->count, .samples = prepared, .fewest = recipe->compression.format};
     OM_TRY(om_tracer_init(job, model, job->config->tolerance, &s->tracer, error));
     OM_TRY(om_job_own(job, release_search, s, error));
     for (int i = 0; i < samples->count; i++) {

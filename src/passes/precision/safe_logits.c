@@ -6,6 +6,7 @@
 #include "passes/precision/safe_forms.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "passes/precision/layers.h"
 
@@ -17,19 +18,53 @@ typedef struct {
     double weight[MOST_FEATURES];
 } features;
 
-/* `weight` has its outputs along `axis`. The rewrite is exact for any features, so a sample is enough to choose them.
- */
+/* The weights of a few outputs, evenly spaced, which are picked from a stream since the whole can be very large. */
+typedef struct {
+    int axis; /* of the outputs */
+    int64_t outputs, features;
+    int64_t passed, taken;
+    float *at; /* with the weight's order of axes */
+} sample;
+
+static int64_t next_position(const sample *s)
+{
+    int64_t step = s->outputs / SAMPLES;
+    return s->axis ? s->taken / SAMPLES * s->outputs + s->taken % SAMPLES * step
+                   : s->taken / s->features * step * s->features + s->taken % s->features;
+}
+
+static bool take_sample(void *context, const void *data, size_t size)
+{
+    sample *s = context;
+    int64_t end = s->passed + (int64_t)(size / sizeof(float));
+    for (; s->taken < SAMPLES * s->features && next_position(s) < end; s->taken++)
+        memcpy(&s->at[s->taken], (const char *)data + (size_t)(next_position(s) - s->passed) * sizeof(float),
+               sizeof(float));
+    s->passed = end;
+    return true;
+}
+
+static double sampled(const sample *s, int output, int64_t feature)
+{
+    return s->at[s->axis ? feature * SAMPLES + output : output * s->features + feature];
+}
+
+/* `weight` has its outputs along `axis`. The rewrite is exact for any features, so a sample can choose them. */
 static features even_features(om_graph *g, om_value weight, int axis)
 {
+    if (weight->kind == OM_TRANSPOSE)
+        return even_features(g, weight->in[0], (int)weight->attr->perm.at[axis]);
     features found = {0};
-    om_value sample = om_slice_axis(g, weight, axis, 0, SAMPLES, om_dim(weight, axis) / SAMPLES);
-    const double *w = om_force_reals(g, om_move_axis(g, sample, axis, 1));
-    for (int64_t k = 0; w && k < om_dim(weight, 1 - axis) && found.count < MOST_FEATURES; k++) {
+    sample s = {axis, om_dim(weight, axis), om_dim(weight, 1 - axis)};
+    s.at = OM_GRAPH_NEW(g, float, (size_t)s.features *SAMPLES);
+    if (!s.at || !om_stream(g, weight, take_sample, &s))
+        return found;
+    for (int64_t k = 0; k < s.features && found.count < MOST_FEATURES; k++) {
         double mean = 0, variance = 0;
         for (int i = 0; i < SAMPLES; i++)
-            mean += w[k * SAMPLES + i] / SAMPLES;
+            mean += sampled(&s, i, k) / SAMPLES;
         for (int i = 0; i < SAMPLES; i++)
-            variance += pow(w[k * SAMPLES + i] - mean, 2) / SAMPLES;
+            variance += pow(sampled(&s, i, k) - mean, 2) / SAMPLES;
         if (fabs(mean) > EVENNESS * sqrt(variance) && fabs(mean) >= OM_LEAST_NORMAL_HALF) {
             found.at[found.count] = k;
             found.weight[found.count++] = mean;
