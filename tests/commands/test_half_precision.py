@@ -63,12 +63,25 @@ NORMS = {
     "tensorflow's l2": "s = ReduceSumSquare(x, last)  c = Max(s, eps)  r = Sqrt(c)  n = Div(x, r)",
     "channels first": "t = Transpose<perm=[0,2,1]>(x)  u = ReduceMean(t, second)  d = Sub(t, u)  s = Mul(d, d)"
     "  m = ReduceMean(s, second)  v = Add(m, eps)  r = Sqrt(v)  q = Div(d, r)  n = Transpose<perm=[0,2,1]>(q)",
+    "unbiased deviation": "u = ReduceMean(x, last)  d = Sub(x, u)  s = Mul(d, d)  m = ReduceMean(s, last)"
+    "  t = Mul(m, count)  v = Div(t, one_fewer)  r = Sqrt(v)  c = Add(r, offset)  n = Div(d, c)",
+    "flax's layer": "u = ReduceMean(x, last)  s = Mul(x, x)  m = ReduceMean(s, last)  q = Mul(u, u)  f = Sub(m, q)"
+    "  c = Max(zero, f)  v = Add(c, eps)  r = Sqrt(v)  i = Reciprocal(r)  k = Mul(i, gamma)  d = Sub(x, u)"
+    "  n = Mul(d, k)",
     "tensorflow's layer": "u = ReduceMean(x, last)  d = Sub(x, u)  s = Mul(d, d)  m = ReduceMean(s, last)"
     "  v = Add(m, eps)  r = Sqrt(v)  i = Reciprocal(r)  k = Mul(i, gamma)  p = Mul(x, k)  q = Mul(u, k)"
     "  b = Sub(beta, q)  n = Add(p, b)",
 }
 PARAMETERS = {"gamma": random(96), "beta": random(96, seed=1), "nine": random(9), "last": [-1], "second": [1]}
-PARAMETERS |= {"eps": 1e-6, "tiny": 1e-12, "offset": 1e-3, "minus_half": -0.5}
+PARAMETERS |= {
+    "eps": 1e-6,
+    "tiny": 1e-12,
+    "offset": 1e-3,
+    "minus_half": -0.5,
+    "zero": 0.0,
+    "count": 96.0,
+    "one_fewer": 95.0,
+}
 
 
 def norm(name, data, dtype=np.float32):
@@ -212,6 +225,16 @@ def test_logits_that_are_inputs_keep_their_digits(kind, tmp_path):
     assert np.abs(got - want).max() < 0.004
 
 
+def test_decibels_are_rounded_after_their_offset_is_taken_off(tmp_path):
+    text = "p = Mul(x, x)  l = Log(p)  d = Mul(l, decibels)  n = Sub(d, mean)  y = MatMul(n, eye)"
+    constants = {
+        "decibels": const(10 / np.log(10), np.float32),
+        "mean": const(80.0),
+        "eye": const(np.eye(8), np.float32),
+    }
+    assert_one_right_segment(graph(text, x=random(4, 8, low=9e3, high=11e3), **constants), tmp_path, error=0.001)
+
+
 def test_a_spectrum_at_the_start_keeps_its_range(tmp_path):
     text = "c = Conv<strides=[32]>(wave, bank)  p = Mul(c, c)  q = Add(p, one)  n = Log(q)  y = MatMul(n, last)"
     bank = np.sin(np.arange(8)[:, None, None] * 0.05 * np.arange(256), dtype=np.float32)
@@ -220,12 +243,14 @@ def test_a_spectrum_at_the_start_keeps_its_range(tmp_path):
     assert_one_right_segment(example, tmp_path)
 
 
-@pytest.mark.parametrize("text", ["y = MatMul(x, w)", "t = Transpose(w)  y = Gemm<transB=1>(x, t, b)"])
+@pytest.mark.parametrize(
+    "text", ["y = MatMul(x, w)", "y = Gemm<transB=1>(x, w, b)", "t = Transpose(w)  y = MatMul(x, t)"]
+)
 def test_a_shift_of_all_logits_costs_them_no_digits(text, tmp_path):
-    x, w = random(5, 32), random(32, 2000) / 8
+    x, w = random(5, 32), random(32, 20000) / 8
     x[:, 7], w[7] = 256, -1 + w[7] / 100
-    bias = {"b": const(random(2000))} if "Gemm" in text else {}
-    got, want, _ = half(graph(text, x=x, w=const(w), **bias), tmp_path)
+    bias = {"b": const(random(20000))} if "Gemm" in text else {}
+    got, want, _ = half(graph(text, x=x, w=const(w if "(x, w)" in text else w.T.copy()), **bias), tmp_path)
     assert (got - want).std(-1).max() < 0.002
 
 

@@ -104,6 +104,7 @@ void om_use_half_precision(om_graph *g, const char *const *keep_fp32, int count)
     /* Each clears the way for the next: all before a rounding seems sensitive, and all after a mask huge. */
     notes = rewrite(g, om_safe_quantiser, notes, &demands);
     notes = rewrite(g, om_safe_softmax, notes, &demands);
+    notes = rewrite(g, om_safe_variance, notes, &demands);
     notes = rewrite(g, om_safe_norm, notes, &demands);
     notes = rewrite(g, om_safe_logits, notes, &demands);
     om_graph_dump(g, "safe_forms");

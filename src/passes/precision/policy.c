@@ -234,6 +234,13 @@ static void decide_layer(om_graph *g, om_value op, operands in, om_precision_not
     note->keep = note->nature != OM_ACTIVATION;
 }
 
+/* A logarithm is mostly offset, as in a spectrum, so it is best rounded after the constants that take that off. */
+static bool is_level(om_value op, const om_precision_note *notes)
+{
+    bool affine = op->kind == OM_ADD || op->kind == OM_SUB || op->kind == OM_MUL || op->kind == OM_REAL_DIV;
+    return op->kind == OM_LOG ? notes[op->id].keep : affine && op->in[1]->known && notes[op->in[0]->id].level;
+}
+
 static void decide(om_graph *g, om_value op, om_precision_note *notes)
 {
     om_precision_note *note = &notes[op->id];
@@ -248,6 +255,8 @@ static void decide(om_graph *g, om_value op, om_precision_note *notes)
     note->nature = OM_MAX(own, tamed || in_half(op, OM_HALF_BOUNDED) ? OM_ACTIVATION : in.wildest);
     note->keep |= own != OM_ACTIVATION || in.wildest != OM_ACTIVATION || op->from_sizes || magnifies_error(op, notes) ||
                   (note->sensitive && is_light(op)) || in_half(op, OM_HALF_NORM | OM_HALF_NEVER);
+    note->level = is_level(op, notes);
+    note->keep |= note->level;
 }
 
 static void note_names(om_graph *g, const om_precision_demands *demands, const om_schedule *schedule,

@@ -28,6 +28,7 @@ typedef struct om_precision_note {
     bool between;      /* it is computed from a layer, and a layer is computed from it */
     bool before_layer; /* the second half of that */
     bool sensitive;    /* a reader needs all its digits */
+    bool level;        /* it is a float32 logarithm, scaled and shifted by constants */
     unsigned needs;    /* what readers need of its range */
 } om_precision_note;
 

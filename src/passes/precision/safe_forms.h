@@ -9,7 +9,7 @@ typedef struct om_rewriter om_rewriter;
 
 /* Gives a value of the type of `op`, or NULL to leave it. */
 typedef om_value om_safe_form(const om_rewriter *r, om_value op);
-om_safe_form om_safe_softmax, om_safe_quantiser, om_safe_norm, om_safe_logits;
+om_safe_form om_safe_softmax, om_safe_quantiser, om_safe_variance, om_safe_norm, om_safe_logits;
 
 /* Patterns are matched on the graph as it was, which the notes describe, and built from its replacements. */
 struct om_rewriter {
@@ -23,6 +23,13 @@ struct om_rewriter {
 static inline om_value om_replaced(const om_rewriter *r, om_value old)
 {
     return r->replacements[old->id] ? r->replacements[old->id] : old;
+}
+
+/* At the two ends of a program a norm simply stays in float32. */
+static inline bool om_wants_safe_norm(const om_rewriter *r, om_value op)
+{
+    const om_precision_note *note = &r->notes[op->id];
+    return !note->named && (om_dtype_of(op) == OM_F16 || (om_dtype_of(op) == OM_F32 && note->between));
 }
 
 /* Whether the user and the data leave the old value `x` to be rounded to float16. */

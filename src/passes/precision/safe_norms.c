@@ -149,8 +149,13 @@ static double take_scalar(cursor *c, om_kind kind, double otherwise)
 
 static double take_factor(cursor *c)
 {
-    double factor = take_scalar(c, OM_MUL, 1);
-    return factor / take_scalar(c, OM_REAL_DIV, 1);
+    double factor = 1;
+    for (om_value before = NULL; before != c->at;) {
+        before = c->at;
+        factor *= take_scalar(c, OM_MUL, 1);
+        factor /= take_scalar(c, OM_REAL_DIV, 1);
+    }
+    return factor;
 }
 
 static double take_floor(cursor *c)
@@ -298,6 +303,16 @@ static om_value spelled_norm(const om_rewriter *r, om_value op, om_value z, om_v
     return finish(g, scaled, &n, p, shape);
 }
 
+/* Flax's  z * (gamma / root). */
+static om_value norm_with_gain(const om_rewriter *r, om_value op, om_value z, om_value other)
+{
+    om_value norm = spelled_norm(r, op, z, other);
+    if (norm || !om_is(other, OM_MUL) || !other->in[1]->known || r->notes[other->id].named)
+        return norm;
+    norm = spelled_norm(r, op, z, other->in[0]);
+    return norm ? om_mul(r->g, om_cast(r->g, norm, om_dtype_of(op)), other->in[1]) : NULL;
+}
+
 static om_value other_factor(om_value product, om_value factor)
 {
     for (int i = 0; i < 2 && om_is(product, OM_MUL); i++)
@@ -326,14 +341,12 @@ static om_value distributed_norm(const om_rewriter *r, om_value op, om_value pro
 
 om_value om_safe_norm(const om_rewriter *r, om_value op)
 {
-    const om_precision_note *note = &r->notes[op->id];
-    om_dtype dtype = om_dtype_of(op);
-    if (note->named || !(dtype == OM_F16 || (dtype == OM_F32 && note->between)))
+    if (!om_wants_safe_norm(r, op))
         return NULL;
     if (om_op_defs[op->kind].half & OM_HALF_NORM)
         return native_norm(r, op);
     om_value safe = op->kind == OM_REAL_DIV ? spelled_norm(r, op, op->in[0], op->in[1]) : NULL;
     for (int i = 0; i < 2 && !safe && (op->kind == OM_MUL || op->kind == OM_ADD); i++)
-        safe = (op->kind == OM_MUL ? spelled_norm : distributed_norm)(r, op, op->in[i], op->in[1 - i]);
-    return safe ? om_cast(r->g, safe, dtype) : NULL;
+        safe = (op->kind == OM_MUL ? norm_with_gain : distributed_norm)(r, op, op->in[i], op->in[1 - i]);
+    return safe ? om_cast(r->g, safe, om_dtype_of(op)) : NULL;
 }
