@@ -108,7 +108,7 @@ def test_a_decoder_that_draws_random_numbers(convert):
         opset=17,
         table=random(50, 4),
     )
-    source, package = convert(model)
+    source, package = convert(model, "--decoder", "stateless")
     assert calls(verify(source, package)) == {"decode": 24}
     assert report("bench", package, "--runs", 1)["tokens_per_second"] > 0
 
