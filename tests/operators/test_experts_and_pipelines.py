@@ -44,11 +44,7 @@ def test_quantised_experts(tokens, normalise, bits, block, zeros):
 
 
 def ml(name, *operands, **attributes):
-    example = op(name, *operands, domain="ai.onnx.ml", **attributes)
-    example.model.opset_import[1].version = 2
-    if name == "LabelEncoder":  # whose first version gave strings
-        example.model.graph.output[0].ClearField("type")
-    return pytest.param(example, id=name)
+    return pytest.param(op(name, *operands, domain="ai.onnx.ml", **attributes), id=name)
 
 
 X = np.vstack([random(4, 3), np.zeros((1, 3), np.float32), -random(1, 3, high=1)])

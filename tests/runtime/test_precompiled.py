@@ -22,6 +22,7 @@ from support import (
     random,
     run_python,
 )
+from support.models import ROW_MEANS_ON_CPU
 
 LAYER = graph("p = MatMul(x, w)  y = Tanh(p)", x=random(4, 128), w=const(random(128, 256) / 8))
 ROWS = parse("(float[n,128] x) => (float[n,256] y) { y = MatMul(x, w) }", w=random(128, 256) / 8)
@@ -108,10 +109,10 @@ def test_the_same_model_gives_the_same_payload(watch):
 
 
 def test_partitions_and_cpu_nodes_stay_as_they_were(watch):
-    text = "a = MatMul(x, w)  b = ai.onnx.ml.Normalizer(a)  c = MatMul(b, w)  y = Less(c, a)"
+    text = f"a = MatMul(x, w)  b = {ROW_MEANS_ON_CPU}(a)  s = Mul(a, b)  c = MatMul(s, w)  y = Less(c, a)"
     model, feed = graph(text, outputs="y c", x=random(200, 200), w=const(random(200, 200, seed=1)))
     path = precompile(watch, model, embed=False)
-    assert [node.op_type for node in onnx.load(path).graph.node] == ["EPContext", "Normalizer", "EPContext"]
+    assert [node.op_type for node in onnx.load(path).graph.node] == ["EPContext", "SVMRegressor", "EPContext"]
     assert len(watch(path, model, Strict=1).check(feed).report["partitions"]) == 2
 
 

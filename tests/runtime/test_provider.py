@@ -26,6 +26,7 @@ from support import (
     random,
     run_python,
 )
+from support.models import ROW_MEANS_ON_CPU
 
 LAYER = graph("p = MatMul(x, w)  y = Tanh(p)", x=random(4, 128), w=const(random(128, 256) / 8))
 LARGEST_EXACT = 2**24
@@ -161,9 +162,8 @@ def test_weights_outlive_their_external_file(tmp_path, watch):
 
 
 def test_a_weight_may_be_shared_with_the_cpu():
-    text = (
-        "a = MatMul(x, w)  b = ai.onnx.ml.Normalizer(a)  n = ai.onnx.ml.Normalizer(w)  c = MatMul(b, w)  y = Add(c, n)"
-    )
+    text = f"""a = MatMul(x, w)  b = {ROW_MEANS_ON_CPU}(a)  n = {ROW_MEANS_ON_CPU}(w)
+        s = Mul(a, b)  c = MatMul(s, w)  y = Add(c, n)"""
     placed = assert_right(*graph(text, x=random(200, 200), w=const(random(200, 200, seed=1))))
     assert placed.partitions == 2
 

@@ -9,6 +9,9 @@ import onnx.parser
 from onnx import helper, numpy_helper
 
 OPSET = 21
+# An operator that onemil leaves to the CPU provider, for a matrix with 200 columns.
+ROW_MEANS_ON_CPU = f"""ai.onnx.ml.SVMRegressor<
+    kernel_type="LINEAR", kernel_params=[0.0, 0.0, 0.0], n_supports=0, coefficients={[0.005] * 200}, rho=[0.0]>"""
 
 
 class Example(NamedTuple):
@@ -52,7 +55,8 @@ def random(*shape, dtype=np.float32, low=None, high=None, seed=0):
 
 def _model(body, opset):
     domains = {node.domain for node in body.node} - {""}
-    imports = [helper.make_opsetid("", opset), *(helper.make_opsetid(domain, 1) for domain in sorted(domains))]
+    versions = {"": opset} | {domain: 2 if domain == "ai.onnx.ml" else 1 for domain in sorted(domains)}
+    imports = [helper.make_opsetid(*each) for each in versions.items()]
     ir_version = max(8, helper.find_min_ir_version_for(imports[:1], ignore_unknown=True))
     return onnx.shape_inference.infer_shapes(helper.make_model(body, opset_imports=imports, ir_version=ir_version))
 
