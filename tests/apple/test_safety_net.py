@@ -271,6 +271,18 @@ def test_the_host_serves_until_core_ml_is_ready(standin, watch):
     assert (run.partition["host_calls"], standin.count("predict"), watch.warnings()) == (3, 3, [])
 
 
+def test_calls_during_a_slow_compile_are_no_cause_for_a_warning(standin, watch):
+    model = parse("(float[9] x, int64[1] n) => (float[k] y) { s = Slice(x, n, end)  y = Neg(s) }", end=[9])
+    standin.pose(hold="load")
+    run = watch(model, Warmup="background")
+    try:
+        run.check(*[{"x": random(9), "n": np.array([1])}] * 100)
+    finally:
+        standin.pose()
+    run.settle().check({"x": random(9), "n": np.array([2])})
+    assert (run.partition["host_calls"], watch.warnings()) == (101, [])
+
+
 def test_a_fault_in_the_background_warns_once(standin, watch):
     standin.pose(refuse="load")
     run = watch(LAYER.model, Warmup="background").check(*FEEDS).settle().check(*FEEDS)

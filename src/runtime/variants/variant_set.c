@@ -16,6 +16,7 @@ struct om_variant_set {
     om_loader loader;
     om_capacity_set capacities;
     int64_t calls, host_calls;
+    int64_t waiting_calls;    /* of those on `host`, the ones that began during a compile */
     const om_variant *latest; /* only to be compared with */
     int64_t repeats;          /* the calls in a row that it has had */
     om_notes notes;
@@ -148,8 +149,9 @@ static bool find_why_host_serves(const om_variant_set *set, om_error *cause, con
 {
     const om_unit *unit = set->unit;
     const om_error *obstacle = &set->capacities.obstacle;
-    if (unit->runtime->engine == OM_ENGINE_HOST || unit->warned || set->calls < CALLS_BEFORE_WARNING ||
-        2 * set->host_calls <= set->calls || set->loader.pending)
+    int64_t calls = set->calls - set->waiting_calls, host_calls = set->host_calls - set->waiting_calls;
+    if (unit->runtime->engine == OM_ENGINE_HOST || unit->warned || calls < CALLS_BEFORE_WARNING ||
+        2 * host_calls <= calls)
         return false;
     int known = 0;
     while (known < unit->n_inputs && !unit->known[known])
@@ -180,15 +182,17 @@ om_status om_variants_run(om_variant_set *set, const om_tensor *inputs, om_outpu
     om_status status = om_variant_table_acquire(&set->table, set->unit, inputs, &variant, error);
     if (status == OM_OK)
         status = choose_program(set, variant, &cover, &program, error);
-    bool padded = program && program != variant->program;
+    bool padded = program && program != variant->program, waits = set->loader.pending;
     if (status == OM_OK) {
         bool had_host = om_variant_has_host(variant);
         pthread_mutex_unlock(&unit->lock);
         status = om_variant_run(variant, program, inputs, outputs, &on_host, error);
         pthread_mutex_lock(&unit->lock);
         set->policy.may_exceed_limits |= om_variant_has_host(variant) && !had_host;
-        if (status == OM_OK)
+        if (status == OM_OK) {
             count_call(set, variant, program, on_host);
+            set->waiting_calls += on_host && waits;
+        }
     }
     om_capacities_finish(&set->capacities, &cover, status == OM_OK && padded && !on_host);
     if (variant)
