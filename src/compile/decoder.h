@@ -73,7 +73,7 @@ typedef enum {
 /* Their names, and then NULL. */
 extern const char *const om_decoder_forms[];
 
-/* The rest is in decoder.c. Each gives an optimised graph, or NULL on failure. */
+/* Each of these gives an optimised graph, or NULL on failure. */
 
 /* A static step for `tokens` at a time, which takes OM_START. */
 om_status om_decoder_step(const om_decoder *d, om_decoder_form form, int64_t slots, int64_t tokens, om_graph **out,
