@@ -129,6 +129,8 @@ def test_verify_allows_for_compressed_weights(convert):
     source, package = convert(decoder(), "--weights", "int8", "--precision", "fp16")
     assert verify(source, package)["tolerance"] > 0.05
     assert not verify(source, package, "--tolerance", 0.001, status=1)["passed"]
+    other = save(decoder(window=2), source.with_name("other.onnx"))
+    assert "Failed" in run_command("verify", other, package, status=1, env=WITH_ORT).stdout
 
 
 @pytest.mark.parametrize("form", FORMS)

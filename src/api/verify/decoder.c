@@ -121,6 +121,17 @@ static void report_steps(check *c)
     om_emit_count(&job->json, "same_choices", c->found.same_choices);
 }
 
+static void advise(const check *c)
+{
+    om_job *job = c->verification->job;
+    const om_allowance *allowance = &c->allowances[c->fault->output];
+    if (c->verification->losses.compressed.count && allowance->relative > allowance->plain)
+        om_text_puts(&job->text, "If compression is the cause, convert with more bits, or without --weights.\n");
+    else
+        om_say(&job->text, "If float16 is the cause, a single call may show the node: onemil verify ",
+               om_spell_for_shell(job->path).text, " --precision fp16\n");
+}
+
 static void report_fault(const check *c)
 {
     om_job *job = c->verification->job;
@@ -128,8 +139,7 @@ static void report_fault(const check *c)
     om_text_printf(&job->text, "\nIt goes wrong in %s, with %s in the cache: %g where the reference has %g.\n",
                    call->function->name, om_spell_count(call->start, "token").text, c->fault->difference.got,
                    c->fault->difference.want);
-    om_text_puts(&job->text, "If float16 is the cause, a single call may show the node: onemil verify ");
-    om_say(&job->text, "", om_spell_for_shell(job->path).text, " --precision fp16\n");
+    advise(c);
     om_emit_open(&job->json, "divergence", '{');
     om_emit_string(&job->json, "function", call->function->name);
     om_emit_count(&job->json, "start", call->start);
