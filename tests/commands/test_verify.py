@@ -214,3 +214,14 @@ def test_finds_the_onnx_runtime_of_the_python_on_the_path(overflowing, tmp_path)
     done = run_command("verify", *overflowing, env={"PATH": tmp_path / "bin", "ONEMIL_ORT_LIBRARY": ""})
     assert "against ONNX Runtime 1." in done.stdout
     assert "cannot load ONNX Runtime" in refusal("verify", *overflowing, "--ort", tmp_path / "gone.so")
+
+
+def test_the_reference_does_not_round_activations_for_an_accuracy_level(tmp_path):
+    model = parse(
+        """(float[4,64] x) => (float[4,16] y) {
+        y = com.microsoft.MatMulNBits<K = 64, N = 16, bits = 4, block_size = 32, accuracy_level = 4>(x, w, scales) }""",
+        w=random(16, 2, 16, dtype=np.uint8, high=256),
+        scales=random(32),
+    )
+    result = run_command("verify", save(model, tmp_path / "model.onnx"), "--tolerance", 1e-4, env=WITH_ORT)
+    assert "neither side rounds" in result.stderr

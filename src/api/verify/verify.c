@@ -5,10 +5,10 @@
 #include "api/decode/sequence.h"
 #include "api/format.h"
 #include "api/run/dimensions.h"
+#include "api/verify/comparable.h"
 #include "api/verify/decoder.h"
 #include "api/verify/diagnose.h"
 #include "api/verify/finish.h"
-#include "api/verify/held_noise.h"
 #include "api/verify/tolerance.h"
 #include "api/verify/verdict.h"
 #include "base/compare.h"
@@ -184,7 +184,7 @@ static om_status open_both(om_verification *verification, om_error *error)
         return om_error_set(error, OM_BAD_OPTION, "the converted model '%s' must be a .mlpackage or .mlmodel",
                             job->other);
     OM_TRY(om_job_read_onnx_to_run(job, &verification->onnx, error));
-    OM_TRY(om_hold_model_noise(job, &verification->onnx, error));
+    OM_TRY(om_make_comparable(job, &verification->onnx, error));
     OM_TRY(om_signature_of_onnx(&job->arena, verification->onnx, &verification->signature, error));
     return om_job_open_model(job, job->other ? job->other : job->path, job->other ? NULL : verification->onnx, true,
                              &verification->subject, error);

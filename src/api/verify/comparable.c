@@ -1,4 +1,4 @@
-#include "api/verify/held_noise.h"
+#include "api/verify/comparable.h"
 
 #include <string.h>
 
@@ -8,7 +8,7 @@
 
 typedef struct {
     om_job *job;
-    bool changed, out_of_memory;
+    bool draws, rounds, out_of_memory;
 } holder;
 
 static void *copy(holder *h, const void *data, size_t size)
@@ -81,6 +81,16 @@ static bool hold_node(holder *h, om_onnx_node *node)
     return true;
 }
 
+/* Level 1 is float32, and so is 0. */
+static bool ask_for_full_accuracy(om_onnx_attr *attr)
+{
+    static const int64_t full = 1;
+    if (strcmp(attr->name, "accuracy_level") != 0 || attr->type != OM_ONNX_ATTR_INT || attr->ints[0] <= full)
+        return false;
+    attr->ints = &full;
+    return true;
+}
+
 static void hold_graph(holder *h, om_onnx_graph *graph)
 {
     om_onnx_node *nodes = copy(h, graph->nodes, (size_t)graph->n_nodes * sizeof *nodes);
@@ -88,19 +98,20 @@ static void hold_graph(holder *h, om_onnx_graph *graph)
     for (om_onnx_node *node = nodes; nodes && node < nodes + graph->n_nodes; node++) {
         om_onnx_attr *attrs = copy(h, node->attrs, (size_t)node->n_attrs * sizeof *attrs);
         for (int i = 0; attrs && i < node->n_attrs; i++) {
+            h->rounds |= ask_for_full_accuracy(&attrs[i]);
+            node->attrs = attrs;
             om_onnx_graph *body = attrs[i].type == OM_ONNX_ATTR_GRAPH ? copy(h, attrs[i].graph, sizeof *body) : NULL;
             if (!body)
                 continue;
             hold_graph(h, body);
             attrs[i].graph = body;
-            node->attrs = attrs;
         }
         if (!node->domain[0] && !om_onnx_find_attr(node, "seed"))
-            h->changed |= hold_node(h, node);
+            h->draws |= hold_node(h, node);
     }
 }
 
-om_status om_hold_model_noise(om_job *job, const om_onnx_model **model, om_error *error)
+om_status om_make_comparable(om_job *job, const om_onnx_model **model, om_error *error)
 {
     holder h = {job};
     om_onnx_model *held = copy(&h, *model, sizeof *held);
@@ -108,9 +119,13 @@ om_status om_hold_model_noise(om_job *job, const om_onnx_model **model, om_error
         hold_graph(&h, &held->graph);
     if (!held || h.out_of_memory)
         return om_no_memory(error);
-    if (!h.changed)
+    if (!h.draws && !h.rounds)
         return OM_OK;
-    om_warn(&job->config->log, "the model draws random numbers; to compare, both sides always draw the same one");
+    if (h.rounds)
+        om_warn(&job->config->log,
+                "the model's accuracy_level allows rounded activations; to compare, neither side rounds them");
+    if (h.draws)
+        om_warn(&job->config->log, "the model draws random numbers; to compare, both sides always draw the same one");
     held->is_rewritten = true;
     *model = held;
     return OM_OK;
