@@ -113,6 +113,11 @@ def test_a_decoder_that_draws_random_numbers(convert):
     assert report("bench", package, "--runs", 1)["tokens_per_second"] > 0
 
 
+def test_a_single_call_of_a_genai_export_has_no_padding(tmp_path):
+    source = save(genai_decoder(), tmp_path / "model.onnx")
+    assert verify(source, *(f"--dim={dim}" for dim in ("n=8", "total=8", "width=16")))["passed"]
+
+
 def test_verify_takes_a_given_prompt_and_one_function(convert, tmp_path):
     source, package = convert(decoder(), "--prefill", 5)
     np.save(tmp_path / "prompt.npy", tokens(7))

@@ -54,6 +54,15 @@ static int64_t *find_tables(om_arena *arena, const om_onnx_model *model, int n_i
     return sizes;
 }
 
+/* What GroupQueryAttention gives for a padded token means nothing, and differs between runtimes. */
+static bool defines_padded_tokens(const om_onnx_model *model)
+{
+    for (int i = 0; model && i < model->graph.n_nodes; i++)
+        if (strcmp(model->graph.nodes[i].op_type, "GroupQueryAttention") == 0)
+            return false;
+    return true;
+}
+
 /* Uniform in [0, 1), from a 64-bit linear congruential generator. */
 static double next_random(uint64_t *state)
 {
@@ -67,7 +76,7 @@ typedef struct recipe {
     double low, span;
 } recipe;
 
-static recipe choose_recipe(const om_slot *slot, const om_tensor *tensors, int index, int64_t table)
+static recipe choose_recipe(const om_slot *slot, const om_tensor *tensors, int index, int64_t table, bool pads)
 {
     const om_type *type = &tensors[index].type, *first = &tensors[0].type;
     if (slot->feature && slot->feature->below)
@@ -75,7 +84,7 @@ static recipe choose_recipe(const om_slot *slot, const om_tensor *tensors, int i
     if (om_slot_is_image(slot) || (type->dtype == OM_U8 && !table && !strcasestr(slot->name, "mask")))
         return (recipe){NOISE, 0, 256};
     if (strcasestr(slot->name, "mask"))
-        return (recipe){.kind = MASK};
+        return pads ? (recipe){.kind = MASK} : (recipe){NOISE, 1, 0};
     if (om_is_float(type->dtype))
         return om_type_count(type) == 1 ? (recipe){NOISE, 0.5, 0.5} : (recipe){NOISE, -1, 2};
     if (strcasestr(slot->name, "position"))
@@ -112,6 +121,7 @@ om_status om_fill_inputs(om_job *job, const om_onnx_model *model, om_slots input
         return om_no_memory(error);
     if (known.size && (!tables[known.input] || known.size < tables[known.input]))
         tables[known.input] = known.size;
+    bool pads = defines_padded_tokens(model);
     uint64_t state = 1;
     for (int i = 0; i < inputs.count; i++) {
         const om_slot *slot = &inputs.at[i];
@@ -119,7 +129,7 @@ om_status om_fill_inputs(om_job *job, const om_onnx_model *model, om_slots input
         if (tensors[i].data || om_slot_is_optional(slot))
             continue;
         OM_TRY(om_tensor_alloc(&type, &tensors[i], error));
-        fill(&tensors[i], choose_recipe(slot, tensors, i, tables[i]),
+        fill(&tensors[i], choose_recipe(slot, tensors, i, tables[i], pads),
              om_slot_is_image(slot) || !om_is_float(type.dtype), &state);
     }
     return OM_OK;
