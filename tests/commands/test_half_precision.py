@@ -248,7 +248,7 @@ def test_a_spectrum_at_the_start_keeps_its_range(tmp_path):
 )
 def test_a_shift_of_all_logits_costs_them_no_digits(text, tmp_path):
     x, w = random(5, 32), random(32, 20000) / 8
-    x[:, 7], w[7] = 256, -1 + w[7] / 100
+    x[:, [7, 20]], w[[7, 20]] = 128, -1 + w[[7, 20]] / 100
     bias = {"b": const(random(20000))} if "Gemm" in text else {}
     got, want, _ = half(graph(text, x=x, w=const(w if "(x, w)" in text else w.T.copy()), **bias), tmp_path)
     assert (got - want).std(-1).max() < 0.002

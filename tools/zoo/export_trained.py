@@ -31,6 +31,7 @@ def main() -> None:
     parser.add_argument("repository")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
+    hf.logging.disable_progress_bar()
     model = language_model(args.repository)
     example = model.feed()
     args.output.parent.mkdir(parents=True, exist_ok=True)

@@ -18,53 +18,56 @@ typedef struct {
     double weight[MOST_FEATURES];
 } features;
 
-/* The weights of a few outputs, evenly spaced, which are picked from a stream since the whole can be very large. */
+/* A few rows or columns of a weight, picked from a stream. A gather would hold all of it, and it can be very large. */
 typedef struct {
-    int axis; /* of the outputs */
-    int64_t outputs, features;
+    int axis;
+    const int64_t *lines; /* ascending positions along the axis */
+    int64_t count, length, across;
     int64_t passed, taken;
-    float *at; /* with the weight's order of axes */
-} sample;
+    float *out; /* [count, across] */
+} picker;
 
-static int64_t next_position(const sample *s)
+static bool pick_from(void *context, const void *data, size_t size)
 {
-    int64_t step = s->outputs / SAMPLES;
-    return s->axis ? s->taken / SAMPLES * s->outputs + s->taken % SAMPLES * step
-                   : s->taken / s->features * step * s->features + s->taken % s->features;
-}
-
-static bool take_sample(void *context, const void *data, size_t size)
-{
-    sample *s = context;
-    int64_t end = s->passed + (int64_t)(size / sizeof(float));
-    for (; s->taken < SAMPLES * s->features && next_position(s) < end; s->taken++)
-        memcpy(&s->at[s->taken], (const char *)data + (size_t)(next_position(s) - s->passed) * sizeof(float),
+    picker *p = context;
+    int64_t first = p->passed;
+    p->passed += (int64_t)(size / sizeof(float));
+    for (; p->taken < p->count * p->across; p->taken++) {
+        int64_t line = p->axis ? p->taken % p->count : p->taken / p->across;
+        int64_t k = p->axis ? p->taken / p->count : p->taken % p->across;
+        int64_t position = p->axis ? k * p->length + p->lines[line] : p->lines[line] * p->across + k;
+        if (position >= p->passed)
+            break;
+        memcpy(&p->out[line * p->across + k], (const char *)data + (size_t)(position - first) * sizeof(float),
                sizeof(float));
-    s->passed = end;
+    }
     return true;
 }
 
-static double sampled(const sample *s, int output, int64_t feature)
+/* In the graph's arena; NULL on failure. */
+static float *pick(om_graph *g, om_value weight, int axis, const int64_t *lines, int count)
 {
-    return s->at[s->axis ? feature * SAMPLES + output : output * s->features + feature];
+    if (weight->kind == OM_TRANSPOSE)
+        return pick(g, weight->in[0], (int)weight->attr->perm.at[axis], lines, count);
+    picker p = {axis, lines, count, om_dim(weight, axis), om_dim(weight, 1 - axis)};
+    p.out = OM_GRAPH_NEW(g, float, (size_t)(p.count * p.across));
+    return p.out && om_stream(g, weight, pick_from, &p) ? p.out : NULL;
 }
 
 /* `weight` has its outputs along `axis`. The rewrite is exact for any features, so a sample can choose them. */
 static features even_features(om_graph *g, om_value weight, int axis)
 {
-    if (weight->kind == OM_TRANSPOSE)
-        return even_features(g, weight->in[0], (int)weight->attr->perm.at[axis]);
     features found = {0};
-    sample s = {axis, om_dim(weight, axis), om_dim(weight, 1 - axis)};
-    s.at = OM_GRAPH_NEW(g, float, (size_t)s.features *SAMPLES);
-    if (!s.at || !om_stream(g, weight, take_sample, &s))
-        return found;
-    for (int64_t k = 0; k < s.features && found.count < MOST_FEATURES; k++) {
+    int64_t outputs[SAMPLES], width = om_dim(weight, 1 - axis);
+    for (int i = 0; i < SAMPLES; i++)
+        outputs[i] = i * (om_dim(weight, axis) / SAMPLES);
+    const float *w = pick(g, weight, axis, outputs, SAMPLES);
+    for (int64_t k = 0; w && k < width && found.count < MOST_FEATURES; k++) {
         double mean = 0, variance = 0;
         for (int i = 0; i < SAMPLES; i++)
-            mean += sampled(&s, i, k) / SAMPLES;
+            mean += (double)w[i * width + k] / SAMPLES;
         for (int i = 0; i < SAMPLES; i++)
-            variance += pow(sampled(&s, i, k) - mean, 2) / SAMPLES;
+            variance += pow(w[i * width + k] - mean, 2) / SAMPLES;
         if (fabs(mean) > EVENNESS * sqrt(variance) && fabs(mean) >= OM_LEAST_NORMAL_HALF) {
             found.at[found.count] = k;
             found.weight[found.count++] = mean;
@@ -84,7 +87,9 @@ om_value om_safe_logits(const om_rewriter *r, om_value op)
     om_value x = om_replaced(r, op->in[0]), weight = op->in[1];
     int axis = op->kind == OM_MATMUL && !op->attr->transpose_y;
     features f = even_features(g, weight, axis);
-    if (!f.count)
+    om_tensor picked = {om_type_make(OM_F32, OM_INTS(f.count, om_dim(weight, axis))),
+                        f.count ? pick(g, weight, 1 - axis, f.at, f.count) : NULL};
+    if (!picked.data)
         return NULL;
 
     om_value at = om_const_ints(g, OM_I32, OM_INTS(f.count), f.at);
@@ -93,7 +98,7 @@ om_value om_safe_logits(const om_rewriter *r, om_value op)
     om_value picks = om_cast(g, om_binary(g, OM_EQUAL, om_unsqueeze(g, at, 1), all), OM_F32);
     om_value others = om_sub(g, om_like(g, x, 1), om_reduce(g, OM_REDUCE_SUM, picks, OM_INTS(0), false));
     om_value few = om_linear(g, x, picks, NULL);
-    om_value uneven = om_sub(g, om_move_axis(g, om_gather(g, weight, at, 1 - axis), axis, 0), even);
+    om_value uneven = om_sub(g, om_move_axis(g, om_const(g, &picked), 1, 0), even);
     om_value centred = om_add(g, om_cast(g, om_with_operand(g, op, 0, om_mul(g, x, others)), OM_F16),
                               om_cast(g, om_linear(g, few, uneven, NULL), OM_F16));
     om_value logits = om_add(g, om_cast(g, centred, OM_F32), om_linear(g, few, even, NULL));
