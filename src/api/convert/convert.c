@@ -421,9 +421,9 @@ static om_status report(conversion *c, const char *written, om_error *error)
     }
     if (c->weight_bytes > MOST_NEURAL_ENGINE_BYTES)
         om_warn(&job->config->log,
-                "the weights take %s, and the Neural Engine is reported to load no more than 1 GiB; --precision fp16 "
-                "and --weights int4 make them smaller",
-                om_spell_bytes(c->weight_bytes).text);
+                "the weights take %s, and the Neural Engine is reported to load no more than 1 GiB; %s"
+                "compress them with --weights palette6 or palette4, or cut the model with --outputs",
+                om_spell_bytes(c->weight_bytes).text, c->recipe.half_precision ? "" : "use --precision fp16, ");
     om_emit_signature(&job->json, &signature);
     om_emit_close(&job->json, '}');
     return om_job_check_report(job, error);
