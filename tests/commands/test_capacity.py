@@ -60,7 +60,7 @@ def test_the_true_size_is_one_more_input_and_the_swift_pads_and_crops(tmp_path):
     assert "prediction(x: xPadded, n: MLMultiArray([Int32(n)]))" in text
     assert "let yCropped = MLShapedArray<Float>(yResult)[0..<1, 0..<n, 0..<4]" in text
     assert report("verify", source, tmp_path / "m.mlpackage", "--dim=b=1", "--capacity=n=16")["passed"]
-    with pytest.raises(Exception, match="there is room for .1,16,4. at most"):
+    with pytest.raises(Exception, match=r"there is room for .1,16,4. at most"):
         onemil.Model(tmp_path / "m.mlpackage").predict({"x": random(1, 17, 4)})
 
 

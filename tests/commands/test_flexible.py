@@ -338,7 +338,7 @@ def test_a_dimension_that_the_model_ties_needs_no_sizes(convert, name, exporter)
     feeds = [feed for feed in feeds if all(value.size for value in feed.values())]
     assert_serves(package, model, *feeds)
     assert report("verify", model, *(f"--dim={dim}" for dim in dims))["passed"]
-    with pytest.raises(Exception, match="'attention_mask' .* axis 1 must be"):
+    with pytest.raises(Exception, match=r"'attention_mask' .* axis 1 must be"):
         onemil.Model(package).predict(feeds[0] | {"attention_mask": feeds[0]["attention_mask"][:, 1:]})
 
 

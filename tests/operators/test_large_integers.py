@@ -65,7 +65,8 @@ GROWING = {
     ),
     "scatter": (
         "ScatterElements",
-        '(int64[1] a, int64[300] b, int64[300] i) => (y) { t = ScatterElements<reduction = "add">(a, i, b)  y = Sub(t, a) }',
+        """(int64[1] a, int64[300] b, int64[300] i) => (y) {
+            t = ScatterElements<reduction = "add">(a, i, b)  y = Sub(t, a) }""",
         {"a": ints(7), "b": np.ones(300, np.int64), "i": np.zeros(300, np.int64)},
         {"a": ints(2**24), "b": np.ones(300, np.int64), "i": np.zeros(300, np.int64)},
     ),
@@ -137,7 +138,7 @@ def test_a_long_product_of_bytes_is_exact_unless_it_becomes_a_float(model_format
 def test_a_float_that_the_program_casts_is_checked_afterwards():
     """The products are small, so only the float's size can tell that they might not be."""
     text = "(float[2] x, int64[2] k) => (y) { e = Exp(x)  a = Cast<to = 7>(e)  y = Mul(a, k) }"
-    with pytest.raises(Exception, match="Mul '.*': with these inputs it may reach"):
+    with pytest.raises(Exception, match=r"Mul '.*': with these inputs it may reach"):
         open_session(parse(text)).run(None, {"x": np.float32([0, 10]), "k": ints(10000, 1)})
 
 

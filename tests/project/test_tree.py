@@ -65,7 +65,6 @@ READS_PAST_GUARDS = {
     ("lower/ops/control/control.c", "om_type_equal("): "guesses that shapes agree, which om_assume_eq then guards",
     ("lower/size_inputs.c", "input->type"): "a tensor of a call",
     ("lower/size_inputs.c", "type->dim[0]"): "the same",
-    ("passes/optimise/group_heads.c", "om_varies(heads)"): "neither size varies",
     ("passes/legalise/network.c", "pad"): "a NeuralNetwork has fixed shapes",
 }
 

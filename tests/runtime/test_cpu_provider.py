@@ -86,7 +86,8 @@ def test_a_precompiled_model_falls_back_too(watch, embed):
 
 def test_the_cpu_provider_gets_bodies_sequences_and_packed_weights(watch):
     text = """(float[t,1,1] x, bool c) => (float[?,1,1,1] y, float[2] z, float[?] u) {
-        h = GRU<hidden_size=1, clip=9.0>(x, w, w)  scale = DequantizeLinear(q, one)  total = ReduceSum<keepdims=0>(scale)
+        h = GRU<hidden_size=1, clip=9.0>(x, w, w)  scale = DequantizeLinear(q, one)
+        total = ReduceSum<keepdims=0>(scale)
         y, z = If(c) <
             then_branch = p () => (float[?,1,1,1] a, float[2] k) <float[2] k = {1, 2}> { a = Mul(h, total) },
             else_branch = q () => (float[?,1,1,1] a, float[2] k) <float[2] k = {3, 4}> { a = Neg(h) }>
