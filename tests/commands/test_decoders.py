@@ -40,6 +40,7 @@ STYLES = {
     "plain": decoder,
     "window": lambda: decoder(window=5),
     "alibi": lambda: decoder(alibi=True),
+    "buckets": lambda: decoder(alibi=True, buckets=True),
     "transposed-keys": lambda: decoder(keys_last=True),
     "genai": genai_decoder,
     "genai-window": lambda: genai_decoder(window=5),
@@ -141,7 +142,8 @@ def test_a_merged_model_gets_a_function_for_what_it_computes_once(tmp_path):
                 o = Concat<axis = 1>(own, x)  both = Concat<axis = 1>(o, memory)  l = ReduceMean<axes = [1]>(both)
                 m = Identity(nothing) },
             else_branch = first () => (float[b,n,4] l0, float[b,t,4] o0, float[b,frames,4] m0) {
-                o0 = Identity(x)  m0 = Tanh(heard)  both0 = Concat<axis = 1>(x, m0)  l0 = ReduceMean<axes = [1]>(both0) }> }""",
+                o0 = Identity(x)  m0 = Tanh(heard)  both0 = Concat<axis = 1>(x, m0)
+                l0 = ReduceMean<axes = [1]>(both0) }> }""",
         opset=17,
         table=random(50, 4),
         nothing=np.zeros(0, np.float32),

@@ -13,7 +13,14 @@ def weights(**shapes):
     return {name: random(*shape, seed=seed) / 3 for seed, (name, shape) in enumerate(shapes.items())}
 
 
-def decoder(*, window=0, alibi=False, causal=True, tied=False, keys_last=False, positions=64, words=WORDS):
+# T5's buckets of distances. That of 0 passes through the cast of an infinity.
+BUCKETS = """distance = Max(age, zero)  real = Cast<to = 1>(distance)  log = Log(real)  coarse = Cast<to = 7>(log)
+    far = Add(coarse, one)  is_near = Less(distance, two)  bucket = Where(is_near, distance, far)"""
+
+
+def decoder(
+    *, window=0, alibi=False, buckets=False, causal=True, tied=False, keys_last=False, positions=64, words=WORDS
+):
     """One layer with grouped heads. Its names say nothing, and it takes its positions from the length of its cache."""
     constants = weights(
         table=(words, HIDDEN),
@@ -33,7 +40,8 @@ def decoder(*, window=0, alibi=False, causal=True, tied=False, keys_last=False, 
         else "a_out = Concat<axis = 2>(a, k)  keys = Identity(a_out)"
     )
     return parse(
-        f"""(int64[b,n] words, float[b,{SHARED},{keys}] a, float[b,{SHARED},past,{WIDTH}] z) => (logits, a_out, z_out) {{
+        f"""(int64[b,n] words, float[b,{SHARED},{keys}] a, float[b,{SHARED},past,{WIDTH}] z)
+        => (logits, a_out, z_out) {{
         ns = Shape<start = 1, end = 2>(words)  n = Squeeze(ns)  ps = Shape<start = 2, end = 3>(z)  p = Squeeze(ps)
         total = Add(p, n)  rows = Range(p, total, one)  columns = Range(zero, total, one)
         e = Gather(table, words)  at = Gather(places, rows)  x = Add(e, at)
@@ -44,8 +52,10 @@ def decoder(*, window=0, alibi=False, causal=True, tied=False, keys_last=False, 
         k2 = Unsqueeze(keys, two)  k3 = Expand(k2, twice)  k4 = Reshape(k3, merged)  k5 = {turn}(k4)
         v2 = Unsqueeze(z_out, two)  v3 = Expand(v2, twice)  v4 = Reshape(v3, merged)
         scores = MatMul(q, k5)  scaled = Mul(scores, factor)
-        row = Unsqueeze(rows, last)  age = Sub(row, columns)  after = GreaterOrEqual(age, zero)  within = Less(age, window)
-        earlier = And(after, within)  real_age = Cast<to = 1>(age)  tilt = Mul(real_age, slopes)
+        row = Unsqueeze(rows, last)  age = Sub(row, columns)  after = GreaterOrEqual(age, zero)
+        within = Less(age, window)
+        {BUCKETS if buckets else "bucket = Identity(age)"}
+        earlier = And(after, within)  real_age = Cast<to = 1>(bucket)  tilt = Mul(real_age, slopes)
         bias = Where(earlier, tilt, lowest)  masked = {"Add(scaled, bias)" if causal else "Identity(scaled)"}
         shares = Softmax(masked)  mixed = MatMul(shares, v4)
         y0 = Transpose<perm = [0,2,1,3]>(mixed)  y1 = Reshape(y0, flat)  y = Add(x, y1)  logits = MatMul(y, head) }}""",

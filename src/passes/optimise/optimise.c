@@ -34,6 +34,7 @@ void om_optimise(om_graph *g)
     static const om_named_rule tidy[] = {
         {"simplify_arithmetic", om_simplify_arithmetic},
         {"cancel_casts", om_cancel_casts},
+        {"guard_cast", om_guard_cast},
         {"simplify_gather_nd", om_simplify_gather_nd},
         {"fuse_attention", om_fuse_attention},
         {"group_heads", om_group_heads},

@@ -9,7 +9,7 @@
 om_rule om_fuse_activations, om_fuse_layer_norm, om_replace_nan_guard, om_hoist_modulation;
 
 /* Tidying. */
-om_rule om_simplify_arithmetic, om_cancel_casts, om_simplify_gather_nd;
+om_rule om_simplify_arithmetic, om_cancel_casts, om_guard_cast, om_simplify_gather_nd;
 om_rule om_merge_layouts, om_sink_layouts;
 om_rule om_fuse_linear, om_fold_affine, om_fold_pads, om_hoist_pointwise_conv, om_fuse_attention, om_group_heads;
 
