@@ -189,6 +189,13 @@ def test_convert_takes_its_bound_from_the_user(tmp_path):
         onemil.Model(tmp_path / "m.mlpackage").predict({"x": feed["x"] * 9})
 
 
+@pytest.mark.parametrize("sizes", ["--dim=rows=1:9", "--capacity=rows=9"])
+def test_other_sizes_are_no_remedy_for_a_missing_bound(sizes, tmp_path):
+    said = convert(model_of(SPEECH, "float[?,4] y", rows="rows"), tmp_path, sizes, status=1).stderr
+    assert said.count("convert with --bound N") == 2  # the obstacle, and the error
+    assert "--dim" not in said
+
+
 def test_room_that_would_multiply_the_work_keeps_the_cut(tmp_path):
     model = model_of(*MODELS["gather"], rows=500_000)
     placed = assert_right(model, feeds(500_000)[0])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import FORMATS, assert_whole, const, op, random
+from support import FORMATS, assert_right, assert_whole, const, op, random
 
 EXPERTS, HIDDEN, INNER = 6, 32, 64
 SWIGLU = {"activation_type": "swiglu", "swiglu_fusion": 1, "activation_alpha": 1.7, "activation_beta": 1.0}
@@ -76,4 +76,30 @@ LINEAR = {"coefficients": random(12).tolist(), "intercepts": random(4).tolist()}
     ],
 )
 def test_pipeline_operators(example, model_format):
+    assert_whole(*example, ModelFormat=model_format)
+
+
+def test_weights_that_runtimes_read_differently_stay_on_the_cpu():
+    lengths = {"min_gram_length": 1, "max_gram_length": 1, "max_skip_count": 0}
+    pool = {"pool_int64s": [1, 2], "ngram_counts": [0], "ngram_indexes": [1, 0], "weights": [2.0, 3.0]}
+    assert assert_right(*op("TfIdfVectorizer", CODES, mode="IDF", **lengths, **pool)).partitions == 0
+
+
+@pytest.mark.parametrize("model_format", FORMATS)
+@pytest.mark.parametrize("mode", ["TF", "IDF", "TFIDF"])
+@pytest.mark.parametrize(("shortest", "longest", "skips"), [(1, 1, 2), (1, 3, 2), (2, 2, 0), (3, 3, 5)])
+@pytest.mark.parametrize("shape", [(3, 30), (4,), (2, 1)])
+def test_counting_n_grams(shape, shortest, longest, skips, mode, model_format):
+    example = op(
+        "TfIdfVectorizer",
+        random(*shape, dtype=np.int64, low=-1, high=3),
+        mode=mode,
+        min_gram_length=shortest,
+        max_gram_length=longest,
+        max_skip_count=skips,
+        pool_int64s=[0, -1, 2, *(0, 0), *(1, -1), *(2, 0), *(0, 0, 0), *(1, 2, 0)],
+        ngram_counts=[0, 3, 9],
+        ngram_indexes=[7, 1, 0, 3, 3, 6, 5, 2],
+        weights=[0.5, 3.0, 0.5, 2.0, 2.0, -1.0, -1.0, 0.5],
+    )
     assert_whole(*example, ModelFormat=model_format)

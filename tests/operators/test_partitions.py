@@ -188,3 +188,11 @@ def test_a_sequence_output_is_made_on_the_cpu():
     model, feed = graph("a = MatMul(x, w)  s = SplitToSequence(a)  y = Relu(a)", outputs="y s", x=X, w=W)
     session = open_session(model)
     assert_close(np.concatenate(session.run(None, feed)[1]), X @ W.value)
+
+
+def test_a_size_in_floats_may_be_reduced():
+    """As Segment Anything finds the longer side of its image."""
+    text = """m = MatMul(x, w)  longer = ReduceMax(size)  scale = Div(four, longer)  scaled = Mul(size, scale)
+        ends = Cast<to=7>(scaled)  y = Slice(m, origin, ends)"""
+    model, feed = graph(text, x=X, w=W, size=np.float32([30, 40]), four=const(4.0), origin=const([0, 0]))
+    assert_whole(model, feed, feed | {"size": np.float32([80, 20])})

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <string.h>
 
 #include "api/format.h"
 
@@ -46,8 +47,23 @@ static om_status compile_functions(om_job *job, om_conversion *p, om_error *erro
     return OM_OK;
 }
 
+/* Whether a program for one size meets the same obstacle, so that no choice of sizes is a remedy. */
+static bool stops_one_size_too(const om_family *f, const char *cause)
+{
+    om_ints sizes = {0};
+    for (int k = 0; k < f->n_dims; k++)
+        om_push(&sizes, om_smallest(&f->dims[k]));
+    om_graph *g = NULL;
+    om_error own;
+    bool stops = om_family_lower(f, sizes, &g, &own) == OM_UNSUPPORTED && strstr(own.message, cause);
+    om_graph_destroy(g);
+    return stops;
+}
+
 om_status om_refuse_family(const om_family *f, const char *cause, const char *remedy, om_error *error)
 {
+    if (stops_one_size_too(f, cause))
+        return om_error_set(error, OM_UNSUPPORTED, "%s", cause);
     om_text sizes = {0};
     om_family_describe(f, &sizes);
     om_error_format(error, OM_UNSUPPORTED, "no one program serves %s: %s; %s", om_text_string(&sizes), cause, remedy);

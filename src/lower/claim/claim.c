@@ -86,11 +86,18 @@ static void judge_body(judgement *j, const om_onnx_node *node, const om_flow *fl
                             "export with a fixed trip count, or set EnableOnSubgraphs=1 to run its body on Core ML"});
 }
 
-/* The level of what a node computes from its own inputs. Keying a variant on what a network layer or a float
- * reduction reads would compile one for every call, so their results count as data. */
-static om_level judge_inputs(judgement *j, const om_node *n, om_operator op, const om_flow *flow)
+/* Whether all that it reads is in the key for another node's sake, as is an image's size that is given in floats. */
+static bool adds_nothing_to_key(const judgement *j, const om_onnx_node *node)
 {
-    const om_onnx_node *node = n->onnx;
+    for (int k = 0; k < node->n_in; k++)
+        if (level_of(j, node->in[k]) == OM_LEVEL_KEYED && !j->claims->facts->decides[node->in[k]])
+            return false;
+    return true;
+}
+
+/* The level of what a node computes from its own inputs. */
+static om_level judge_inputs(judgement *j, const om_onnx_node *node, om_operator op, const om_flow *flow)
+{
     /* A converted file has no key, so it selects on whatever condition is not built in. */
     bool selects = j->claims->options->standalone && om_may_select(j->claims->facts, flow);
     unsigned known = selects ? 0 : om_known_operands(j->claims->facts, node, op.row, flow);
@@ -106,8 +113,7 @@ static om_level judge_inputs(judgement *j, const om_node *n, om_operator op, con
         else if (!om_marks(op.row->unread, k) && (flow->kind == OM_FLOW_NONE || flow->kind == OM_FLOW_IF))
             level = OM_MAX(level, level_of(j, node->in[k]));
     }
-    bool on_floats = om_is_float(om_onnx_dtype(om_input_elem_type(n, 0)));
-    bool makes_data = op.role == OM_ROLE_LAYER || (op.role == OM_ROLE_COMPUTES && on_floats);
+    bool makes_data = om_makes_data(j->claims->facts, node, op) && !adds_nothing_to_key(j, node);
     return level == OM_LEVEL_KEYED && makes_data ? OM_LEVEL_DATA : level;
 }
 
@@ -130,7 +136,7 @@ static void judge_node(judgement *j, const om_onnx_node *node)
     om_refusal refusal = om_refusal_of(j->claims->arena, op.row, &n);
     refuse(j, node, refusal);
     om_flow flow = om_flow_of(node);
-    om_level level = refusal.cause ? OM_LEVEL_DATA : judge_inputs(j, &n, op, &flow);
+    om_level level = refusal.cause ? OM_LEVEL_DATA : judge_inputs(j, node, op, &flow);
     for (int k = 0; k < node->n_out; k++)
         raise_level(j, node->out[k], level);
     if (refusal.cause)

@@ -19,6 +19,7 @@ typedef struct om_facts {
     /* Filled by om_find_needs. */
     unsigned *large; /* the sides on which it holds a constant integer beyond OM_MAX_EXACT_INTEGER */
     bool *needed;    /* some lowering reads its elements, or elements that are computed from them */
+    bool *decides;   /* it is needed, and by some path on which no node makes data of it */
 } om_facts;
 
 /* Also limits how deeply bodies nest, so that whoever has the facts may recurse into them. */
@@ -35,7 +36,10 @@ bool om_is_narrowed(const om_facts *facts, const om_onnx_node *node);
 /* Fills `large`. */
 om_status om_find_large(om_facts *facts, om_arena *arena, om_error *error);
 
-/* Fills `large` and `needed`. With `folding`, the results of the nodes that must fold count as needed too. */
+/* Keying a variant on what a network layer or a float reduction reads would compile one for every call. */
+bool om_makes_data(const om_facts *facts, const om_onnx_node *node, om_operator op);
+
+/* Fills `large`, `needed` and `decides`. With `folding`, the results of the nodes that must fold count as needed too. */
 om_status om_find_needs(om_facts *facts, om_arena *arena, bool folding, om_error *error);
 
 /* Why Core ML cannot compute this node, so that it can only be folded; or NULL. Needs `large`. */

@@ -5,19 +5,20 @@
 
 typedef struct need_walk {
     om_facts *facts;
-    bool folding;
+    bool *marks; /* by value */
+    bool folding, stops_at_data;
     bool again; /* a carried value became needed after its body had been walked */
 } need_walk;
 
 static void need(need_walk *walk, int value)
 {
     if (value != OM_ONNX_ABSENT)
-        walk->facts->needed[value] = true;
+        walk->marks[value] = true;
 }
 
 static bool is_needed(const need_walk *walk, int value)
 {
-    return value != OM_ONNX_ABSENT && walk->facts->needed[value];
+    return value != OM_ONNX_ABSENT && walk->marks[value];
 }
 
 static void need_in_graph(need_walk *walk, const om_onnx_graph *graph);
@@ -45,8 +46,16 @@ static void need_in_body(need_walk *walk, const om_onnx_node *node, const om_flo
     }
 }
 
-static void need_in_node(need_walk *walk, const om_onnx_node *node, const om_onnx_op *row)
+bool om_makes_data(const om_facts *facts, const om_onnx_node *node, om_operator op)
 {
+    const om_node n = om_view_node(facts, node, op.row);
+    return op.role == OM_ROLE_LAYER ||
+           (op.role == OM_ROLE_COMPUTES && om_is_float(om_onnx_dtype(om_input_elem_type(&n, 0))));
+}
+
+static void need_in_node(need_walk *walk, const om_onnx_node *node, om_operator op)
+{
+    const om_onnx_op *row = op.row;
     bool folds = walk->folding && om_must_fold(walk->facts, node, row), wanted = false;
     for (int k = 0; k < node->n_out; k++) {
         if (folds)
@@ -55,7 +64,8 @@ static void need_in_node(need_walk *walk, const om_onnx_node *node, const om_onn
     }
     om_flow flow = om_flow_of(node);
     unsigned known = om_known_operands(walk->facts, node, row, &flow);
-    bool reads_all = wanted && (flow.kind == OM_FLOW_NONE || flow.kind == OM_FLOW_IF);
+    bool reads_all = wanted && (flow.kind == OM_FLOW_NONE || flow.kind == OM_FLOW_IF) &&
+                     !(walk->stops_at_data && om_makes_data(walk->facts, node, op));
     for (int k = 0; k < node->n_in; k++)
         if (om_marks(known, k) || (reads_all && !om_marks(row->unread, k)))
             need(walk, node->in[k]);
@@ -66,10 +76,18 @@ static void need_in_node(need_walk *walk, const om_onnx_node *node, const om_onn
 static void need_in_graph(need_walk *walk, const om_onnx_graph *graph)
 {
     for (int i = graph->n_nodes - 1; i >= 0; i--) {
-        const om_onnx_op *row = om_find_operator(&walk->facts->operators, &graph->nodes[i]).row;
-        if (row && row->lower)
-            need_in_node(walk, &graph->nodes[i], row);
+        om_operator op = om_find_operator(&walk->facts->operators, &graph->nodes[i]);
+        if (op.row && op.row->lower)
+            need_in_node(walk, &graph->nodes[i], op);
     }
+}
+
+static void need_in_model(need_walk walk)
+{
+    do {
+        walk.again = false;
+        need_in_graph(&walk, &walk.facts->model->graph);
+    } while (walk.again);
 }
 
 om_status om_find_needs(om_facts *facts, om_arena *arena, bool folding, om_error *error)
@@ -77,14 +95,11 @@ om_status om_find_needs(om_facts *facts, om_arena *arena, bool folding, om_error
     const om_onnx_model *model = facts->model;
     OM_TRY(om_find_large(facts, arena, error));
     facts->needed = OM_NEW(arena, bool, model->values.count);
-    if (!facts->needed)
+    facts->decides = OM_NEW(arena, bool, model->values.count);
+    if (!facts->needed || !facts->decides)
         return om_no_memory(error);
-
-    need_walk walk = {facts, folding, true};
-    while (walk.again) {
-        walk.again = false;
-        need_in_graph(&walk, &model->graph);
-    }
+    need_in_model((need_walk){facts, facts->needed, folding});
+    need_in_model((need_walk){facts, facts->decides, folding, .stops_at_data = true});
     return OM_OK;
 }
 

@@ -36,7 +36,6 @@ const om_onnx_op om_unsupported_ops[] = {
     {"StringConcat", 20, .unsupported = &text},
     {"StringNormalizer", 10, .unsupported = &text},
     {"StringSplit", 20, .unsupported = &text, .result = om_yields_with_indices},
-    {"TfIdfVectorizer", 9, .unsupported = &text, .result = om_yields_dtype_or_float},
     {"Unpack", 29, .unsupported = &bitwise, .result = pack_result},
     {0},
 };
