@@ -10,12 +10,48 @@ static int add_witness(om_graph *g, om_value value)
     if (om_failed(g))
         return -1;
     int count = g->symbols->witnesses.count;
-    if (count && g->symbols->witnesses.at[count - 1] == value)
-        return count - 1;
+    for (int i = count - 1; i >= 0; i--)
+        if (g->symbols->witnesses.at[i] == value)
+            return i;
     if (OM_APPEND(&g->arena, &g->symbols->witnesses, value))
         return count;
     om_out_of_memory(g);
     return -1;
+}
+
+/* Origins are made by the graph, and constant only to their readers. */
+static void set_condition(const om_origin *origin, int witness)
+{
+    if (origin)
+        ((om_origin *)origin)->condition = witness + 1;
+}
+
+static void witness_taken(om_graph *g)
+{
+    if (g->taken)
+        set_condition(g->origin, add_witness(g, g->taken));
+}
+
+void om_note_taken(om_graph *g)
+{
+    if (om_witness_count(g))
+        witness_taken(g);
+}
+
+int om_taken_witness(const om_graph *g)
+{
+    return g->origin && g->origin->condition <= om_witness_count(g) ? g->origin->condition - 1 : -1;
+}
+
+void om_note_shared(om_graph *g, om_value op)
+{
+    if (!op->origin || !op->origin->condition || op->origin->condition == om_taken_witness(g) + 1 || op->from_sizes)
+        return;
+    bool reads_count = om_has_count(op);
+    for (int i = 0; i < op->n_in; i++)
+        reads_count |= om_has_count(op->in[i]);
+    if (reads_count)
+        set_condition(op->origin, -1);
 }
 
 om_size om_size_from_data(om_graph *g, om_value value, om_size most)
@@ -31,6 +67,7 @@ om_size om_size_from_data(om_graph *g, om_value value, om_size most)
     int found = g->symbols ? om_map_get(&g->symbols->atoms_by_key, &key, sizeof key) : -1;
     if (found >= 0)
         return om_size_min(om_size_of_atom(g, g->symbols->atoms.at[found]), most);
+    witness_taken(g);
     om_atom atom = {OM_ATOM_COUNT,    .key = key,        .a = om_fixed(add_witness(g, value)),
                     .b = most,        .hint = most.hint, .bounds = {0, (double)om_size_high(most)},
                     .from_data = true};
@@ -50,7 +87,7 @@ om_value om_non_zero(om_graph *g, om_value mask)
 
 static void add_check(om_graph *g, om_condition condition, om_value when, const char *message)
 {
-    om_run_time_check check = {condition, when ? add_witness(g, when) : -1};
+    om_run_time_check check = {condition, when ? add_witness(g, when) : om_taken_witness(g)};
     for (int i = 0; i < om_check_count(g); i++) {
         om_run_time_check earlier = om_check_at(g, i);
         if (om_same(earlier.condition.slack, condition.slack) && earlier.condition.relation == condition.relation &&
@@ -76,9 +113,9 @@ void om_fail_at_run_time(om_graph *g, om_value broken, const char *message)
 void om_guard_at_run_time(om_guard_kind kind, om_condition condition)
 {
     om_graph *g = condition.slack.expr->g;
-    bool rules_out_zero = condition.relation == OM_IS_UNEQUAL
-                              ? om_same(condition.b, 0)
-                              : condition.relation == OM_IS_AT_MOST && om_same(condition.a, 1);
+    bool rules_out_zero = condition.relation == OM_IS_AT_MOST
+                              ? om_same(condition.a, 1) || om_size_low(condition.slack) == -1
+                              : condition.relation == OM_IS_UNEQUAL && om_same(condition.b, 0);
     om_spelling text = om_condition_spell(&condition);
     if (kind == OM_ASSUMED && !rules_out_zero)
         om_fail(g, OM_UNSUPPORTED, "it needs %s, and that size comes from data", text.text);

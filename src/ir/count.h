@@ -18,6 +18,14 @@ om_value om_non_zero(om_graph *g, om_value mask);
 /* Fails the call, with the node's name and `message`, where the single bool `broken` is true. */
 void om_fail_at_run_time(om_graph *g, om_value broken, const char *message);
 
+/* A node in a branch or round that runs unasked may have any sizes when that is not taken. Its origin keeps the
+ * condition, so that what passes ask of its ops is checked only then. Call this whenever the origin has been set. */
+void om_note_taken(om_graph *g);
+/* An op that nodes under different conditions share must hold to its checks always. */
+void om_note_shared(om_graph *g, om_value op);
+/* The witness of the current origin's condition, or -1. */
+int om_taken_witness(const om_graph *g);
+
 /* The call fails unless the condition holds, provided that the witness numbered `when` is true or that is -1. */
 typedef struct om_run_time_check {
     om_condition condition;

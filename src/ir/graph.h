@@ -19,7 +19,8 @@
 /* The node of the source model that an op came from. */
 typedef struct om_origin {
     const char *op_type, *name;
-    int index; /* in the top-level graph */
+    int index;     /* in the top-level graph */
+    int condition; /* 0, or one more than the witness that tells whether the node's results count (ir/count.h) */
 } om_origin;
 
 typedef const struct om_op *om_value;

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "ir/count.h"
+
 om_sized_type om_type_error(om_graph *g, const om_op *op, const char *format, ...)
 {
     om_error cause;
@@ -202,6 +204,8 @@ static om_value build(om_graph *g, om_kind kind, const om_value *in, int n_in, c
         op.known &= !op.from_sizes;
         op.digest = digest_of(&op);
         result = om_find_op(g, op.digest);
+        if (result)
+            om_note_shared(g, result);
     }
     if (!result)
         result = keep(g, &op, how & COPY_ATTRS);

@@ -47,6 +47,7 @@ bool om_unroll(om_graph *g, om_scope *scope, int64_t count)
 void om_lower_node(om_graph *g, om_scope *scope, const om_onnx_node *node)
 {
     om_set_origin(g, node->op_type, node->name, scope->top);
+    om_note_taken(g);
     const om_onnx_op *row = om_find_operator(&scope->facts.operators, node).row;
     om_node n = om_view_node(&scope->facts, node, row);
     om_refusal refusal = om_refusal_of(&g->arena, row, &n);

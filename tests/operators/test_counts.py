@@ -46,6 +46,11 @@ MODELS = {
     "scatter": (f"{PICK}  r = GatherND(x, at)  u = MatMul(r, w)  y = ScatterND(x, at, u)", "float[?,4] y"),
     "mix": (f"{PICK}  r = GatherND(x, at)  p = Softmax<axis=0>(r)  y = CumSum(p, nought)", "float[?,4] y"),
     "sum": (f"{PICK}  r = GatherND(x, at)  y = ReduceSum(r, zero)", "float[1,4] y"),
+    "mean": (f"{PICK}  r = GatherND(x, at)  y = ReduceMean(r, zero)", "float[1,4] y"),
+    "attention": (
+        f"{PICK}  r = GatherND(x, at)  t = Transpose(r)  d = MatMul(x, t)  p = Softmax(d)  y = MatMul(p, r)",
+        "float[?,4] y",
+    ),
     "coordinates": ("m = Greater(x, half)  y = NonZero(m)", "int64[2,?] y"),
     "twice": (f"{PICK}  r = GatherND(x, at)  q = Less(r, half)  y = NonZero(q)", "int64[2,?] y"),
     "concat": (f"{PICK}  r = GatherND(x, at)  y = Concat<axis=0>(r, x, r, r, r, x, r, r)", "float[?,4] y"),
@@ -61,6 +66,20 @@ MODELS = {
         y = If(e) <then_branch = a () => (float[?,4] p) {{ p = Neg(w) }},
                    else_branch = b () => (float[?,4] q) {{ t = ReduceMax(r)  q = Add(r, t) }}>""",
         "float[?,4] y",
+    ),
+    "ends, if there are any": (
+        f"""{PICK}  r = GatherND(x, at)  z = Size(r)  e = Equal(z, nought)
+        y = If(e) <then_branch = a () => (float[1,4] p) {{ p = ReduceMax(w, zero) }},
+                   else_branch = b () => (float[1,4] q) {{
+                       l = Neg(one)  last = Gather(r, l)  first = Gather(r, zero)  own = ReduceMax<keepdims=0>(r, one)
+                       i = ArgMax(own)  best = Gather(r, i)  q = Sum(first, last, best) }}>""",
+        "float[1,4] y",
+    ),
+    "a round for each": (
+        f"""{PICK}  r = GatherND(x, at)  z = Shape<end=1>(r)  l = Squeeze(z)
+        y = Loop(l, "", w) <body = b (int64 i, bool go, float[4,4] now) => (bool on, float[4,4] next) {{
+            on = Identity(go)  row = Gather(r, i)  less = Mul(now, half)  next = Add(less, row) }}>""",
+        "float[4,4] y",
     ),
 }
 
@@ -209,6 +228,16 @@ def test_a_node_that_needs_a_number_keeps_the_cut():
     assert not assert_right(model, *feeds(6), {"x": np.eye(6, 4, 3, np.float32)}).whole
 
 
+def test_a_check_that_a_branch_shares_holds_outside_it():
+    text = f"""{PICK}  r = GatherND(x, at)  k = Cast<to=7>(r)  z = Size(r)  e = Equal(z, nought)
+        u = If(e) <then_branch = a () => (int64[1,1] p) {{ p = Unsqueeze(one, zero) }},
+                   else_branch = b () => (int64[1,1] q) {{ q = ReduceMax(k) }}>
+        y = ReduceMax(k)"""
+    model = model_of(text, "int64[1,1] u, int64[1,1] y")
+    assert_whole(model, *feeds(6), Strict=0)  # the maximum of nothing is beyond Core ML, and the CPU provider answers
+    assert_whole(model_of(text.replace("y = ReduceMax(k)", ""), "int64[1,1] u"), *feeds(6))
+
+
 def test_two_counts_that_must_agree_are_checked_at_each_call():
     text = f"{PICK}  a = GatherND(x, at)  o = Not(m)  b = Compress<axis=0>(x, o)  y = Add(a, b)"
     model, rows = model_of(text), np.arange(24, dtype=np.float32).reshape(6, 4)
@@ -220,6 +249,12 @@ def test_two_counts_that_must_agree_are_checked_at_each_call():
 
 LOOPS = {
     "exit": ("ten", "t = ReduceMax<keepdims=0>(next)  on = Less(t, limit)"),
+    "two conditions": (
+        "",
+        """t = ReduceMax<keepdims=0>(next)  low = Less(t, limit)
+        on = If(low) <then_branch = p () => (bool a) { a = Less(i, six) },
+                      else_branch = q () => (bool c) { c = Not(yes) }>""",
+    ),
     "trips from data": ("l", "on = Identity(go)"),
     "a mask's length": ("", "j = Add(i, unit)  a = Less(j, l)  b = Less(j, six)  on = And(a, b)"),
 }

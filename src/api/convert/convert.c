@@ -349,7 +349,8 @@ static om_status compile(conversion *c, om_error *error)
     OM_TRY(check_default_shape(&family, error));
     om_status status = c->decoder.model ? om_compile_decoder(job, &family, &c->decoder, &c->conversion, error)
                                         : om_conversion_compile(job, &family, &c->conversion, error);
-    if (status == OM_UNSUPPORTED && c->conversion.obstacle.status != OM_OK)
+    const om_error *obstacle = &c->conversion.obstacle; /* if it is the whole error, the list finds it by itself */
+    if (status == OM_UNSUPPORTED && obstacle->status != OM_OK && strcmp(error->message, obstacle->message) != 0)
         note_failure(c, -1, error);
     OM_TRY(status);
     om_error narrowing;

@@ -116,11 +116,13 @@ static bool infer_body(om_facts *facts, const om_onnx_node *node, const om_flow 
     }
     if (!infer_graph(facts, body, depth + 1))
         return false;
+    bool data_choose =
+        flow->kind == OM_FLOW_IF && node->n_in && node->in[0] != OM_ONNX_ABSENT && facts->is_measured[node->in[0]];
     for (int k = 0; k < node->n_out; k++) {
         int result = body->outputs[k + flow->output_shift];
         infer(facts, node->out[k], facts->elem_types[result], maps ? OM_FORM_SEQUENCE : facts->forms[result]);
         if (node->out[k] != OM_ONNX_ABSENT)
-            facts->is_measured[node->out[k]] |= facts->is_measured[result];
+            facts->is_measured[node->out[k]] |= facts->is_measured[result] || data_choose;
     }
     return true;
 }

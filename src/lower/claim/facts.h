@@ -39,7 +39,8 @@ om_status om_find_large(om_facts *facts, om_arena *arena, om_error *error);
 /* Keying a variant on what a network layer or a float reduction reads would compile one for every call. */
 bool om_makes_data(const om_facts *facts, const om_onnx_node *node, om_operator op);
 
-/* Fills `large`, `needed` and `decides`. With `folding`, the results of the nodes that must fold count as needed too. */
+/* Fills `large`, `needed` and `decides`. With `folding`, the results of the nodes that must fold count as needed too.
+ */
 om_status om_find_needs(om_facts *facts, om_arena *arena, bool folding, om_error *error);
 
 /* Why Core ML cannot compute this node, so that it can only be folded; or NULL. Needs `large`. */

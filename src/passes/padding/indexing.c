@@ -1,4 +1,5 @@
 /* The padding rules of gathers and scatters. An index in the padding is made harmless, and a real one names a slot. */
+#include "ir/count.h"
 #include "passes/padding/padded.h"
 
 /* The slots that the indices name along `axis` of x, which becomes dense. A real index that is out of range stays so.
@@ -20,6 +21,11 @@ static om_padded slots_named(om_padder *p, om_padded *x, int axis, om_padded ind
     om_value inside = om_binary(g, OM_LOGICAL_AND, om_binary(g, OM_LESS, slots, size),
                                 om_binary_scalar(g, OM_GREATER_EQUAL, slots, 0));
     inside = om_binary(g, OM_LOGICAL_OR, inside, om_unary(g, OM_LOGICAL_NOT, om_occupied(p, &indices, OM_ALL_AXES)));
+    int taken = om_taken_witness(g);
+    if (taken >= 0 && taken < p->n_ready) { /* else even index 0 could be out of range */
+        slots = om_select(g, p->witnesses[taken], slots, om_like(g, slots, 0));
+        inside = om_binary(g, OM_LOGICAL_OR, inside, om_unary(g, OM_LOGICAL_NOT, p->witnesses[taken]));
+    }
     return om_padded_like(&indices, om_select(g, inside, slots, om_like(g, slots, (double)layout->capacity + 1)));
 }
 

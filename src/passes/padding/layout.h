@@ -32,7 +32,8 @@ typedef struct om_padder {
     om_value symbols[OM_MAX_SYMBOLS]; /* int32 scalars */
     om_map sizes;                     /* by the digest of an expression: a position in `values` */
     OM_LIST(om_value) values;
-    om_value *witnesses; /* by number, as far as they have been padded */
+    om_value *witnesses; /* by number */
+    int n_ready;         /* of those, which have been padded */
     bool *cell_is_read;  /* by the id of a recurrent op */
 } om_padder;
 

@@ -183,13 +183,17 @@ om_padded om_pad_attention(om_padder *p, om_value op, om_padded *in)
             in[MASK] = om_arrange(p, in[MASK], axis, axis == mask_rank - 1 ? keys : in[QUERY].axes[rows]);
         mask = in[MASK].value;
     }
+    bool may_lack_keys = om_is_from_data(keys.size);
     if (om_has_padding(&keys)) {
-        om_assume_le(1, keys.size);
+        om_assume_le(!may_lack_keys, keys.size);
         mask = mask_padded_keys(p, op, mask ? &in[MASK] : NULL, &keys);
     }
     for (int i = KEY; i <= VALUE; i++)
         in[i] = om_fill_padding(p, in[i], in[i].is_finite ? 0 : 1U << rows, 0);
     out.value = om_attention(g, in[QUERY].value, in[KEY].value, in[VALUE].value, mask);
+    if (may_lack_keys)
+        out.value = om_select(g, om_binary_scalar(g, OM_GREATER, om_run_time_size(p, keys.size), 0), out.value,
+                              om_like(g, op, 0));
     out.axes[rows] = in[QUERY].axes[rows];
     out.axes[rank - 1] = in[VALUE].axes[rank - 1];
     return out;

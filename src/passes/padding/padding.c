@@ -224,7 +224,7 @@ static void pad_all(om_padder *p, const om_schedule *schedule, om_padded *result
                     const om_padding_options *options)
 {
     om_graph *g = p->g;
-    int n_witnesses = om_witness_count(g), n_ready = 0;
+    int n_witnesses = om_witness_count(g);
     for (int i = 0; i < schedule->count; i++)
         if (schedule->at[i]->kind == OM_RESULT && schedule->at[i]->attr->index)
             p->cell_is_read[schedule->at[i]->in[0]->id] = true;
@@ -237,8 +237,8 @@ static void pad_all(om_padder *p, const om_schedule *schedule, om_padded *result
                           : op->kind == OM_INPUT ? pad_input(p, op, options)
                                                  : pad_op(p, op, in);
         results[op->id].from_data = !op->known && !op->from_sizes;
-        for (; n_ready < n_witnesses && results[p->witnesses[n_ready]->id].value; n_ready++)
-            p->witnesses[n_ready] = results[p->witnesses[n_ready]->id].value;
+        for (; p->n_ready < n_witnesses && results[p->witnesses[p->n_ready]->id].value; p->n_ready++)
+            p->witnesses[p->n_ready] = results[p->witnesses[p->n_ready]->id].value;
     }
     for (int i = 0, count = g->outputs.count; i < count && !om_failed(g); i++)
         pad_output(p, i, results[g->outputs.at[i].value->id], options);

@@ -1,11 +1,20 @@
 /* Gathers and scatters. */
+#include <math.h>
+
+#include "ir/range.h"
 #include "lower/lowering.h"
 
 static void lower_gather(om_graph *g, const om_node *n)
 {
     om_value x = om_input(g, n, 0);
     om_value indices = om_input(g, n, 1);
-    om_set_output(g, n, 0, om_gather(g, x, indices, om_attr_axis(g, n, "axis", 0, om_rank(x))));
+    int axis = om_attr_axis(g, n, "axis", 0, om_rank(x));
+    if (g->taken && indices->known && om_varies(om_size_of(x, axis))) { /* as om_input has it for other indices */
+        om_range range = om_range_of(g, indices);
+        if (fmax(range.high + 1, -range.low) > (double)om_size_low(om_size_of(x, axis)))
+            indices = om_zero_unless(g, g->taken, indices);
+    }
+    om_set_output(g, n, 0, om_gather(g, x, indices, axis));
 }
 
 static void lower_gather_nd(om_graph *g, const om_node *n)

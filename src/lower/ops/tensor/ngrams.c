@@ -63,8 +63,9 @@ static void lower_tf_idf(om_graph *g, const om_node *n)
             last = OM_MAX(last, columns->ints[i]);
     if (!columns || om_failed(g))
         return;
-    om_value y = om_scatter(g, om_fill(g, OM_I32, OM_SIZES(om_size_of(counts, 0), last + 1), 0),
-                            om_const_ints(g, OM_I32, OM_INTS(columns->count), columns->ints), counts, 1, OM_SCATTER_ADD);
+    om_value y =
+        om_scatter(g, om_fill(g, OM_I32, OM_SIZES(om_size_of(counts, 0), last + 1), 0),
+                   om_const_ints(g, OM_I32, OM_INTS(columns->count), columns->ints), counts, 1, OM_SCATTER_ADD);
     y = om_cast(g, mode == IDF ? om_binary_scalar(g, OM_MINIMUM, y, 1) : y, OM_F32);
     y = weights && om_count(weights) ? om_mul(g, y, om_narrow(g, weights, 0, 0, last + 1)) : y;
     om_set_output(g, n, 0, om_rank(x) < 2 ? om_squeeze(g, y, 0) : y);
@@ -101,6 +102,7 @@ static const char *refuse_tf_idf(const om_node *n)
 const om_onnx_op om_ngram_ops[] = {
     {"TfIdfVectorizer", 9, lower_tf_idf, .refuse = refuse_tf_idf, .result = om_yields_dtype_or_float,
      .note = "integer tokens, up to 4,096 in the pool; n-grams and skips of up to 16", .inputs = 1,
-     .attributes = "max_gram_length max_skip_count min_gram_length mode ngram_counts ngram_indexes pool_int64s weights"},
+     .attributes =
+         "max_gram_length max_skip_count min_gram_length mode ngram_counts ngram_indexes pool_int64s weights"},
     {0},
 };

@@ -29,11 +29,23 @@ static void lower_reduce(om_graph *g, const om_node *n)
 {
     reduction r = read_reduction(g, n);
     bool logical = om_dtype_of(r.x) == OM_BOOL;
-    /* ONNX leaves the mean of no elements undefined, and ONNX Runtime gives 0. */
-    om_kind kind = n->variant == OM_REDUCE_MEAN && om_assume_le(om_total(r.x), 0) ? OM_REDUCE_SUM : (om_kind)n->variant;
-    om_value y = om_reduce(g, kind, logical ? om_cast(g, r.x, OM_I32) : r.x, r.axes, r.keep_dims);
+    om_value y = om_reduce(g, (om_kind)n->variant, logical ? om_cast(g, r.x, OM_I32) : r.x, r.axes, r.keep_dims);
     /* Not a cast: the maximum of no elements is the lowest integer, and must be false. */
     om_set_output(g, n, 0, logical ? om_binary_scalar(g, OM_GREATER, y, 0) : y);
+}
+
+/* ONNX leaves the mean of no elements undefined, and ONNX Runtime gives 0. */
+static void lower_reduce_mean(om_graph *g, const om_node *n)
+{
+    reduction r = read_reduction(g, n);
+    bool is_counted = om_is_from_data(om_total(r.x)), is_empty = !is_counted && om_assume_le(om_total(r.x), 0);
+    om_value y = om_reduce(g, is_empty ? OM_REDUCE_SUM : OM_REDUCE_MEAN, r.x, r.axes, r.keep_dims);
+    om_size terms = om_fixed(1);
+    for (int i = 0; is_counted && i < r.axes.count; i++)
+        terms = om_size_mul(terms, om_size_of(r.x, (int)r.axes.at[i]));
+    if (om_size_low(terms) < 1)
+        y = om_zero_unless(g, om_binary_scalar(g, OM_GREATER, om_size_value(g, OM_I32, terms), 0), y);
+    om_set_output(g, n, 0, y);
 }
 
 static void lower_reduce_l1(om_graph *g, const om_node *n)
@@ -179,7 +191,7 @@ const om_onnx_op om_reduction_ops[] = {
      .attributes = "axes keepdims noop_with_empty_axes"},
     {"ReduceMax", 1, .lower = lower_reduce, .variant = OM_REDUCE_MAX, .known = OM_OPERAND(1), .conditioning = OM_PICKS,
      .inputs = 2, .attributes = "axes keepdims noop_with_empty_axes"},
-    {"ReduceMean", 1, .lower = lower_reduce, .variant = OM_REDUCE_MEAN, .known = OM_OPERAND(1), .inputs = 2,
+    {"ReduceMean", 1, .lower = lower_reduce_mean, .known = OM_OPERAND(1), .inputs = 2,
      .attributes = "axes keepdims noop_with_empty_axes"},
     {"ReduceMin", 1, .lower = lower_reduce, .variant = OM_REDUCE_MIN, .known = OM_OPERAND(1), .conditioning = OM_PICKS,
      .inputs = 2, .attributes = "axes keepdims noop_with_empty_axes"},

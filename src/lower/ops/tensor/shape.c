@@ -58,7 +58,10 @@ static void lower_squeeze(om_graph *g, const om_node *n)
         axes.at[i] = om_axis(g, axes.at[i], om_rank(x));
     for (int axis = 0; axis < om_rank(x); axis++) {
         om_size size = om_size_of(x, axis);
-        if (axes.count ? om_ints_find(axes, axis) < 0 : !om_assume_eq(size, 1))
+        if (!axes.count && om_is_from_data(size) && om_size_low(size) <= 1)
+            om_fail(g, OM_UNSUPPORTED,
+                    "its rank would depend on whether a size from data is 1; name the axes, as squeeze(1) does");
+        else if (axes.count ? om_ints_find(axes, axis) < 0 : !om_assume_eq(size, 1))
             om_sizes_push(&shape, size);
         else if (!om_require_eq(size, 1))
             om_fail(g, OM_INVALID, "axis %d of %s cannot be squeezed, as its size is not 1", axis,
