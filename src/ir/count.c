@@ -54,15 +54,11 @@ void om_note_shared(om_graph *g, om_value op)
         set_condition(op->origin, -1);
 }
 
-om_size om_size_from_data(om_graph *g, om_value value, om_size most)
+om_size om_new_count(om_graph *g, om_value value, om_size most)
 {
-    om_sizes held;
-    value = om_reshape(g, value, (om_ints){0});
-    if (om_holds_sizes(g, value, &held) && !om_is_from_data(held.at[0])) /* else a new count keeps expressions short */
-        return held.at[0];
     if (om_size_high(most) <= 0 || om_failed(g))
         return om_fixed(0);
-    value = om_cast(g, value, OM_I32);
+    value = om_cast(g, om_reshape(g, value, (om_ints){0}), OM_I32);
     uint64_t key = om_digest_add_sizes(value->digest, OM_SIZES(most)).low | (uint64_t)1 << 63;
     int found = g->symbols ? om_map_get(&g->symbols->atoms_by_key, &key, sizeof key) : -1;
     if (found >= 0)
@@ -75,6 +71,14 @@ om_size om_size_from_data(om_graph *g, om_value value, om_size most)
     if (!atom.name)
         om_out_of_memory(g);
     return om_failed(g) ? om_fixed(0) : om_size_min(om_add_atom(g, atom), most);
+}
+
+om_size om_size_from_data(om_graph *g, om_value value, om_size most)
+{
+    om_sizes held;
+    bool is_held = om_holds_sizes(g, om_reshape(g, value, (om_ints){0}), &held);
+    /* In place of a size that is made of counts, a new one keeps expressions short. */
+    return is_held && !om_is_from_data(held.at[0]) ? held.at[0] : om_new_count(g, value, most);
 }
 
 om_value om_non_zero(om_graph *g, om_value mask)

@@ -12,6 +12,8 @@
 
 /* The size that the single integer `value` holds, which lies from 0 to `most`. Its hint is `most`. */
 om_size om_size_from_data(om_graph *g, om_value value, om_size most);
+/* The same as a count, even if an expression over other sizes is known for it. */
+om_size om_new_count(om_graph *g, om_value value, om_size most);
 /* The int32 positions at which a bool vector is true. */
 om_value om_non_zero(om_graph *g, om_value mask);
 

@@ -90,17 +90,20 @@ def test_the_plugin_keeps_it_whole(name, options):
     assert_whole(model_of(*MODELS[name]), *feeds(6), **options)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_one_capacity_program_serves_many_shapes(name, tmp_path):
+def assert_one_program_serves(model, inputs, tmp_path):
     report = tmp_path / "report.json"
-    model = model_of(*MODELS[name], rows="rows")
     session, reference = open_session(model, Dims="rows=1:9", ReportFile=str(report)), cpu_session(model)
-    for feed in feeds(9, 1, 4):
+    for feed in inputs:
         for got, want in zip(session.run(None, feed), reference.run(None, feed), strict=True):
             assert_close(got, want)
     del session
     (partition,) = json.loads(report.read_text())["partitions"]
     assert (partition["compiles"], partition["host_calls"]) == (1, 0)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_one_capacity_program_serves_many_shapes(name, tmp_path):
+    assert_one_program_serves(model_of(*MODELS[name], rows="rows"), feeds(9, 1, 4), tmp_path)
 
 
 def convert(model, tmp_path, *options, status=0):
@@ -273,3 +276,31 @@ def test_a_loop_that_data_end(name, tmp_path):
     assert_whole(model, *feeds(6))
     convert(model, tmp_path)
     assert_package_right(model, tmp_path, feeds(6))
+
+
+KERAS_EXITS = {
+    "trip count": ("steps", "on = Identity(go)"),
+    "compared in integers": ('""', "j = Add(i, unit)  on = Less(j, steps)"),
+    "both": ("steps", "j = Add(i, unit)  on = Less(j, steps)"),
+    "compared in floats": ('""', "j = Add(i, unit)  a = Cast<to=1>(j)  b = Cast<to=1>(steps)  on = Less(a, b)"),
+}
+
+
+@pytest.mark.parametrize("name", KERAS_EXITS)
+def test_a_masked_loop_takes_sequences_of_any_length(name, tmp_path):
+    """As tf2onnx writes a recurrent layer whose input has a mask."""
+    trips, exit_test = KERAS_EXITS[name]
+    text = f"""(float[rows,4] x) => (float[4] y, float[?,4] all) {{
+        s = ReduceMax<keepdims=0>(x, one)  m = Greater(s, half)  shape = Shape<end=1>(x)  steps = Squeeze(shape)
+        start = Gather(w, nought)
+        y, all = Loop({trips}, yes, start) <body = b (int64 i, bool go, float[4] now)
+                => (bool on, float[4] next, float[4] seen) {{
+            row = Gather(x, i)  counts = Gather(m, i)  h = MatMul(now, w)  t = Add(h, row)  new = Tanh(t)
+            next = Where(counts, new, now)  seen = Identity(next)  {exit_test} }}> }}"""
+    model, inputs = parse(text, **CONSTANTS, yes=True), feeds(9, 1, 4)
+    for sizes in "--capacity=rows=9", "--dim=rows=1:9":
+        convert(model, tmp_path, sizes, "--force")
+        assert_package_right(model, tmp_path, inputs)
+    assert_one_program_serves(model, inputs, tmp_path)
+    convert(model, tmp_path, "--capacity=rows=200", "--force")
+    assert_package_right(model, tmp_path, feeds(200, 77))

@@ -181,16 +181,59 @@ static const char *refuse_loop(const om_node *n)
     return too_long && keeps_condition(n->model, flow.bodies[0]) ? "the loop is too long to unroll" : NULL;
 }
 
-/* Whether the loop reaches a round, if it has reached the one before: a constant, unless that is open. */
-static om_value goes_on(om_graph *g, om_item condition, om_value trips, int64_t round)
+enum { MOST_OPEN_ROUNDS = 1024, DEEPEST_TEST = 8 };
+
+/* Whether x follows in a few steps from sizes that are no larger than a loop may be long. */
+static bool is_of_short_sizes(om_value x, int depth)
 {
-    om_value x = as_tensor(g, condition, "the condition");
+    if (x->known)
+        return true;
+    bool is_short = x->from_sizes && depth < DEEPEST_TEST && !x->expressions;
+    om_sizes held = x->kind == OM_SIZES_VALUE ? OM_ATTR_SIZES(x->attr, size) : (om_sizes){0};
+    for (int i = 0; i < held.count; i++)
+        is_short &= !om_varies(held.at[i]) || om_size_high(held.at[i]) <= MOST_OPEN_ROUNDS;
+    for (int i = 0; is_short && i < x->n_in; i++)
+        is_short = is_of_short_sizes(x->in[i], depth + 1);
+    return is_short;
+}
+
+/* A trip count or a condition. One that sizes decide stays open, so that a sequence may be padded, unless the rounds
+ * could be very many or carry something that cannot be selected. */
+static om_value open_or_frozen(om_graph *g, const rounds *r, om_value x)
+{
+    bool may_stay_open = is_of_short_sizes(x, 0);
+    for (int k = 0; k < r->flow.n_carried; k++)
+        may_stay_open &= r->state[k].kind == OM_ITEM_TENSOR;
+    return is_open(x) || (may_stay_open && !x->known) ? x : om_freeze(g, x);
+}
+
+/* Whether ranges rule a condition out, as once a counter has passed all that its limit can be. */
+static bool is_ruled_out(om_graph *g, om_value x, int depth)
+{
+    if (om_range_of(g, x).high == 0)
+        return true;
+    if (x->known || depth == DEEPEST_TEST)
+        return false;
+    if (x->kind == OM_RESHAPE || x->kind == OM_LOGICAL_AND)
+        return is_ruled_out(g, x->in[0], depth + 1) || (x->n_in > 1 && is_ruled_out(g, x->in[1], depth + 1));
+    bool is_strict = x->kind == OM_LESS || x->kind == OM_GREATER;
+    int smaller = x->kind == OM_GREATER || x->kind == OM_GREATER_EQUAL;
+    if (!is_strict && !smaller && x->kind != OM_LESS_EQUAL)
+        return false;
+    double low = om_range_of(g, x->in[smaller]).low, high = om_range_of(g, x->in[!smaller]).high;
+    return is_strict ? low >= high : low > high;
+}
+
+/* Whether the loop reaches a round, if it has reached the one before: a constant, unless that is open. */
+static om_value goes_on(om_graph *g, const rounds *r, om_value trips, int64_t round)
+{
+    om_value x = as_tensor(g, r->state[0], "the condition");
     if (om_count(x) != 1 || om_count(trips) != 1)
         return om_fail(g, OM_INVALID, "the condition is %s and the trip count %s, but each must be one element",
                        om_value_spell(x).text, om_value_spell(trips).text);
-    x = om_reshape(g, is_open(x) ? x : om_freeze(g, x), (om_ints){0});
+    x = om_reshape(g, open_or_frozen(g, r, x), (om_ints){0});
     om_range range = om_range_of(g, trips);
-    if ((double)round >= range.high || om_range_of(g, x).high == 0)
+    if ((double)round >= range.high || is_ruled_out(g, x, 0))
         return om_scalar(g, OM_BOOL, 0);
     return (double)round < range.low
                ? x
@@ -198,27 +241,41 @@ static om_value goes_on(om_graph *g, om_item condition, om_value trips, int64_t 
                            om_reshape(g, om_binary_scalar(g, OM_GREATER, trips, (double)round), (om_ints){0}));
 }
 
+/* How many of the `unrolled` rounds are run. `trips` is NULL unless it alone decides that. */
+static om_size count_rounds(om_graph *g, om_value trips, om_item reached, int64_t unrolled)
+{
+    om_sizes held;
+    if (!reached.count)
+        return om_fixed(unrolled);
+    if (trips && om_holds_sizes(g, trips, &held))
+        return om_size_min(om_size_max(held.at[0], 0), unrolled);
+    om_value more = om_reduce(g, OM_REDUCE_SUM, om_cast(g, om_stack(g, reached, 0), OM_I32), OM_INTS(0), false);
+    return om_new_count(g, om_plus(g, more, (double)(unrolled - reached.count)), om_fixed(unrolled));
+}
+
 /* Rounds past the exit go on from their own results, so that a counter stays known. `kept` is what the loop gives. */
 static void lower_loop(om_graph *g, const om_node *n)
 {
-    enum { MOST_OPEN_ROUNDS = 1024 };
     om_value trips = om_has_input(n, 0) ? om_input(g, n, 0) : om_scalar(g, OM_I64, INFINITY);
-    trips = is_open(trips) ? trips : om_freeze(g, trips);
     rounds r;
     om_item *kept = start_rounds(g, n, &r) ? OM_GRAPH_NEW(g, om_item, r.flow.n_carried) : NULL;
     if (!kept)
         return;
+    trips = open_or_frozen(g, &r, trips);
     memcpy(kept, r.state, (size_t)r.flow.n_carried * sizeof *kept);
     /* ONNX Runtime gives the round's number the rank that the body declares, and exporters rely on both. */
     int number = r.body->inputs[0];
     om_ints shape = n->model->values.at[number].rank == 1 ? OM_INTS(1) : (om_ints){0};
-    om_value running = om_scalar(g, OM_BOOL, 1), done = om_scalar(g, OM_I32, 0);
+    om_value running = om_scalar(g, OM_BOOL, 1);
+    om_item reached = om_empty_sequence(); /* for each round that may not be reached, whether it is */
+    bool has_exit = false;
     int64_t round = 0, bound = om_bound_of(n, om_range_of(g, trips).high > MOST_OPEN_ROUNDS);
     for (;; round++) {
-        om_value goes = goes_on(g, r.state[0], trips, round);
-        if (om_failed(g) || om_is_all(g, goes, 0))
+        has_exit |= r.state[0].kind != OM_ITEM_TENSOR || !om_is_all(g, r.state[0].tensor, 1);
+        om_value goes = goes_on(g, &r, trips, round);
+        running = om_is_all(g, goes, 0) ? goes : om_binary(g, OM_LOGICAL_AND, running, goes);
+        if (om_failed(g) || om_is_all(g, running, 0))
             break;
-        running = om_binary(g, OM_LOGICAL_AND, running, goes);
         if (!running->known && round >= (bound < 0 ? MOST_OPEN_ROUNDS : bound)) {
             om_fail_for_bound(g, n, "the number of rounds", bound < 0 ? NULL : running);
             break;
@@ -226,18 +283,20 @@ static void lower_loop(om_graph *g, const om_node *n)
         r.scope->items[number] = om_tensor_item(om_const_ints(g, OM_I64, shape, &round));
         r.state[0] = om_tensor_item(om_fill(g, OM_BOOL, om_sizes_of(r.state[0].tensor), 1));
         run_round(g, &r, running->known ? NULL : running);
-        done = om_add(g, done, om_cast(g, running, OM_I32));
+        reached = running->known ? reached : om_sequence_append(g, r.scope, reached, running);
         for (int k = 1; k < r.flow.n_carried; k++)
             kept[k] = running->known              ? r.state[k]
                       : om_wants_output(n, k - 1) ? choose(g, running, r.state[k], kept[k])
                                                   : kept[k];
     }
-    for (int k = 1; k <= om_output_count(n); k++)
-        om_set_output_item(n, k - 1,
-                           k < r.flow.n_carried
-                               ? kept[k]
-                               : om_tensor_item(om_narrow(g, stack_rounds(g, &r, k, 0), 0, 0,
-                                                          om_size_from_data(g, done, om_fixed(round)))));
+    for (int k = 1; k <= om_output_count(n); k++) {
+        if (k < r.flow.n_carried)
+            om_set_output_item(n, k - 1, kept[k]);
+        else if (om_wants_output(n, k - 1))
+            om_set_output(g, n, k - 1,
+                          om_narrow(g, stack_rounds(g, &r, k, 0), 0, 0,
+                                    count_rounds(g, has_exit ? NULL : trips, reached, round)));
+    }
 }
 
 /* ---- Scan ---- */
@@ -377,8 +436,8 @@ const om_onnx_op om_control_ops[] = {
      .note = "the condition need not be known where the branches agree in shape", .inputs = 1, .outputs = OM_VARIADIC,
      .attributes = "else_branch then_branch"},
     {"Loop", 1, .lower = lower_loop, .known = OM_OPERAND(0) | OM_OPERAND(1), .counted = OM_OPERAND(0) | OM_OPERAND(1),
-     .refuse = refuse_loop, .note = "unrolled; if data may end it, for up to 1,024 rounds", .inputs = OM_VARIADIC,
-     .outputs = OM_VARIADIC, .attributes = "body"},
+     .refuse = refuse_loop, .note = "unrolled; if data or a varying size may end it, for up to 1,024 rounds",
+     .inputs = OM_VARIADIC, .outputs = OM_VARIADIC, .attributes = "body"},
     {"Scan", 8, .lower = lower_scan, .note = "unrolled", .inputs = OM_VARIADIC, .outputs = OM_VARIADIC,
      .attributes = "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
                    "scan_output_directions"},
