@@ -59,7 +59,7 @@ static void keep_new_rows(om_decoder_build *s, const om_decoder *d)
         bool follows_past = false;
         for (int axis = 0; axis < om_rank(value); axis++)
             follows_past |= om_varies(om_size_of(value, axis)) && om_symbol_of(om_size_of(value, axis)) != 1;
-        if (!follows_past && !value->known && value->kind != OM_INPUT)
+        if ((!follows_past || om_has_count(value)) && !value->known && value->kind != OM_INPUT)
             om_add_output(g, ports[i].name, value);
     }
     for (int i = 0; i < d->model->graph.n_inputs && !om_failed(g); i++) {

@@ -188,3 +188,31 @@ def test_it_prints_a_summary_and_a_loop(tmp_path):
     assert "start int32[1] from 0 to 64" in text
     assert "prediction(from: inputs, using: state)" in text
     assert "past_key_values" not in text
+
+
+def routed(logits):
+    """Some tokens visit an expert, which picks them with NonZero as PyTorch's mixtures do."""
+    return parse(
+        f"""(int64[b,n] input_ids, float[b,1,past,4] own) => (logits, own_out) {{
+        x = Gather(table, input_ids)  flat = Reshape(x, rows)  gate = ReduceMax<axes = [1], keepdims = 0>(flat)
+        visits = Greater(gate, least)  found = NonZero(visits)  at = Transpose(found)  picked = GatherND(flat, at)
+        changed = MatMul(picked, expert)  mixed = ScatterND<reduction = "add">(flat, at, changed)
+        shape = Shape(x)  y = Reshape(mixed, shape)  head = Unsqueeze(y, second)
+        own_out = Concat<axis = 2>(own, head)  logits = {logits} }}""",
+        opset=17,
+        table=random(50, 4),
+        expert=random(4, 4, seed=1),
+        rows=[-1, 4],
+        second=[1],
+        least=np.float32(0.8),
+    )
+
+
+def test_experts_that_select_their_tokens(tmp_path):
+    model, ids = routed("ReduceMean<axes = [2], keepdims = 0>(own_out)"), tokens(SLOTS)
+    assert_close(driven(convert(tmp_path, model)[0], ids), grown(model, ids))
+
+
+def test_a_decoder_returns_no_count(tmp_path):
+    source = save(routed("Identity(changed)"), tmp_path / "model.onnx")
+    assert "--capacity" in refusal("convert", source, "-o", tmp_path / "m.mlpackage", "--kv-cache", SLOTS)

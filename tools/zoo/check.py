@@ -1,6 +1,6 @@
 """Checks that full-size models are whole and right in ONNX Runtime.
 
-Exports are held to PyTorch's answers, and pretrained models to the CPU provider's.
+Exports are held to PyTorch's answers, and pretrained models to the CPU provider's. Detectors are converted.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from harness.grading import Grade
 from harness.sessions import Model, cpu_session, place, quiet_settings
 from harness.worker import Worker
 from run_cases import Settings, grade_all, guarded
-from zoo import pretrained, store
+from zoo import detectors, pretrained, store
 from zoo.stages import staged
 
 EXPORTS = {
@@ -61,6 +61,10 @@ def grade_pretrained(options: dict[str, str], entry: pretrained.Pretrained) -> G
 
 def results(zoo: Path, model: str, options: dict[str, str]) -> Iterator[tuple[str, Grade, bool]]:
     """For each file of `model`: its name, its grade, and whether that is acceptable."""
+    if model in detectors.DETECTORS:
+        grade = detectors.grade(zoo, model, options)
+        yield model, grade, grade.verdict == "whole"
+        return
     if model in EXPORTS:
         cases = store.full_size(zoo, ((model, exporter) for exporter in EXPORTS[model]))
         for case, grade in grade_all(cases, Settings(options, timeout=TIMEOUT)):
@@ -73,7 +77,7 @@ def results(zoo: Path, model: str, options: dict[str, str]) -> Iterator[tuple[st
 
 
 def main() -> int:
-    known = [*pretrained.MODELS, *EXPORTS]
+    known = [*pretrained.MODELS, *EXPORTS, *detectors.DETECTORS]
     parser = argparse.ArgumentParser(prog="zoo.check", description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"default: all of {', '.join(known)}")
     parser.add_argument("--zoo", type=Path, default=store.ROOT / "build/zoo", help="the folder of exports")

@@ -8,7 +8,7 @@ static om_value as_input(om_pass *p, om_value op, om_value *in)
         return om_rebuild(g, op, in);
     if (om_count_states(g))
         return om_fail(g, OM_UNSUPPORTED,
-                       "a program with state takes no noise; return the logits and sample in the app");
+                       "a program with state takes no noise; sample in the app, or use --decoder stateless");
     om_sizes sizes = om_sizes_of(op);
     om_ints room = {0};
     for (int axis = 0; axis < sizes.count; axis++)
