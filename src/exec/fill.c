@@ -27,7 +27,7 @@ static const void *keep(filler *f, const void *items, int count, size_t item_siz
 {
     size_t size = (size_t)count * item_size;
     int number = om_map_get(&f->kept_numbers, items, size);
-    if (number >= 0)
+    if (number >= 0 && number < f->kept.count)
         return f->kept.at[number];
     const void *copy = om_arena_copy(&f->e->arena, items, size);
     if (!copy || !OM_APPEND(&f->temporary, &f->kept, copy) ||
@@ -166,7 +166,7 @@ static om_kernel_call describe_call(filler *f, om_value op, om_dtype half)
 static void pack_weight(filler *f, om_value op, om_kernel_call *planned)
 {
     om_value weight = om_weight_position(op) >= 0 ? op->in[om_weight_position(op)] : NULL;
-    if (!weight || !weight->known || om_is_empty(weight) || om_failed(f->g))
+    if (!weight || !weight->known || om_is_empty(weight) || !planned->in || om_failed(f->g))
         return;
     om_tensor in[OM_MAX_OPERANDS];
     for (int i = 0; i < planned->n_in; i++)

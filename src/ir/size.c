@@ -190,7 +190,7 @@ static om_size add_multiple(om_size a, int64_t factor, om_size b)
 om_size(om_size_add)(om_size a, om_size b)
 {
     enum { LONG_SUM = OM_MAX_TERMS / 4 };
-    if (om_is_from_data(a) && a.expr->count >= LONG_SUM)
+    if (a.expr && a.expr->from_data && a.expr->count >= LONG_SUM)
         a = make_atom(OM_ATOM_MAX, a, om_fixed(om_size_low(a)));
     return add_multiple(a, 1, b);
 }
