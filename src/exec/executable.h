@@ -47,6 +47,7 @@ struct om_executable {
     OM_LIST(om_instruction) instructions;
     OM_LIST(om_buffer) buffers; /* number 0 stands for every tensor that is empty or not read */
     OM_LIST(om_digest) shared;  /* its references into the store */
+    size_t n_plain_outputs;     /* the outputs after these are states */
     size_t workspace_size;      /* the workspace starts with an om_tensor for each operand of the widest call */
 };
 

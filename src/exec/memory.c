@@ -123,6 +123,26 @@ static block *inherit(const om_instruction *instruction, int now, life *lives, s
     return NULL;
 }
 
+/* What an instruction may overwrite with an output is made in that output to begin with. A state's buffer is not free
+ * for that, since it holds an input too. */
+static void build_in_outputs(om_executable *e, const life *lives)
+{
+    for (int now = e->instructions.count - 1; now >= 0; now--) {
+        const om_instruction *instruction = &e->instructions.at[now];
+        const om_buffer *result = &e->buffers.at[instruction->out];
+        if (result->place != OM_PLACE_OUTPUT || result->at >= e->n_plain_outputs)
+            continue;
+        for (int k = 0; k < instruction->n_in && instruction->overwrites >> k != 0; k++) {
+            om_buffer *operand = &e->buffers.at[instruction->in[k]];
+            if (instruction->overwrites >> k & 1 && operand->place == OM_PLACE_WORKSPACE &&
+                operand->size == result->size && lives[instruction->in[k]].last_reader == now) {
+                *operand = *result;
+                break;
+            }
+        }
+    }
+}
+
 static void release_if_dead(heap *h, life *buffer, int now)
 {
     if (buffer->block && buffer->last_reader <= now) {
@@ -140,6 +160,7 @@ static void play(om_executable *e, life *lives, block *blocks)
         for (int k = 0; k < instruction->n_in; k++)
             lives[instruction->in[k]].last_reader = i;
     }
+    build_in_outputs(e, lives);
     blocks[0] = (block){.size = aligned((size_t)widest * sizeof(om_tensor))};
     heap h = {.unused = blocks + 1, .top = blocks};
 

@@ -7,6 +7,7 @@
 #include "kernels/rows.h"
 
 enum { BLOCK_BYTES = 4096, REGISTERS = OM_MAX_SOURCES + OM_MAX_LINKS };
+_Static_assert(REGISTERS <= 32, "a set of registers is a uint32_t");
 
 /* The extra cache line keeps buffers from sharing the low bits of their addresses, which stalls loads. */
 typedef struct buffer {
@@ -101,20 +102,67 @@ static om_row apply(const job *j, const om_link *link, const om_row *registers, 
     return result;
 }
 
+/* The operand that a select takes throughout a block, or -1. Only a condition that repeats is worth a look. */
+static int sole_choice(const job *j, const om_link *link, int64_t begin, int64_t count)
+{
+    if (link->kind != OM_SELECT || link->in[0] >= OM_MAX_SOURCES)
+        return -1;
+    const om_view *view = &j->chain->sources[link->in[0]].view;
+    const om_walk *walk = &view->walk;
+    const uint8_t *condition = (const uint8_t *)j->data[link->in[0]] + view->first;
+    if (walk->depth == 0)
+        return link->in[*condition ? 1 : 2];
+    const int last = walk->depth - 1;
+    const om_loop inner = walk->loop[last];
+    if (inner.from != 0)
+        return -1;
+    om_cursor at;
+    om_walk_seek(walk, begin, &at);
+    const bool holds = condition[at.from];
+    while ((count -= inner.size - at.at[last]) > 0) {
+        at.at[last] = inner.size - 1;
+        om_walk_next(walk, &at);
+        if ((condition[at.from] != 0) != holds)
+            return -1;
+    }
+    return link->in[holds ? 1 : 2];
+}
+
+/* A bit for each register that a block needs. A cache or a padded batch is mostly one side of a select. */
+static uint32_t find_needs(const job *j, int64_t begin, int64_t count, int choices[OM_MAX_LINKS])
+{
+    const om_chain *chain = j->chain;
+    uint32_t needs = 1U << (OM_MAX_SOURCES + chain->n_links - 1);
+    for (int i = chain->n_links - 1; i >= 0; i--) {
+        const om_link *link = &chain->links[i];
+        if (!(needs >> (OM_MAX_SOURCES + i) & 1))
+            continue;
+        choices[i] = sole_choice(j, link, begin, count);
+        for (int k = 0; k < link->n_in; k++)
+            needs |= 1U << (choices[i] < 0 ? link->in[k] : choices[i]);
+    }
+    return needs;
+}
+
 static void run_block(const job *j, int64_t begin, int64_t count, buffer *buffers, buffer *spare)
 {
     const om_chain *chain = j->chain;
     size_t width = om_dtype_size(chain->dtype);
     char *out = j->out + (size_t)begin * width;
     om_row registers[REGISTERS], result = {0};
+    int choices[OM_MAX_LINKS] = {0};
+    const uint32_t needs = find_needs(j, begin, count, choices);
     for (int i = 0; i < chain->n_sources; i++)
-        registers[i] = fetch(j, i, begin, count, &buffers[i], spare);
+        if (needs >> i & 1)
+            registers[i] = fetch(j, i, begin, count, &buffers[i], spare);
 
     for (int i = 0; i < chain->n_links; i++) {
         const om_link *link = &chain->links[i];
+        if (!(needs >> (OM_MAX_SOURCES + i) & 1))
+            continue;
         bool last = i == chain->n_links - 1;
         void *to = last && chain->dtype != OM_F16 ? out : buffers[OM_MAX_SOURCES + j->slot[i]].bytes;
-        result = apply(j, link, registers, count, to);
+        result = choices[i] >= 0 ? registers[choices[i]] : apply(j, link, registers, count, to);
         int64_t n = result.step ? count : 1;
         if (last && chain->dtype == OM_F16)
             j->floats->narrow((void *)out, result.data, n);

@@ -28,11 +28,30 @@ static void a_long_line_of_ops_needs_one_buffer(void **state)
     om_value v = sampled_input(x, OM_F32, OM_INTS(16, 1024));
     for (int i = 0; i < 20; i++)
         v = om_softmax(x->g, om_binary_scalar(x->g, OM_MUL, v, 100), i % 2);
-    compile(x, v);
+    compile(x, om_flip(x->g, v, 0));
     size_t size = om_type_bytes(&v->type);
     assert_in_range(x->executable->workspace_size, size, size + 1024);
     assert_same_as_unfused(x, 0);
     execution_end(x);
+}
+
+/* As a decoder's cache is extended. The outer select takes one side alone in most blocks, and both in a few. */
+static void a_cache_is_extended_in_its_output(void **state)
+{
+    for (int64_t past = 1; past < 200; past += 33) {
+        execution *x = execution_begin(*state);
+        om_graph *g = x->g;
+        om_dtype dtype = past % 2 ? OM_F32 : OM_I64;
+        om_value old = sampled_input(x, dtype, OM_INTS(3, past, 48)), news = sampled_input(x, dtype, OM_INTS(3, 1, 48));
+        om_value places = om_along(g, om_iota(g, OM_I32, past + 60), 1, 3);
+        om_value offsets =
+            om_sub(g, om_binary_scalar(g, OM_ADD, places, (double)-past), sampled_input(x, OM_I32, OM_INTS(3, 1, 1)));
+        om_value placed = om_select(g, om_binary_scalar(g, OM_LESS, offsets, 1), news, om_scalar(g, dtype, 0));
+        compile(x, om_select(g, om_binary_scalar(g, OM_LESS, offsets, 0), om_pad_axis(g, old, 1, 0, 60, 0), placed));
+        assert_true(x->executable->workspace_size < om_type_bytes(&x->outputs[0].type) / 4);
+        assert_same_as_unfused(x, 0);
+        execution_end(x);
+    }
 }
 
 /* Checks that no two buffers alive at once overlap, and gives the most bytes that were alive at once. */
@@ -233,6 +252,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SAMPLER_TEST(a_long_line_of_ops_needs_one_buffer),
+        SAMPLER_TEST(a_cache_is_extended_in_its_output),
         SAMPLER_TEST(plans_are_sound_and_tight),
         SAMPLER_TEST(huge_graphs_need_no_deep_stack),
         SAMPLER_TEST(constants_are_shared_and_outlive_their_first_user),
