@@ -91,7 +91,8 @@ static om_value apply_rules(om_pass *p, om_value op, om_value *in)
         *set->applied |= (uint32_t)(rewritten && rewritten != result) << i;
         result = rewritten ? rewritten : result;
     }
-    if (om_dtype_of(result) != om_dtype_of(op) || !om_require_all_eq(om_sizes_of(result), om_sizes_of(op)))
+    if (result != op &&
+        (om_dtype_of(result) != om_dtype_of(op) || !om_require_all_eq(om_sizes_of(result), om_sizes_of(op))))
         return om_fail(p->g, OM_INTERNAL, "a rewrite of %s changed its type; please report this",
                        om_op_defs[op->kind].name);
     return result;
