@@ -313,9 +313,15 @@ static om_instruction fill_step(filler *f, const om_planned_step *step)
     return instruction;
 }
 
-static om_buffer fill_buffer(filler *f, const om_planned_buffer *planned)
+static om_buffer fill_buffer(filler *f, int number)
 {
-    om_buffer buffer = {0};
+    const om_planned_buffer *planned = &f->plan->buffers.at[number];
+    om_buffer buffer = {.place = planned->place, .at = (size_t)planned->port};
+    if (f->plan->usual && !planned->value->expressions) {
+        buffer.size = f->plan->usual->buffers.at[number].size;
+        buffer.data = f->plan->usual->buffers.at[number].data;
+        return buffer;
+    }
     om_type type = type_of(f, planned->value);
     type.dtype = planned->dtype;
     om_error cause;
@@ -338,13 +344,8 @@ static void fill(filler *f)
     }
     e->buffers.count = plan->buffers.count;
     e->n_plain_outputs = (size_t)(f->g->outputs.count - om_count_states(f->g));
-    for (int i = 1; i < plan->buffers.count; i++) {
-        const om_planned_buffer *planned = &plan->buffers.at[i];
-        e->buffers.at[i] =
-            plan->usual && !planned->value->expressions ? plan->usual->buffers.at[i] : fill_buffer(f, planned);
-        e->buffers.at[i].place = planned->place; /* the memory plan moves some */
-        e->buffers.at[i].at = (size_t)planned->port;
-    }
+    for (int i = 1; i < plan->buffers.count; i++)
+        e->buffers.at[i] = fill_buffer(f, i);
     for (int i = 0; i < plan->steps.count && !om_failed(f->g); i++) {
         om_planned_step *step = &plan->steps.at[i];
         if (e->buffers.at[step->out].size == 0)
