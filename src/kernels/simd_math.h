@@ -29,11 +29,15 @@ OM_INLINE om_vec om_vec_exp(om_vec x)
     om_vec n = shifted - rounder;
     om_vec r = om_vec_fma(n, om_vec_splat(2.12194440e-4F), om_vec_fma(n, om_vec_splat(-0.693359375F), x));
 
+    om_vec y = om_vec_polynomial(r, series, OM_COUNT(series));
+#if defined(OM_X86) && OM_LANES == 16
+    y = _mm512_scalef_ps(y, n);
+#else
     /* 2^n comes in two factors, since at either end of the range it is not itself a normal float. */
     om_uvec exponent = (om_uvec)shifted - (om_uvec)rounder + 2 * 127;
     om_uvec half = exponent >> 1;
-    om_vec y =
-        om_vec_polynomial(r, series, OM_COUNT(series)) * (om_vec)(half << 23) * (om_vec)((exponent - half) << 23);
+    y = y * (om_vec)(half << 23) * (om_vec)((exponent - half) << 23);
+#endif
     return (om_vec)((om_ivec)y & ~vanishes);
 }
 

@@ -123,6 +123,21 @@ static void convolutions_along_one_axis_match_the_definition(void **state)
     trial_free(&t);
 }
 
+static void depthwise_bands_match_the_definition(void **state)
+{
+    (void)state;
+    trial t = {0};
+    for (int i = 0; i < 120; i++) {
+        geometry g = {0};
+        const int64_t height = 3 + i % 3 * 2, stride = 1 + i % 2;
+        add_axis(&t, &g, 6 * stride + height + trial_pick(&t, 0, 20), height, stride, 1, 3);
+        const int64_t width = trial_pick(&t, 1, 40), size = trial_pick(&t, 1, 7), step = trial_pick(&t, 1, 2);
+        add_axis(&t, &g, width, size, step, 1 + i / 100, 3);
+        check_convolution(&t, OM_CONV, &g, 2, (int)trial_pick(&t, 1, 24), 1 + (i % 5 == 0), 1);
+    }
+    trial_free(&t);
+}
+
 static void winograd_matches_the_definition(void **state)
 {
     (void)state;
@@ -242,6 +257,7 @@ int main(void)
         cmocka_unit_test(convolutions_match_their_definition),
         cmocka_unit_test(winograd_matches_the_definition),
         cmocka_unit_test(whole_numbers_convolve_exactly),
+        cmocka_unit_test(depthwise_bands_match_the_definition),
         cmocka_unit_test(pools_match_their_definition),
         cmocka_unit_test(upsampling_matches_its_definition),
         cmocka_unit_test(convolutions_along_one_axis_match_the_definition),

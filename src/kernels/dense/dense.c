@@ -1,4 +1,6 @@
 /* The entry points of matmul, linear and the convolutions, and the building of their epilogues. */
+#include <math.h>
+
 #include "kernels/dense/methods.h"
 
 static bool is_convolution(om_kind kind)
@@ -70,6 +72,30 @@ bool om_epilogue_append(om_epilogue *epilogue, const om_call *call, om_kind kind
     }
     epilogue->step[epilogue->count++] = step;
     return true;
+}
+
+om_ending om_ending_at(const om_epilogue *epilogue, int64_t batch, int64_t row, int64_t column)
+{
+    static const float no_bias = -0.0F; /* the one number that changes no sum, not even -0 */
+    om_ending ending = {.bias = &no_bias, .low = -INFINITY, .high = INFINITY};
+    if (!epilogue)
+        return ending;
+    const om_step *step = epilogue->step, *end = step + epilogue->count;
+    if (step < end && step->kind == OM_ADD && step->stride[2] == 0) {
+        ending.bias = step->operand + batch * step->stride[0] + row * step->stride[1];
+        ending.bias_row = step++->stride[1];
+    }
+    if (step < end && step->kind == OM_ADD && step->stride[2] == 1) {
+        ending.addend = step->operand + batch * step->stride[0] + row * step->stride[1] + column;
+        ending.addend_row = step++->stride[1];
+    }
+    if (step < end && (step->kind == OM_RELU || step->kind == OM_CLIP)) {
+        ending.low = step->kind == OM_CLIP ? step->alpha : 0;
+        ending.high = step->kind == OM_CLIP ? step->beta : INFINITY;
+        step++;
+    }
+    ending.steps = (int)(step - epilogue->step);
+    return ending;
 }
 
 om_status om_run_dense(const om_call *call, const om_packed *packed, const om_epilogue *epilogue)

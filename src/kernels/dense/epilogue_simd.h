@@ -28,11 +28,13 @@ OM_INLINE om_vec step_value(om_kind kind, const om_step *step, om_vec x, om_vec 
 OM_INLINE void apply_step(om_kind kind, const om_step *shared, const om_patch *patch)
 {
     const om_step step = *shared; /* a copy, which the stores below cannot alias */
-    const int64_t width = patch->width, whole = width - width % OM_LANES;
     const bool binary = kind >= OM_ADD, varies = binary && step.stride[2] != 0;
+    const bool as_one = !binary && patch->pitch == patch->width;
+    const int64_t lines = as_one ? 1 : patch->lines, width = as_one ? patch->lines * patch->width : patch->width;
+    const int64_t whole = width - width % OM_LANES;
     const int64_t first = patch->at[0] * step.stride[0] + patch->at[1] * step.stride[1] + patch->at[2] * step.stride[2];
     const int64_t pitch = patch->within_row ? patch->pitch * step.stride[2] : step.stride[1];
-    for (int64_t line = 0; line < patch->lines; line++) {
+    for (int64_t line = 0; line < lines; line++) {
         float *x = patch->data + line * patch->pitch;
         const float *y = binary ? step.operand + first + line * pitch : NULL;
         om_vec same = om_vec_splat(binary ? *y : 0);
@@ -53,7 +55,7 @@ OM_INLINE void apply_step(om_kind kind, const om_step *shared, const om_patch *p
 
 static void finish(const om_epilogue *epilogue, const om_patch *patch)
 {
-    for (int i = 0; i < epilogue->count; i++) {
+    for (int i = patch->done; i < epilogue->count; i++) {
         const om_step *step = &epilogue->step[i];
         switch (step->kind) {
 #define APPLY(kind)                    \

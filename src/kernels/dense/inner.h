@@ -35,6 +35,18 @@ typedef struct om_lookahead {
     uintptr_t address, panel, step;
 } om_lookahead;
 
+/* The first steps of most epilogues, which kernels apply to their sums before storing them. Element (i, j) becomes
+ * clamp(sum + bias[i * bias_row] + addend[i * addend_row + j], low, high). */
+typedef struct om_ending {
+    int steps;                  /* how many of the epilogue's this stands for */
+    const float *bias, *addend; /* the latter may be NULL */
+    int64_t bias_row, addend_row;
+    float low, high;
+} om_ending;
+
+/* For the part of a result that starts at that place. `epilogue` may be NULL. */
+om_ending om_ending_at(const om_epilogue *epilogue, int64_t batch, int64_t row, int64_t column);
+
 /* One strip of a product: C = A B, or C += A B. B's last panel is read in whole vectors. */
 typedef struct om_strip {
     om_matrix a;
@@ -44,9 +56,11 @@ typedef struct om_strip {
     int64_t c_row;
     int64_t rows, columns, depth;
     bool accumulate;
+    const om_ending *ending; /* only with OM_STRIP rows; may be NULL */
     om_lookahead ahead;
-    const int32_t *b_offsets; /* if set, where each row of B starts; `b_row` is then unused */
-    const float *companion;   /* laid out like C, and wanted next: it is prefetched too. May be NULL */
+    /* If set, where each row of B starts, in place of `b_row`. A is then packed, or has fewer than OM_STRIP rows. */
+    const int32_t *b_offsets;
+    const float *companion; /* laid out like C, and wanted next: it is prefetched too. May be NULL */
 } om_strip;
 
 /* Lines of a result, which is seen as [batch, row, column]. */
@@ -55,6 +69,7 @@ typedef struct om_patch {
     int64_t lines, width, pitch;
     int64_t at[3];   /* where `data` lies in the result */
     bool within_row; /* the lines are those of an image, which is one row; else each is in the next row */
+    int done;        /* steps of the epilogue that it has had already */
 } om_patch;
 
 /* A vector of a stencil's results: where its window starts in the padded plane, and where it goes. */
@@ -64,11 +79,23 @@ typedef struct om_spot {
 
 typedef enum { OM_STENCIL_WEIGHTED, OM_STENCIL_SUM, OM_STENCIL_MAX } om_stencil_kind;
 
+/* The commonest weighted windows are slid over this many lines of results at once, which share their loads. */
+#define OM_BAND 7
+
+static inline bool om_suits_bands(const om_window_geometry *w)
+{
+    return w->size[0] == 1 && (w->size[1] == 3 || w->size[1] == 5 || w->size[1] == 7) && w->stride[1] <= 2 &&
+           w->dilation[1] == 1 && w->out[1] >= OM_BAND;
+}
+
 typedef struct om_stencil {
     om_stencil_kind kind;
+    const om_window_geometry *window;
+    bool in_bands;       /* each spot is then the top of a band */
     const int32_t *taps; /* offsets in the padded plane */
     const om_spot *spots;
-    int64_t n_taps, n_spots;
+    int64_t n_spots;
+    int64_t line, plane; /* the pitches of the padded planes */
 } om_stencil;
 
 /* Winograd's F(4x4, 3x3) turns a 6x6 tile of an image into 36 terms, and 36 terms into 4x4 results. */
@@ -114,8 +141,9 @@ typedef struct om_inner {
     void (*finish)(const om_epilogue *epilogue, const om_patch *patch);
     /* In place, softmax(row * scale + mask). `mask` may be NULL, and `mask_stride` is 0 or 1. */
     void (*softmax)(float *row, int64_t count, float scale, const float *mask, int64_t mask_stride);
-    /* Reads whole vectors, so `padded` has OM_MAX_LANES floats to spare. */
-    void (*stencil)(const om_stencil *stencil, const float *padded, const float *weights, float *out);
+    /* Reads whole vectors, so each padded plane has OM_MAX_LANES floats to spare. A plane is a row of the ending. */
+    void (*stencil)(const om_stencil *stencil, int64_t planes, const float *padded, const float *weights, float *out,
+                    const om_ending *ending);
 
     /* Writes the hidden state, and updates an LSTM's cell. */
     void (*finish_step)(const om_cell_step *step);

@@ -72,6 +72,26 @@ OM_INLINE void store_up_to(float *to, om_vec v, int64_t count)
         om_vec_store_part(to, v, (int)count);
 }
 
+typedef struct row_ending {
+    const float *addend;
+    float bias, low, high;
+} row_ending;
+
+OM_INLINE row_ending ending_of_row(const om_ending *ending, int64_t row, int64_t column)
+{
+    return (row_ending){ending->addend ? ending->addend + row * ending->addend_row + column : NULL,
+                        ending->bias[row * ending->bias_row], ending->low, ending->high};
+}
+
+/* Applies it to `count` sums, from element `at` on. */
+OM_INLINE om_vec ended(row_ending ending, om_vec sums, int64_t at, int64_t count)
+{
+    sums += ending.bias;
+    if (ending.addend)
+        sums += load_up_to(ending.addend + at, count);
+    return om_vec_clamp(sums, ending.low, ending.high);
+}
+
 /* to[i] = from[i * stride]. A last, partial vector overlaps the one before it. */
 OM_INLINE void copy_strided(float *to, const float *from, int64_t stride, int64_t count)
 {
@@ -85,6 +105,10 @@ OM_INLINE void copy_strided(float *to, const float *from, int64_t stride, int64_
         }
     } else if (stride == 1) {
         om_vec_store_part(to, om_vec_load_part(from, (int)count), (int)count);
+    } else if (stride == 2 && count > 2) {
+        const int64_t span = 2 * count - 1;
+        om_vec rest = span > OM_LANES ? om_vec_load_part(from + OM_LANES, (int)span - OM_LANES) : om_vec_splat(0);
+        om_vec_store_part(to, OM_SHUFFLE(load_up_to(from, span), rest, OM_EACH_LANE(EVEN_LANE, 0)), (int)count);
     } else {
         for (int64_t i = 0; i < count; i++)
             to[i] = from[i * stride];

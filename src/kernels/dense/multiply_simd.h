@@ -4,31 +4,23 @@
 
 #include "kernels/dense/lanes_simd.h"
 
-/* The last three are constants wherever this is inlined, so the sums stay in registers. */
-OM_INLINE void multiply_tile(const om_strip *s, uint64_t first, int64_t columns, int rows, int vectors, bool indirect)
+/* What is known about a strip where its tiles are compiled. With constant strides, no address needs a register. */
+enum { PLAIN, PACKED_A, INDIRECT_B, BOTH };
+
+typedef om_vec tile[OM_STRIP][PANEL_VECTORS];
+
+OM_INLINE void sum_tile(tile sum, const om_strip *s, uint64_t first, int rows, int vectors, unsigned form)
 {
     const float *a = s->a.data, *b = s->b + first / PANEL * s->b_panel + first % PANEL;
-    float *c = s->c + first;
-    const int64_t a_row = s->a.row, a_column = s->a.column, b_row = s->b_row, c_row = s->c_row, depth = s->depth;
-    om_vec sum[OM_STRIP][PANEL_VECTORS];
-#pragma GCC unroll 6
-    for (int i = 0; i < rows; i++) {
-#pragma GCC unroll 4
-        for (int j = 0; j < vectors; j++)
-            sum[i][j] = om_vec_splat(0);
-        for (int j = 0; j < vectors * OM_LANES; j += CACHE_LINE) {
-            __builtin_prefetch(c + i * c_row + j, 1);
-            if (s->companion)
-                __builtin_prefetch(s->companion + first + i * c_row + j);
-        }
-    }
-
+    const int64_t a_row = form & PACKED_A ? 1 : s->a.row, a_column = form & PACKED_A ? OM_STRIP : s->a.column;
+    const int64_t b_row = s->b_row, depth = s->depth;
+    const int32_t *offsets = s->b_offsets;
     const uintptr_t step = s->ahead.step;
     uintptr_t ahead = s->ahead.address + first / PANEL * s->ahead.panel;
 #pragma GCC unroll 2
     for (int64_t k = 0; k < depth; k++, ahead += step) {
         __builtin_prefetch((const void *)ahead, 0, 2);
-        const float *row = b + (indirect ? s->b_offsets[k] : k * b_row);
+        const float *row = b + (form & INDIRECT_B ? offsets[k] : k * b_row);
         om_vec right[PANEL_VECTORS];
 #pragma GCC unroll 4
         for (int64_t j = 0; j < vectors; j++)
@@ -41,66 +33,82 @@ OM_INLINE void multiply_tile(const om_strip *s, uint64_t first, int64_t columns,
                 sum[i][j] = om_vec_fma(left, right[j], sum[i][j]);
         }
     }
+}
 
-    const bool accumulate = s->accumulate;
+OM_INLINE void store_tile(tile sum, const om_strip *s, int64_t first, int64_t columns, int rows, int vectors)
+{
+    const bool accumulates = s->accumulate;
+    const om_ending *ending = rows == OM_STRIP ? s->ending : NULL;
+    const int64_t c_row = s->c_row, last = columns - (int64_t)(vectors - 1) * OM_LANES;
+    float *c = s->c + first;
 #pragma GCC unroll 6
     for (int i = 0; i < rows; i++) {
+        float *to = c + i * c_row;
+        const row_ending own = ending ? ending_of_row(ending, i, first) : (row_ending){0};
 #pragma GCC unroll 4
         for (int64_t j = 0; j < vectors; j++) {
-            float *to = c + i * c_row + j * OM_LANES;
-            int64_t count = j < vectors - 1 ? OM_LANES : columns - j * OM_LANES;
-            store_up_to(to, accumulate ? sum[i][j] + load_up_to(to, count) : sum[i][j], count);
+            const int64_t at = j * OM_LANES, count = j < vectors - 1 ? OM_LANES : last;
+            const om_vec v = accumulates ? sum[i][j] + load_up_to(to + at, count) : sum[i][j];
+            store_up_to(to + at, ending ? ended(own, v, at, count) : v, count);
         }
     }
 }
 
+OM_INLINE void prefetch_tile(const float *from, int64_t pitch, int rows, int floats)
+{
+    for (int i = 0; i < rows; i++)
+        for (int j = 0; j < floats; j += CACHE_LINE)
+            prefetch_at(from, i * pitch + j);
+}
+
+/* The last three are constants wherever this is inlined, so the sums stay in registers. */
+OM_INLINE void multiply_tile(const om_strip *s, int64_t first, int64_t columns, int rows, int vectors, unsigned form)
+{
+    prefetch_tile(s->c + first, s->c_row, rows, vectors * OM_LANES);
+    if (s->companion)
+        prefetch_tile(s->companion + first, s->c_row, rows, vectors * OM_LANES);
+    tile sum = {{{0}}};
+    sum_tile(sum, s, (uint64_t)first, rows, vectors, form);
+    __asm__ volatile("" : "+r"(s)); /* or the addresses of the stores are worked out first, and take the registers */
+    store_tile(sum, s, first, columns, rows, vectors);
+}
+
 /* Narrow tiles are made of one vector or two, which keeps the copies of multiply_tile few. */
-OM_INLINE void multiply_rows(const om_strip *s, int rows, bool indirect)
+OM_INLINE void multiply_rows(const om_strip *s, int rows, unsigned form)
 {
     for (int64_t done = 0, width; done < s->columns; done += width) {
         int64_t left = s->columns - done;
         if (left > PANEL - OM_LANES) {
             width = OM_MIN(left, PANEL);
-            multiply_tile(s, done, width, rows, PANEL_VECTORS, indirect);
+            multiply_tile(s, done, width, rows, PANEL_VECTORS, form);
         } else if (PANEL_VECTORS > 2 && left > OM_LANES) {
             width = OM_MIN(left, (int64_t)2 * OM_LANES);
-            multiply_tile(s, done, width, rows, 2, indirect);
+            multiply_tile(s, done, width, rows, 2, form);
         } else {
             width = left;
-            multiply_tile(s, done, width, rows, 1, indirect);
+            multiply_tile(s, done, width, rows, 1, form);
         }
     }
 }
 
-OM_INLINE void multiply_strip(const om_strip *s, bool indirect)
-{
-    switch (s->rows) {
-    case 1:
-        multiply_rows(s, 1, indirect);
-        break;
-    case 2:
-        multiply_rows(s, 2, indirect);
-        break;
-    case 3:
-        multiply_rows(s, 3, indirect);
-        break;
-    case 4:
-        multiply_rows(s, 4, indirect);
-        break;
-    case 5:
-        multiply_rows(s, 5, indirect);
-        break;
-    default:
-        multiply_rows(s, OM_STRIP, indirect);
+/* In one function, these would take several times as long to compile. */
+#define EACH_HEIGHT(X, form) X(1, form) X(2, form) X(3, form) X(4, form) X(5, form)
+#define EACH_COPY(X) EACH_HEIGHT(X, PLAIN) EACH_HEIGHT(X, INDIRECT_B) X(6, PLAIN) X(6, PACKED_A) X(6, BOTH)
+#define DEFINE(rows, form)                                  \
+    static void multiply_##rows##_##form(const om_strip *s) \
+    {                                                       \
+        multiply_rows(s, rows, form);                       \
     }
-}
+EACH_COPY(DEFINE)
+#undef DEFINE
 
 static void multiply(const om_strip *s)
 {
-    if (s->b_offsets)
-        multiply_strip(s, true);
-    else
-        multiply_strip(s, false);
+#define LIST(rows, form) [rows][form] = multiply_##rows##_##form,
+    static void (*const copies[OM_STRIP + 1][BOTH + 1])(const om_strip *) = {EACH_COPY(LIST)};
+#undef LIST
+    const bool packed = s->rows == OM_STRIP && s->a.row == 1 && s->a.column == OM_STRIP;
+    copies[s->rows][(packed ? PACKED_A : 0) | (s->b_offsets ? INDIRECT_B : 0)](s);
 }
 
 enum { DOTS = 4 };

@@ -48,7 +48,7 @@ static int64_t overlapping_columns(const om_product *p)
 {
     int64_t lead;
     const int64_t shift = p->window ? om_window_shift(p->window, &lead) : 0;
-    if (shift == 0 || shift > OM_MAX_PANEL)
+    if (shift == 0 || shift > OM_MAX_PANEL || (!p->a_packed && p->rows >= OM_STRIP))
         return 0;
     const int64_t taps = p->window->taps, lines = OM_MIN(p->depth, BLOCK_DEPTH) / taps + 2;
     const int64_t room = (OM_PRODUCT_WORK - BLOCK_DEPTH) / lines - (taps - 1) * shift - OM_MAX_LANES;
@@ -67,9 +67,12 @@ static void copy_lines(const om_product *p, int64_t k, int64_t column, float *wo
     for (int64_t row = 0, tap = k % w->taps, channel = k / w->taps; row < s->depth; tap = 0, channel++, line += pitch) {
         if (end - begin < pitch)
             memset(line, 0, (size_t)pitch * sizeof *line);
-        if (begin < end)
-            memcpy(line + begin, p->b.data + (channel * w->in_count + first + begin),
-                   (size_t)(end - begin) * sizeof *line);
+        if (begin < end) {
+            const float *from = p->b.data + (channel * w->in_count + first + begin);
+            for (int64_t i = 0; i < end - begin; i += CACHE_LINE_BYTES / sizeof *line) /* the next channel's */
+                __builtin_prefetch((const void *)((uintptr_t)(from + i) + (uintptr_t)w->in_count * sizeof *line));
+            memcpy(line + begin, from, (size_t)(end - begin) * sizeof *line);
+        }
         for (; tap < w->taps && row < s->depth; tap++)
             offsets[row++] = (int32_t)(line - lines + tap * shift);
     }
@@ -172,15 +175,27 @@ static const float *find_companion(const om_product *p)
     return NULL;
 }
 
-static void finish_rows(const om_product *p, int64_t row, int64_t rows, range columns)
+static void finish_rows(const om_product *p, int64_t row, int64_t rows, range columns, int done)
 {
     om_patch patch = {.data = p->c + row * p->c_row + columns.begin,
                       .lines = rows,
                       .width = columns.end - columns.begin,
                       .pitch = p->c_row,
-                      .at = {p->batch, p->first_row + row, columns.begin}};
-    if (p->epilogue)
+                      .at = {p->batch, p->first_row + row, columns.begin},
+                      .done = done};
+    if (p->epilogue && p->epilogue->count > done)
         p->inner->finish(p->epilogue, &patch);
+}
+
+/* The last block in depth. Dot products have no other. */
+static void multiply_and_finish(const om_product *p, om_strip *s, int64_t row, range columns)
+{
+    const om_ending ending =
+        om_ending_at(s->rows == OM_STRIP ? p->epilogue : NULL, p->batch, p->first_row + row, columns.begin);
+    s->ending = ending.steps > 0 ? &ending : NULL;
+    (uses_dots(p) ? p->inner->multiply_by_dots : p->inner->multiply)(s);
+    s->ending = NULL;
+    finish_rows(p, row, s->rows, columns, ending.steps);
 }
 
 /* `rows` starts at a strip, and `columns` at a panel and is at most block_columns() wide. */
@@ -190,7 +205,7 @@ static void multiply_block(const om_product *p, range rows, range columns, float
     if (p->depth == 0) {
         for (int64_t row = rows.begin; row < rows.end; row++)
             memset(p->c + row * p->c_row + columns.begin, 0, (size_t)s.columns * sizeof(float));
-        finish_rows(p, rows.begin, rows.end - rows.begin, columns);
+        finish_rows(p, rows.begin, rows.end - rows.begin, columns, 0);
         return;
     }
     if (is_better_transposed(p)) {
@@ -202,11 +217,10 @@ static void multiply_block(const om_product *p, range rows, range columns, float
                        .columns = rows.end - rows.begin,
                        .depth = p->depth};
         p->inner->multiply_by_dots(&s);
-        finish_rows(p, rows.begin, s.columns, columns);
+        finish_rows(p, rows.begin, s.columns, columns, 0);
         return;
     }
     const int64_t step = block_depth(p), strips = om_divide_up(rows.end - rows.begin, OM_STRIP);
-    void (*multiply)(const om_strip *) = uses_dots(p) ? p->inner->multiply_by_dots : p->inner->multiply;
     for (int64_t k = 0; k < p->depth; k += step) {
         s.depth = OM_MIN(step, p->depth - k);
         s.accumulate = k > 0;
@@ -223,9 +237,10 @@ static void multiply_block(const om_product *p, range rows, range columns, float
             s.ahead.address +=
                 p->b_packed && !p->a_packed ? (uintptr_t)(strip * s.depth) * ahead.step : (uintptr_t)s.a.data;
             s.companion = companion ? companion + (s.c - p->c) : NULL;
-            multiply(&s);
             if (k + step >= p->depth)
-                finish_rows(p, row, s.rows, columns);
+                multiply_and_finish(p, &s, row, columns);
+            else
+                p->inner->multiply(&s);
         }
     }
 }
@@ -289,7 +304,7 @@ static void finish_strips(void *context, int64_t begin, int64_t end, int thread)
     (void)thread;
     const om_product *p = context;
     for (int64_t row = begin; row < end; row++)
-        finish_rows(p, row, 1, (range){0, p->columns});
+        finish_rows(p, row, 1, (range){0, p->columns}, 0);
 }
 
 static void call_sgemm(const om_call *call, const om_product *p)

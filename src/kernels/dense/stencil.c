@@ -1,10 +1,13 @@
-/* Depthwise convolution and pooling, a plane at a time.
+/* Depthwise convolution and pooling, a few planes at a time.
  *
- * The plane is copied into a padded one whose lines are dealt into stride[2] phases: phase f holds columns f,
+ * Each plane is copied into a padded one whose lines are dealt into stride[2] phases: phase f holds columns f,
  * f + stride, and so on. A tap then reads neighbouring floats for neighbouring results, and needs no test for edges. */
 #include <math.h>
 
 #include "kernels/dense/methods.h"
+
+/* Small planes are padded together, up to this many floats. A load that straddles recent stores would wait for them. */
+enum { GROUP_FLOATS = 4096 };
 
 typedef struct padding {
     int64_t depth, height, phase; /* a line has stride[2] phases of this length */
@@ -18,8 +21,8 @@ typedef struct sliding {
     const om_inner *inner;
     om_stencil stencil;
     padding padded;
-    float *planes; /* a padded one for each thread */
-    int64_t plane_pitch;
+    int64_t together, groups; /* planes in a group; groups in an item of the batch */
+    float *planes;            /* a padded group for each thread */
 } sliding;
 
 static int64_t reach(const om_window_geometry *w, int axis)
@@ -35,43 +38,52 @@ static padding measure(const om_window_geometry *w)
     return p;
 }
 
-static void copy_plane(const sliding *job, const float *plane, float *padded)
+static void copy_planes(const sliding *job, int64_t item, int64_t channel, int64_t planes, float *padded)
 {
     const om_window_geometry *w = job->window;
     const padding *p = &job->padded;
+    const int64_t channels = job->call->in[0].type.dim[1], multiplier = job->call->out.type.dim[1] / channels;
+    const float *image = om_floats_of(&job->call->in[0]) + item * channels * w->in_count;
     const int64_t stride = w->stride[2], width = OM_MIN(w->in[2], p->line - w->pad[2]);
     const int64_t depth = OM_MIN(w->in[0], p->depth - w->pad[0]), height = OM_MIN(w->in[1], p->height - w->pad[1]);
     for (int64_t x = 0; x < OM_MIN(stride, width); x++) {
         int64_t column = x + w->pad[2], count = om_divide_up(width - x, stride);
         int64_t at = column % stride * p->phase + column / stride;
-        for (int64_t z = 0; z < depth && height > 0; z++) {
-            om_matrix from = {plane + z * w->in[1] * w->in[2] + x, w->in[2], stride};
-            job->inner->gather(padded + ((z + w->pad[0]) * p->height + w->pad[1]) * p->line + at, p->line, from, height,
-                               count);
+        for (int64_t i = 0; i < planes && height > 0; i++) {
+            const float *plane = image + (multiplier == 1 ? channel + i : (channel + i) / multiplier) * w->in_count;
+            for (int64_t z = 0; z < depth; z++) {
+                float *to = padded + i * job->stencil.plane + ((z + w->pad[0]) * p->height + w->pad[1]) * p->line + at;
+                om_matrix from = {plane + z * w->in[1] * w->in[2] + x, w->in[2], stride};
+                job->inner->gather(to, p->line, from, height, count);
+            }
         }
     }
 }
 
-static void slide_planes(void *context, int64_t begin, int64_t end, int thread)
+static void slide_groups(void *context, int64_t begin, int64_t end, int thread)
 {
     const sliding *job = context;
     const om_call *call = job->call;
     const om_window_geometry *w = job->window;
-    const int64_t channels = call->out.type.dim[1], multiplier = channels / call->in[0].type.dim[1];
+    const int64_t channels = call->out.type.dim[1], floats = job->together * job->stencil.plane;
+    const bool weighted = job->stencil.kind == OM_STENCIL_WEIGHTED;
     const float filler = job->stencil.kind == OM_STENCIL_MAX ? -INFINITY : 0;
-    float *padded = job->planes + thread * job->plane_pitch;
-    for (int64_t i = 0; i < job->plane_pitch; i++)
+    float *padded = job->planes + thread * floats;
+    for (int64_t i = 0; i < floats; i++)
         padded[i] = filler;
 
-    for (int64_t plane = begin; plane < end; plane++) {
-        if (plane == begin || plane % multiplier == 0)
-            copy_plane(job, om_floats_of(&call->in[0]) + plane / multiplier * w->in_count, padded);
-        om_patch result = {.data = (float *)call->out.data + plane * w->out_count,
-                           .lines = 1,
-                           .width = w->out_count,
-                           .at = {plane / channels, plane % channels, 0}};
-        const float *weights = call->n_in > 1 ? om_floats_of(&call->in[1]) + result.at[1] * w->taps : NULL;
-        job->inner->stencil(&job->stencil, padded, weights, result.data);
+    for (int64_t group = begin; group < end; group++) {
+        const int64_t item = group / job->groups, channel = group % job->groups * job->together;
+        const om_ending ending = om_ending_at(weighted ? job->epilogue : NULL, item, channel, 0);
+        const om_patch result = {.data = (float *)call->out.data + (item * channels + channel) * w->out_count,
+                                 .lines = OM_MIN(job->together, channels - channel),
+                                 .width = w->out_count,
+                                 .pitch = w->out_count,
+                                 .at = {item, channel, 0},
+                                 .done = ending.steps};
+        const float *weights = weighted ? om_floats_of(&call->in[1]) + channel * w->taps : NULL;
+        copy_planes(job, item, channel, result.lines, padded);
+        job->inner->stencil(&job->stencil, result.lines, padded, weights, result.data, &ending);
         job->inner->finish(job->epilogue, &result);
     }
 }
@@ -87,10 +99,11 @@ static void list_taps(const om_window_geometry *w, const padding *p, int32_t *ta
     }
 }
 
-static void list_spots(const om_window_geometry *w, const padding *p, int lanes, om_spot *spots)
+static void list_spots(const om_window_geometry *w, const padding *p, int lanes, int band, om_spot *spots)
 {
     for (int64_t z = 0; z < w->out[0]; z++) {
-        for (int64_t y = 0; y < w->out[1]; y++) {
+        for (int64_t top = 0; top < w->out[1]; top += band) {
+            int64_t y = OM_MIN(top, w->out[1] - band);
             int64_t from = (z * w->stride[0] * p->height + y * w->stride[1]) * p->line;
             int64_t to = (z * w->out[1] + y) * w->out[2];
             for (int64_t next = 0; next < w->out[2]; next += lanes) {
@@ -123,11 +136,14 @@ static om_status slide(const om_call *call, const om_window_geometry *w, om_sten
         return om_error_set(call->error, OM_UNSUPPORTED,
                             "the padded image has more than 2^31 elements in a channel; use less padding");
     const int64_t planes = call->out.type.dim[0] * call->out.type.dim[1];
-    const int64_t n_spots = w->out[0] * w->out[1] * om_divide_up(w->out[2], job.inner->lanes);
+    const int band = kind == OM_STENCIL_WEIGHTED && om_suits_bands(w) ? OM_BAND : 1;
+    const int64_t n_spots = w->out[0] * om_divide_up(w->out[1], band) * om_divide_up(w->out[2], job.inner->lanes);
     const int64_t n_divisors = kind == OM_STENCIL_SUM && call->attr->exclude_padding ? w->out_count : 1;
     om_pool *pool = om_pool_for(call, 4 * (double)(planes * w->out_count) * (double)w->taps);
-    job.plane_pitch = om_round_up(job.padded.count, OM_MAX_LANES) + OM_MAX_LANES;
-    const int64_t n_floats = om_pool_threads(pool) * job.plane_pitch + n_divisors;
+    const int64_t pitch = om_round_up(job.padded.count, OM_MAX_LANES) + OM_MAX_LANES;
+    job.together = OM_MIN(OM_MAX(GROUP_FLOATS / pitch, 1), call->out.type.dim[1]);
+    job.groups = om_divide_up(call->out.type.dim[1], job.together);
+    const int64_t n_floats = om_pool_threads(pool) * job.together * pitch + n_divisors;
     job.planes = om_scratch_get(call->scratch, (size_t)n_floats * sizeof(float) + (size_t)w->taps * sizeof(int32_t) +
                                                    (size_t)n_spots * sizeof(om_spot));
     if (!job.planes)
@@ -136,8 +152,8 @@ static om_status slide(const om_call *call, const om_window_geometry *w, om_sten
     int32_t *taps = (void *)(job.planes + n_floats);
     om_spot *spots = (void *)(taps + w->taps);
     list_taps(w, &job.padded, taps);
-    list_spots(w, &job.padded, job.inner->lanes, spots);
-    job.stencil = (om_stencil){kind, taps, spots, w->taps, n_spots};
+    list_spots(w, &job.padded, job.inner->lanes, band, spots);
+    job.stencil = (om_stencil){kind, w, band > 1, taps, spots, n_spots, job.padded.line, pitch};
 
     om_epilogue average = {1, {{.kind = OM_REAL_DIV, .operand = divisors, .stride = {0, 0, n_divisors > 1}}}};
     if (kind == OM_STENCIL_SUM) {
@@ -146,7 +162,8 @@ static om_status slide(const om_call *call, const om_window_geometry *w, om_sten
             count_pixels(w, divisors);
         job.epilogue = &average;
     }
-    om_parallel_for(pool, planes, om_divide_up(planes, (int64_t)4 * om_pool_threads(pool)), slide_planes, &job);
+    const int64_t tasks = call->out.type.dim[0] * job.groups;
+    om_parallel_for(pool, tasks, om_divide_up(tasks, (int64_t)4 * om_pool_threads(pool)), slide_groups, &job);
     return OM_OK;
 }
 

@@ -210,6 +210,8 @@ static void terms_to_image(const om_tiles *tiles, float *image, const om_epilogu
     for (int64_t c = 0; c < tiles->channels; c++) {
         for (int64_t t = 0; t < tiles->count; t += OM_LANES)
             untransform_tiles(results + 4 * t, tiles->terms + c * row + t, tiles->term_pitch);
+        const om_ending ending = om_ending_at(epilogue, batch, channel + c, 0);
+        const row_ending own = ending_of_row(&ending, 0, 0);
         for (const tile_run *run = runs; run < runs + n_runs; run++) {
             int64_t pixel = run->y * w->out[2] + run->x;
             om_patch patch = {.data = image + (channel + c) * w->out_count + pixel,
@@ -217,14 +219,20 @@ static void terms_to_image(const om_tiles *tiles, float *image, const om_epilogu
                               .width = OM_MIN(4 * run->count, w->out[2] - run->x),
                               .pitch = w->out[2],
                               .at = {batch, channel + c, pixel},
-                              .within_row = true};
+                              .within_row = true,
+                              .done = ending.steps};
             for (int64_t y = 0; y < patch.lines; y++) {
                 float *line = patch.data + y * patch.pitch;
-                for (int64_t x = 0; x < patch.width; x += CACHE_LINE)
-                    prefetch_at(line + x, w->out_count);
-                copy_strided(line, results + y * RESULT_PITCH + 4 * run->first, 1, patch.width);
+                for (int64_t x = 0; x < patch.width; x += OM_LANES) {
+                    const int64_t left = patch.width - x;
+                    if (x % CACHE_LINE == 0)
+                        prefetch_at(line + x, w->out_count);
+                    om_vec sums = load_up_to(results + y * RESULT_PITCH + 4 * run->first + x, left);
+                    store_up_to(line + x, ended(own, sums, pixel + y * patch.pitch + x, left), left);
+                }
             }
-            finish(epilogue, &patch);
+            if (epilogue->count > ending.steps)
+                finish(epilogue, &patch);
         }
     }
 }

@@ -76,13 +76,15 @@ static double step_value(om_kind kind, double x, double y)
     }
 }
 
-/* Adds two random steps, unless they broadcast awkwardly, and applies them to the expected result too. */
+/* Adds two random steps, unless they broadcast awkwardly, and applies them to the expected result too. A sum and then a
+ * clamp are favoured, since kernels apply those themselves. */
 static void random_epilogue(trial *t, const om_call *call, om_epilogue *epilogue, om_tensor operands[2])
 {
     static const om_kind binary[] = {OM_ADD, OM_SUB, OM_MUL, OM_REAL_DIV};
     static const om_kind unary[] = {OM_RELU,         OM_LEAKY_RELU, OM_CLIP, OM_SIGMOID,
                                     OM_SIGMOID_HARD, OM_SILU,       OM_TANH, OM_GELU};
     const om_attrs attr = {.alpha = 0.25, .beta = 0.75, .mode = OM_GELU_EXACT};
+    const bool favoured = trial_pick(t, 0, 2) == 0;
     for (int s = 0; s < 2; s++) {
         om_ints shape = om_ints_part(om_type_shape(&t->out), (int)trial_pick(t, 0, 1), t->out.rank);
         for (int i = 0, dropped = (int)trial_pick(t, 0, 2); i < shape.count; i++)
@@ -91,9 +93,11 @@ static void random_epilogue(trial *t, const om_call *call, om_epilogue *epilogue
         float *y = operands[s].data;
         if (!y)
             abort();
-        bool is_binary = trial_pick(t, 0, 2) > 0;
+        bool is_binary = favoured ? s == 0 : trial_pick(t, 0, 2) > 0;
         om_kind kind =
             is_binary ? binary[trial_pick(t, 0, OM_COUNT(binary) - 1)] : unary[trial_pick(t, 0, OM_COUNT(unary) - 1)];
+        if (favoured)
+            kind = is_binary ? OM_ADD : trial_pick(t, 0, 1) ? OM_RELU : OM_CLIP;
         for (int64_t i = 0; kind == OM_REAL_DIV && i < om_type_count(&operands[s].type); i++)
             y[i] += 2;
         if (!om_epilogue_append(epilogue, call, kind, &attr, is_binary ? &operands[s].type : NULL)) {
