@@ -189,13 +189,15 @@ SPEECH = """h = MatMul(x, w)  e = Exp(h)  d = Ceil(e)  t = ReduceSum<keepdims=0>
     y = MatMul(p, w)"""
 
 
-def test_a_length_without_a_bound_is_a_cut_and_then_a_dimension(tmp_path):
-    report, model = tmp_path / "report.json", model_of(SPEECH, "float[?,4] y")
-    inputs = [{"x": random(6, 4, seed=seed) / 3} for seed in range(60)]
-    placed = assert_right(model, *inputs, Strict=0, ReportFile=str(report))
+def test_a_length_without_a_bound_is_a_cut_and_then_a_dimension(watch):
+    model, inputs = model_of(SPEECH, "float[?,4] y"), [{"x": random(6, 4, seed=seed) / 3} for seed in range(60)]
+    placed = assert_right(model, inputs[0])
     assert (placed.partitions, placed.on_cpu) == (2, {})
-    del placed
-    later = json.loads(report.read_text())["partitions"][1]
+    run = watch(model)
+    for feed in inputs:
+        run.check(feed).settle()
+    run.close()
+    later = run.report["partitions"][1]
     assert later["compiles"] <= 5
     assert later["host_calls"] <= 6
 

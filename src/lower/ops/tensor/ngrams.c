@@ -87,7 +87,7 @@ static bool weights_are_ambiguous(const om_node *n)
 static const char *refuse_tf_idf(const om_node *n)
 {
     const om_onnx_attr *pool = om_attr(NULL, n, "pool_int64s", OM_ONNX_ATTR_INTS);
-    if (!pool)
+    if (!pool || om_has_attr(n, "pool_strings"))
         return "Core ML has no operators on text";
     for (int i = 0; i < pool->count; i++)
         if (fabs((double)pool->ints[i]) >= OM_MAX_EXACT_INTEGER)
@@ -102,7 +102,7 @@ static const char *refuse_tf_idf(const om_node *n)
 const om_onnx_op om_ngram_ops[] = {
     {"TfIdfVectorizer", 9, lower_tf_idf, .refuse = refuse_tf_idf, .result = om_yields_dtype_or_float,
      .note = "integer tokens, up to 4,096 in the pool; n-grams and skips of up to 16", .inputs = 1,
-     .attributes =
-         "max_gram_length max_skip_count min_gram_length mode ngram_counts ngram_indexes pool_int64s weights"},
+     .attributes = "max_gram_length max_skip_count min_gram_length mode ngram_counts ngram_indexes pool_int64s "
+                   "pool_strings weights"},
     {0},
 };
