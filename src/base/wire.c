@@ -24,7 +24,7 @@ static bool take_bytes(om_bytes *rest, uint64_t size, om_bytes *out, om_wire_fau
     return true;
 }
 
-static bool take_varint(om_bytes *rest, uint64_t *number, om_wire_fault *fault)
+static bool take_long_varint(om_bytes *rest, uint64_t *number, om_wire_fault *fault)
 {
     *number = 0;
     for (int i = 0; i < LONGEST_VARINT; i++) {
@@ -36,6 +36,16 @@ static bool take_varint(om_bytes *rest, uint64_t *number, om_wire_fault *fault)
             return true;
     }
     return set_fault(fault, OM_WIRE_MALFORMED);
+}
+
+/* Nearly every tag and length is one byte. */
+static inline bool take_varint(om_bytes *rest, uint64_t *number, om_wire_fault *fault)
+{
+    if (!rest->size || *rest->data >= 0x80)
+        return take_long_varint(rest, number, fault);
+    *number = *rest->data++;
+    rest->size--;
+    return true;
 }
 
 static bool take_scalar(om_bytes *rest, om_wire_type type, uint64_t *number, om_bytes *bytes, om_wire_fault *fault)

@@ -33,7 +33,7 @@ om_status om_compile_capacities(om_job *job, om_conversion *conversion, om_error
 om_status om_compile_decoder(om_job *job, const om_family *family, const om_decoder *decoder, om_conversion *out,
                              om_error *error);
 /* decoder_report.c, in place of om_conversion_report and the Swift. */
-void om_decoder_report(om_job *job, const om_conversion *conversion, const char *path);
+void om_decoder_report(om_job *job, const om_conversion *p, const char *path);
 
 /* OM_UNSUPPORTED names what prevents it, and the remedy. */
 om_status om_conversion_compile(om_job *job, const om_family *family, om_conversion *out, om_error *error);

@@ -43,12 +43,9 @@ bool om_checked_word(const om_op_check *c, const char *name, const char *word)
 static bool among(const char *word, const char *words)
 {
     size_t length = strlen(word);
-    for (const char *at = words; *at; at += strspn(at, " ")) {
-        size_t span = strcspn(at, " ");
-        if (span == length && memcmp(at, word, length) == 0)
+    for (const char *at = words; length && (at = strstr(at, word)); at++)
+        if ((at == words || at[-1] == ' ') && (!at[length] || at[length] == ' '))
             return true;
-        at += span;
-    }
     return false;
 }
 
@@ -105,14 +102,20 @@ static void check_block(walk *w, const om_mil_block *block)
         w->read[block->outputs.at[i]->id] = true;
 }
 
+static bool is_identifier(const char *name)
+{
+    const char *c = name;
+    while (*c == '_' || (*c >= 'a' && *c <= 'z') || (*c >= 'A' && *c <= 'Z') || (c > name && *c >= '0' && *c <= '9'))
+        c++;
+    return c > name && !*c;
+}
+
 static void check_name(walk *w, om_map *defined, const char *name)
 {
-    static const char digits[] = "0123456789";
-    static const char allowed[] = "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
     static const char keywords[] = "any bool program func tensor list dict tuple true false string state bf16 fp16 "
                                    "fp32 fp64 int8 int16 int32 int64 uint8 uint16 uint32 uint64";
     om_look_at(w->checker, "value", name, "names", OM_RULE_DEVICE);
-    if (!*name || strspn(name, digits) > 0 || name[strspn(name, allowed)] || among(name, keywords))
+    if (!is_identifier(name) || among(name, keywords))
         om_violate(w->checker, "a name is an identifier, and none of MIL's keywords");
     if (om_map_get_name(defined, name) >= 0)
         om_violate(w->checker, "it is defined twice");

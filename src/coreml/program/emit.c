@@ -214,7 +214,7 @@ void om_set_var(om_emitter *e, om_value value, om_mil_var *var)
 {
     while (e->vars.count <= value->id && need(e, OM_APPEND(&e->g->arena, &e->vars, (om_mil_var *)NULL) ? e : NULL))
         continue;
-    if (!om_failed(e->g))
+    if (e->vars.at && !om_failed(e->g))
         e->vars.at[value->id] = var;
 }
 
