@@ -135,6 +135,16 @@ om_status om_writer_open(const char *path, om_writer **out, om_error *error)
     return OM_OK;
 }
 
+void om_writer_reserve(om_writer *writer, uint64_t size)
+{
+#ifdef FALLOC_FL_KEEP_SIZE
+    if (size > BUFFER_SIZE) /* if there is no room, writing tells */
+        (void)fallocate(writer->fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)size);
+#else
+    (void)writer, (void)size;
+#endif
+}
+
 static void write_through(om_writer *writer, const char *data, size_t size)
 {
     while (size && !writer->failure) {

@@ -146,6 +146,7 @@ om_status om_encoder_write(const om_encoder *e, om_text *head, uint32_t field, c
                             (double)size / 0x1p30);
     om_weight_output out = {.options = options, .total = e->hole_bytes};
     OM_TRY(om_writer_open(path, &out.writer, error));
+    om_writer_reserve(out.writer, head->size + size);
     om_write(out.writer, head->data, head->size);
     write_fields(e, &out);
     OM_TRY(om_finish_weights(&out, error));

@@ -65,6 +65,7 @@ om_status om_blobs_write(const om_blobs *blobs, const om_write_options *options,
         return OM_OK;
     om_weight_output out = {.options = options, .total = blobs->payload_bytes};
     OM_TRY(om_writer_open(path, &out.writer, error));
+    om_writer_reserve(out.writer, blobs->end);
     file_header header = {.count = (uint32_t)blobs->list.count, .version = FILE_VERSION};
     om_write(out.writer, &header, sizeof header);
 
