@@ -7,6 +7,7 @@
 
 #include "base/memo.h"
 #include "kernels/rows.h"
+#include "kernels/walk.h"
 
 enum { BLOCK = 1024 };
 
@@ -21,8 +22,12 @@ static bool scan_floats(scan *s, const char *data)
 {
     const om_float_rows *rows = OM_FOR_ISA(om_float_rows, OM_ISA_BEST);
     float aligned[BLOCK];
-    memcpy(aligned, data, sizeof aligned);
-    om_range block = {rows->fold(OM_MINIMUM, aligned, BLOCK), rows->fold(OM_MAXIMUM, aligned, BLOCK), false};
+    const void *floats = data;
+    if ((uintptr_t)data % sizeof(float) != 0) { /* gcc would inline a memcpy as an instruction that is slow for these */
+        om_copy_loop(aligned, data, (om_loop){BLOCK, 1, 1}, sizeof(float));
+        floats = aligned;
+    }
+    om_range block = {rows->fold(OM_MINIMUM, floats, BLOCK), rows->fold(OM_MAXIMUM, floats, BLOCK), false};
     if (!isfinite(block.low) || !isfinite(block.high))
         return false;
     s->range = (om_range){fmin(s->range.low, block.low), fmax(s->range.high, block.high), false};

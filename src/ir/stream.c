@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "ir/table.h"
 #include "kernels/walk.h"
 
 enum { PIECE = 1 << 20 };
@@ -67,14 +68,14 @@ static bool apply_filter(void *context, const void *data, size_t size)
     return true;
 }
 
-/* A weight that is transposed or scaled is made a slab at a time, which stays in the cache until it has been used. A
- * slab is a range along one axis. */
+/* A weight that is transposed, scaled or summed is made a slab at a time, which stays in the cache until it has been
+ * used. A slab is a range along one axis. */
 typedef struct slab {
     int axis;
     int64_t first, count;
 } slab;
 
-enum { SLAB_BYTES = 1 << 18, FEWEST_ROWS = 32, DEEPEST_CUT = 5 };
+enum { SLAB_BYTES = 1 << 18, FEWEST_ROWS = 32, DEEPEST_CUT = 7 };
 
 static const char *data_at_hand(om_value value)
 {
@@ -89,11 +90,29 @@ static int first_long_axis(om_value value)
     return axis;
 }
 
+static bool reduces(om_value op)
+{
+    return om_access_of(op) == OM_ACCESS_REDUCTION;
+}
+
+/* The largest of the value and what it is computed from, which is more than the value if there is a reduction. */
+static size_t working_size(om_value value, int depth)
+{
+    size_t size = om_type_bytes(&value->type);
+    for (int k = 0; k < value->n_in && k < OM_MAX_OPERANDS && depth < DEEPEST_CUT && !data_at_hand(value); k++) {
+        const size_t operand = working_size(value->in[k], depth + 1);
+        size = OM_MAX(size, operand);
+    }
+    return size;
+}
+
 /* The axis of operand `k` that goes with `axis` of the op; negative if the operand is the same all along that. */
 static int operand_axis(om_value op, int k, int axis)
 {
     if (op->kind == OM_TRANSPOSE)
         return (int)op->attr->perm.at[axis];
+    if (reduces(op))
+        return axis;
     const int own = op->kind == OM_RESHAPE ? first_long_axis(op->in[0]) : axis - (om_rank(op) - om_rank(op->in[k]));
     return own >= 0 && om_dim(op->in[k], own) == om_dim(op, axis) ? own : -1;
 }
@@ -104,6 +123,7 @@ static bool can_cut(om_value value, int axis, int depth)
         return true;
     bool can = depth < DEEPEST_CUT &&
                (value->kind == OM_TRANSPOSE || om_is_elementwise(value) ||
+                (reduces(value) && axis < value->attr->axes.at[0]) ||
                 (value->kind == OM_RESHAPE && axis == first_long_axis(value) && operand_axis(value, 0, axis) >= 0));
     for (int k = 0; can && k < value->n_in; k++) {
         const int own = operand_axis(value, k, axis);
@@ -131,8 +151,9 @@ static void copy_slab(om_value source, const om_ints *perm, slab part, om_tensor
         om_walk_add(&walk, out.type.dim[i], stride, om_span(&out.type, i + 1, out.type.rank));
     }
     om_copy_walk(out.data, from, &walk, width, NULL);
-    if (!perm && part.axis == first_long_axis(source) && source->weight && source->weight->mapped)
-        om_release_pages(from, om_type_bytes(&out.type));
+    const size_t size = om_type_bytes(&out.type), unfinished = ((uintptr_t)from + size) % OM_HUGE_PAGE;
+    if (!perm && part.axis == first_long_axis(source) && source->weight && source->weight->mapped && size > unfinished)
+        om_release_pages(from, size - unfinished);
 }
 
 /* From malloc; NULL on failure, which is recorded. */
@@ -149,6 +170,10 @@ static void *make_slab(om_graph *g, om_value value, slab part)
     } else {
         void *made[OM_MAX_OPERANDS] = {0};
         for (int k = 0; k < value->n_in; k++) {
+            if (k > 0 && value->in[k] == value->in[0]) {
+                in[k] = in[0];
+                continue;
+            }
             const slab own = {operand_axis(value, k, part.axis), part.first, part.count};
             made[k] = own.axis < 0 ? NULL : make_slab(g, value->in[k], own);
             in[k] = own.axis < 0 ? (om_tensor){value->in[k]->type, (void *)om_force(g, value->in[k])}
@@ -169,11 +194,22 @@ static void release_sources(om_value value, int depth)
         release_sources(value->in[k], depth + 1);
 }
 
+static bool transposes(om_value value, int depth)
+{
+    bool found = value->kind == OM_TRANSPOSE;
+    for (int k = 0; k < value->n_in && depth < DEEPEST_CUT && !found; k++)
+        found = transposes(value->in[k], depth + 1);
+    return found;
+}
+
 static bool stream_slabs(om_graph *g, om_value value, om_sink *sink, void *context)
 {
     const int axis = first_long_axis(value);
     const int64_t rows = om_dim(value, axis), row_size = (int64_t)om_type_bytes(&value->type) / rows;
-    const int64_t step = OM_MAX(SLAB_BYTES / row_size / FEWEST_ROWS, 1) * FEWEST_ROWS;
+    const int64_t working_row = (int64_t)working_size(value, 0) / rows;
+    /* A transposition reads whole tiles. Other slabs are small enough for malloc to reuse their memory. */
+    const int64_t step = transposes(value, 0) ? OM_MAX(SLAB_BYTES / working_row / FEWEST_ROWS, 1) * FEWEST_ROWS
+                                              : OM_MAX(SLAB_BYTES / 4 / working_row, 1);
     bool more = true;
     for (slab part = {axis}; more && part.first < rows; part.first += step) {
         part.count = OM_MIN(step, rows - part.first);
@@ -197,7 +233,7 @@ static bool stream(om_graph *g, om_value value, om_sink *sink, void *context, in
 
     const float *rows = om_has_flag(value, OM_COMPRESSES) ? om_force(g, value->in[1]) : NULL;
     bool filters = (rows || (om_is_elementwise(value) && value->n_in == 1)) && depth < LONGEST_FILTER_CHAIN;
-    if (!filters && size > PIECE && can_cut(value, first_long_axis(value), 0))
+    if (!filters && om_count(value) > 1 && can_cut(value, first_long_axis(value), 0) && working_size(value, 0) > PIECE)
         return stream_slabs(g, value, sink, context);
     size_t buffer_size = FILTER_ELEMENTS * sizeof(int64_t);
     char *data = filters ? om_alloc_aligned(2 * buffer_size) : om_evaluate(g, value);

@@ -73,9 +73,14 @@ static void a_large_constant_is_lazy_and_streams(om_graph *g)
 static void a_scaled_weight_streams_as_it_is_computed_whole(om_graph *g)
 {
     om_value turned = om_swap_axes(g, om_mul(g, WEIGHT(g, 1, 700, 450), WEIGHT(g, 700, 1)), 1, 2);
-    om_value weights[] = {om_mul(g, turned, WEIGHT(g, 450, 1)),
-                          om_add(g, om_reshape(g, turned, OM_INTS(450, 7, 100)), WEIGHT(g, 100)),
-                          om_sub(g, om_reshape(g, turned, OM_INTS(700, 450)), WEIGHT(g, 700, 450))};
+    om_value weights[] = {
+        om_mul(g, turned, WEIGHT(g, 450, 1)),
+        om_add(g, om_reshape(g, turned, OM_INTS(450, 7, 100)), WEIGHT(g, 100)),
+        om_sub(g, om_reshape(g, turned, OM_INTS(700, 450)), WEIGHT(g, 700, 450)),
+        om_reduce(g, OM_REDUCE_SUM, om_reshape(g, om_mul(g, turned, turned), OM_INTS(450, 100, 7)), OM_INTS(2), false),
+        om_mul(g, om_reduce(g, OM_REDUCE_MAX, turned, OM_INTS(2), true), WEIGHT(g, 450, 3)),
+        om_binary_scalar(g, OM_MUL, om_reduce(g, OM_REDUCE_MAX, turned, OM_INTS(0, 1, 2), false), 3),
+        om_reduce(g, OM_REDUCE_MAX, turned, OM_INTS(1), true)};
     for (int i = 0; i < OM_COUNT(weights); i++) {
         char *streamed = om_graph_alloc(g, om_count(weights[i]), sizeof(float)), *end = streamed;
         assert_true(om_stream(g, weights[i], collect, &end));
