@@ -9,6 +9,22 @@ enum { PLAIN, PACKED_A, INDIRECT_B, BOTH };
 
 typedef om_vec tile[OM_STRIP][PANEL_VECTORS];
 
+OM_INLINE void add_products(om_vec (*sum)[PANEL_VECTORS], const float *a, int64_t a_row, const float *b, int rows,
+                            int vectors)
+{
+    om_vec right[PANEL_VECTORS];
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < vectors; j++)
+        right[j] = om_vec_load(b + j * OM_LANES);
+#pragma GCC unroll 6
+    for (int i = 0; i < rows; i++) {
+        om_vec left = om_vec_splat(a[i * a_row]);
+#pragma GCC unroll 4
+        for (int j = 0; j < vectors; j++)
+            sum[i][j] = om_vec_fma(left, right[j], sum[i][j]);
+    }
+}
+
 OM_INLINE void sum_tile(tile sum, const om_strip *s, uint64_t first, int rows, int vectors, unsigned form)
 {
     const float *a = s->a.data, *b = s->b + first / PANEL * s->b_panel + first % PANEL;
@@ -17,21 +33,24 @@ OM_INLINE void sum_tile(tile sum, const om_strip *s, uint64_t first, int rows, i
     const int32_t *offsets = s->b_offsets;
     const uintptr_t step = s->ahead.step;
     uintptr_t ahead = s->ahead.address + first / PANEL * s->ahead.panel;
+    int64_t k = 0;
+    /* A lone row would wait for each of its sums, so it has two sets, which take turns. */
+    if (rows == 1 && form == PLAIN) {
+        for (; k + 1 < depth; k += 2) {
 #pragma GCC unroll 2
-    for (int64_t k = 0; k < depth; k++, ahead += step) {
-        __builtin_prefetch((const void *)ahead, 0, 2);
-        const float *row = b + (form & INDIRECT_B ? offsets[k] : k * b_row);
-        om_vec right[PANEL_VECTORS];
-#pragma GCC unroll 4
-        for (int64_t j = 0; j < vectors; j++)
-            right[j] = om_vec_load(row + j * OM_LANES);
-#pragma GCC unroll 6
-        for (int i = 0; i < rows; i++) {
-            om_vec left = om_vec_splat(a[i * a_row + k * a_column]);
-#pragma GCC unroll 4
-            for (int j = 0; j < vectors; j++)
-                sum[i][j] = om_vec_fma(left, right[j], sum[i][j]);
+            for (int turn = 0; turn < 2; turn++, ahead += step) {
+                __builtin_prefetch((const void *)ahead, 0, 2);
+                add_products(sum + turn, a + (k + turn) * a_column, 0, b + (k + turn) * b_row, 1, vectors);
+            }
         }
+#pragma GCC unroll 4
+        for (int j = 0; j < vectors; j++)
+            sum[0][j] += sum[1][j];
+    }
+#pragma GCC unroll 2
+    for (; k < depth; k++, ahead += step) {
+        __builtin_prefetch((const void *)ahead, 0, 2);
+        add_products(sum, a + k * a_column, a_row, b + (form & INDIRECT_B ? offsets[k] : k * b_row), rows, vectors);
     }
 }
 

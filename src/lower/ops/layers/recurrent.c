@@ -176,6 +176,8 @@ static outcome unroll(om_graph *g, const network *net, const om_recurrence *r, c
 static om_value rows_at(om_graph *g, const network *net, om_value x, om_value places)
 {
     places = om_clip_to_sizes(g, places, om_fixed(0), om_size_sub(net->steps, 1));
+    if (om_same(net->batch, 1))
+        return om_gather(g, x, om_reshape(g, places, OM_SIZES(om_size_of(places, 0))), 0);
     return om_gather_along_axis(
         g, x, om_broadcast(g, places, OM_SIZES(om_size_of(places, 0), net->batch, om_size_of(x, 2))), 0);
 }
