@@ -52,7 +52,10 @@ def create_environment(folder: Path) -> dict[str, str]:
     (command := folder / "bin/onemil").write_text('#!/bin/sh\nexec python -m onemil "$@"\n')
     command.chmod(0o755)
     path = os.pathsep.join([str(folder / "bin"), str(store.torch_python().parent), os.environ["PATH"]])
-    return os.environ | {"PATH": path, "PYTHONNOUSERSITE": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    # A wheel would load the system's C++ library first, which may be too old for PyTorch's environment.
+    libraries = str(store.torch_python().parents[1] / "lib")
+    quiet = {"PYTHONNOUSERSITE": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    return os.environ | quiet | {"PATH": path, "LD_LIBRARY_PATH": libraries}
 
 
 def follow(guide: Path, environment: dict[str, str], folder: str) -> bool:
