@@ -15,7 +15,8 @@ static om_size moderate(om_size size)
 
 om_condition om_condition_of(om_size a, om_relation relation, om_size b)
 {
-    bool clamp = om_graph_of(a, b) && OM_MAX(om_size_high(a.expr ? a : b), -om_size_low(a.expr ? a : b)) < INT32_MAX;
+    om_size varying = a.expr ? a : b;
+    bool clamp = om_graph_of(a, b) && om_size_high(varying) < INT32_MAX && om_size_low(varying) > -INT32_MAX;
     return (om_condition){a, relation, b, clamp ? om_size_sub(moderate(b), moderate(a)) : om_size_sub(b, a)};
 }
 
