@@ -9,6 +9,7 @@ from onnx import numpy_helper
 
 from support import assert_close, case, load_tensors, parse, random, run_command
 from support.jobs import WITH_ORT, listing, refusal, save, save_data
+from support.models import ROW_MEANS_ON_CPU
 
 X = random(2, 3, 4)
 IDS = np.array([3, -1])
@@ -100,10 +101,12 @@ def test_source_dtypes_and_ranks_are_restored(name, suffix, tmp_path):
 
 
 def test_model_that_splits_runs_in_onnx_runtime(tmp_path):
-    folder = case("reports/int64_beyond_32_bits")
-    line = "run", folder / "model.onnx", "--data", folder / "test_data_set_0", "-o", tmp_path / "out"
+    x = random(3, 200)
+    model = parse(f"(float[3,200] x) => (float[3,200] y) {{ m = {ROW_MEANS_ON_CPU}(x)  y = Sub(x, m) }}")
+    data = save_data(tmp_path / "data", [x], [])
+    line = "run", save(model, tmp_path / "model.onnx"), "--data", data, "-o", tmp_path / "out"
     assert "the model splits" in run_command(*line, env=WITH_ORT).stderr
-    assert_close(np.load(tmp_path / "out/output_0.npy"), load_tensors(folder / "test_data_set_0", "output")[0])
+    assert_close(np.load(tmp_path / "out/output_0.npy"), x - x.mean(1, keepdims=True))
 
 
 def test_force_replaces_earlier_outputs_and_nothing_else(run, tmp_path):
