@@ -113,6 +113,14 @@ def test_a_spike_in_a_large_image_keeps_its_norm(tmp_path):
     assert_one_right_segment(graph(text, image=image, w=const([[[[1.0]]]]), one=const([1.0])), tmp_path)
 
 
+@pytest.mark.parametrize("level", [0, 1e-3, 1, 65504])
+@pytest.mark.parametrize("spread", [1, 1e-3])
+def test_a_response_norm_is_right_at_any_level(level, spread, tmp_path):
+    image = random(2, 30, 40, 16, low=-1, high=1) * level * np.float32([1] + [spread] * 14 + [0])
+    text = "r = ReduceL2(x, sides)  m = ReduceMean(r, last)  d = Add(m, eps)  n = Div(r, d)"
+    assert_one_right_segment(between_layers(text, image, sides=[1, 2], last=[-1], eps=1e-6), tmp_path)
+
+
 @pytest.mark.parametrize("level", [0, 1e-3, 1, 5000])
 def test_demodulation_is_right_for_any_style(level, tmp_path):
     text = """s = MatMul(style, eye)  t = Reshape(s, by_input)  w = Mul(kernel, t)  q = Mul(w, w)

@@ -339,6 +339,34 @@ static om_value distributed_norm(const om_rewriter *r, om_value op, om_value pro
     return NULL;
 }
 
+/* ConvNeXt V2's  r / (mean(r) + offset),  where r is a root for each channel. Any common factor of r cancels. */
+static om_value response_norm(const om_rewriter *r, om_value op)
+{
+    om_graph *g = r->g;
+    cursor c = {.r = r};
+    move_to(&c, op->in[1]);
+    double offset = take_scalar(&c, OM_ADD, 0);
+    om_value mean = c.at;
+    root n = {0};
+    if (c.named || !om_is(mean, OM_REDUCE_MEAN) || mean->in[0] != op->in[0] || !mean->attr->keep_dims ||
+        !om_same_sizes(mean, op->in[1]) || !match_root(r, op->in[0], false, &n) || n.weights ||
+        fmax(n.epsilon, fmax(n.offset, n.floor)) > 0 || offset / n.factor > 256)
+        return NULL;
+    offset /= n.factor;
+    om_value largest = om_reduce(g, OM_REDUCE_MAX, om_unary(g, OM_ABS, n.x), n.axes, true);
+    om_value top = om_reduce(g, OM_REDUCE_MAX, om_reshape(g, largest, om_sizes_of(op)), mean->attr->axes, true);
+    top = om_binary_scalar(g, OM_MAXIMUM, top, fmax(offset, OM_LEAST_NORMAL_HALF));
+    om_value scale = om_binary_scalar(g, OM_MUL, largest, 1 / peak_for(&n));
+    scale = om_binary_scalar(g, OM_MAXIMUM, scale, OM_LEAST_NORMAL_HALF);
+    om_value y = om_div(g, n.x, scale);
+    om_value rest = om_unary(g, OM_SQRT, om_reduce(g, OM_REDUCE_MEAN, om_mul(g, y, y), n.axes, true));
+    om_value roots =
+        om_mul(g, om_div(g, om_reshape(g, scale, om_sizes_of(op)), top), om_reshape(g, rest, om_sizes_of(op)));
+    om_value divisor = om_reduce(g, OM_REDUCE_MEAN, roots, mean->attr->axes, true);
+    divisor = offset > NEGLIGIBLE ? om_add(g, divisor, over(g, offset, top)) : divisor;
+    return om_div(g, roots, om_binary_scalar(g, OM_MAXIMUM, divisor, OM_LEAST_NORMAL_HALF));
+}
+
 om_value om_safe_norm(const om_rewriter *r, om_value op)
 {
     if (!om_wants_safe_norm(r, op))
@@ -346,6 +374,8 @@ om_value om_safe_norm(const om_rewriter *r, om_value op)
     if (om_op_defs[op->kind].half & OM_HALF_NORM)
         return native_norm(r, op);
     om_value safe = op->kind == OM_REAL_DIV ? spelled_norm(r, op, op->in[0], op->in[1]) : NULL;
+    if (!safe && op->kind == OM_REAL_DIV)
+        safe = response_norm(r, op);
     for (int i = 0; i < 2 && !safe && (op->kind == OM_MUL || op->kind == OM_ADD); i++)
         safe = (op->kind == OM_MUL ? norm_with_gain : distributed_norm)(r, op, op->in[i], op->in[1 - i]);
     return safe ? om_cast(r->g, safe, om_dtype_of(op)) : NULL;
