@@ -162,7 +162,7 @@ static om_status read_onnx(om_job *job, onnx_reader *reader, const om_onnx_model
             om_warn(&job->config->log, "--scale-fp16 names '%s', which is no node of this model",
                     options->scales.at[i].node);
     model->bounds = job->config->bounds;
-    for (const om_onnx_bound *bound = model->bounds.at; bound < model->bounds.at + model->bounds.count; bound++)
+    for (const om_onnx_bound *bound = model->bounds.at; bound < OM_END(model->bounds); bound++)
         if (*bound->node && !om_names_a_node(&model->graph, bound->node))
             return om_error_set(error, OM_BAD_OPTION,
                                 "--bound names '%s', which is no node or operator type of this model", bound->node);

@@ -146,7 +146,7 @@ static om_status open_cut(om_reference *r, OrtSessionOptions *options, const int
     model.graph.outputs = values ? values : model.graph.outputs;
     model.graph.n_outputs = values ? count : model.graph.n_outputs;
     OM_TRY(om_onnx_export_model(&model, true, &r->job->arena, &exported, error));
-    for (const om_onnx_data_file *file = exported.files.at; file < exported.files.at + exported.files.count; file++) {
+    for (const om_onnx_data_file *file = exported.files.at; file < OM_END(exported.files); file++) {
         char *data = (char *)file->contents.data; /* which is only read */
         OM_TRY(check(
             r, r->api->AddExternalInitializersFromFilesInMemory(options, &file->name, &data, &file->contents.size, 1),

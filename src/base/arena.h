@@ -34,6 +34,9 @@ void om_prefer_huge_pages(void *data, size_t size);
         int capacity; \
     }
 
+/* Just past its last item. An empty list may be NULL, to which C lets nothing be added. */
+#define OM_END(list) ((list).count ? (list).at + (list).count : (list).at)
+
 /* Appends an item; false if memory ran out. `list` is evaluated more than once. */
 #define OM_APPEND(arena, list, ...)                                                               \
     (om_list_reserve(arena, &(list)->at, (list)->count, &(list)->capacity, sizeof *(list)->at) && \

@@ -31,7 +31,7 @@ static om_status finish(om_graph *g, om_error *error)
 /* Whoever crops an output must be able to read its size. */
 static om_status check_spelled(const om_graph *g, om_error *error)
 {
-    for (const om_port *port = g->outputs.at; port < g->outputs.at + g->outputs.count; port++)
+    for (const om_port *port = g->outputs.at; port < OM_END(g->outputs); port++)
         for (int axis = 0; port->true_sizes && axis < port->type.rank; axis++)
             if (strstr(port->true_sizes[axis], "..."))
                 return om_error_set(error, OM_UNSUPPORTED, "the size of output '%s' is too intricate to record",

@@ -19,7 +19,7 @@ static om_sizes all_carried(const om_contract *c, om_sizes list)
 
 static void add_work(om_contract *c, om_size elements, om_size depth, double factor)
 {
-    for (om_work_term *term = c->work.at; term < c->work.at + c->work.count; term++) {
+    for (om_work_term *term = c->work.at; term < OM_END(c->work); term++) {
         if (term->elements.expr == elements.expr && term->depth.expr == depth.expr) {
             term->factor +=
                 factor * (double)(elements.expr ? 1 : elements.hint) * (double)(depth.expr ? 1 : depth.hint);
@@ -42,7 +42,7 @@ static void count_work(om_graph *g, om_contract *c)
         add_work(c, work.elements, work.each, 1);
     }
     om_schedule_free(&schedule);
-    for (om_work_term *term = c->work.at; term < c->work.at + c->work.count; term++)
+    for (om_work_term *term = c->work.at; term < OM_END(c->work); term++)
         *term = (om_work_term){carried(c, term->elements), carried(c, term->depth), term->factor};
 }
 
@@ -139,7 +139,7 @@ bool om_contract_admits(const om_contract *contract, const om_tensor *inputs, om
 double om_work_at(const om_contract *contract, om_point point)
 {
     double work = 0;
-    for (const om_work_term *term = contract->work.at; term < contract->work.at + contract->work.count; term++)
+    for (const om_work_term *term = contract->work.at; term < OM_END(contract->work); term++)
         work += term->factor * (double)OM_MAX(om_size_at(point, term->elements), 0) *
                 (double)OM_MAX(om_size_at(point, term->depth), 0);
     return work;
@@ -170,7 +170,7 @@ static bool leaves_a_choice(om_graph *g, const om_guard *guard, int dim)
 const om_guard *om_freezing_guard(const om_contract *contract, int dim)
 {
     om_guards guards = om_guards_of(contract->sizes);
-    for (const om_guard *guard = guards.at; guard < guards.at + guards.count; guard++) {
+    for (const om_guard *guard = guards.at; guard < OM_END(guards); guard++) {
         const om_expr *slack = guard->condition.slack.expr;
         if (guard->kind == OM_ASSUMED && guard->condition.relation == OM_IS_EQUAL && slack->symbols >> dim & 1 &&
             !om_varies(guard->condition.b) && !leaves_a_choice(contract->sizes, guard, dim))

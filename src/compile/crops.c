@@ -3,7 +3,7 @@
 om_status om_crops_of(const om_graph *g, om_arena *arena, const om_crops **out, om_error *error)
 {
     om_crops crops = {.n_faults = g->faults.count};
-    for (const om_port *port = g->outputs.at; port < g->outputs.at + g->outputs.count && !port->hidden; port++) {
+    for (const om_port *port = g->outputs.at; port < OM_END(g->outputs) && !port->hidden; port++) {
         crops.n_results++;
         crops.n_outputs += port->role == OM_HOLDS_DATA;
     }

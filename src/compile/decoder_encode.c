@@ -22,7 +22,7 @@ static bool *follow_inputs(om_graph *g, const bool *marks)
 
 static bool reads(const om_graph *g, const om_schedule *schedule, const char *name)
 {
-    for (const om_port *port = g->inputs.at; port < g->inputs.at + g->inputs.count; port++)
+    for (const om_port *port = g->inputs.at; port < OM_END(g->inputs); port++)
         if (strcmp(port->name, name) == 0)
             return port->value->id < schedule->id_count && schedule->uses[port->value->id];
     return true; /* under another name */

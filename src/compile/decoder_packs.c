@@ -127,7 +127,7 @@ void om_store_rows(const om_decoder_build *s, om_value start)
         return;
     g->outputs.count -= s->n_caches;
     for (int i = 0; i < count_packs(s); i++)
-        rows[i] = pack_rows(s, i, g->outputs.at + g->outputs.count);
+        rows[i] = pack_rows(s, i, OM_END(g->outputs));
     for (int i = 0; i < count_packs(s); i++) {
         if (s->form == OM_DECODER_STATELESS)
             om_add_output(g, om_new_row_names[i], rows[i]);

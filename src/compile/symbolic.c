@@ -182,7 +182,7 @@ static bool is_free_of(om_size size, int dim)
 static bool find_cut(om_graph *g, int dim, om_size *out)
 {
     om_guards guards = om_guards_of(g);
-    for (const om_guard *guard = guards.at; guard < guards.at + guards.count; guard++) {
+    for (const om_guard *guard = guards.at; guard < OM_END(guards); guard++) {
         const om_expr *slack = guard->condition.slack.expr;
         if (guard->kind == OM_REQUIRED && slack->symbols >> dim & 1 &&
             om_solve_for(g, guard->condition.slack, dim, out) && om_varies(*out) && only_adds(*out))

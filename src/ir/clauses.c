@@ -44,7 +44,7 @@ static const om_term *find_extreme(const om_polynomial *p)
 /* Two bounds that meet become an equality, and two that leave out one number an inequality. */
 static bool append(om_clauses *list, const om_clause *next)
 {
-    for (om_clause *old = list->at; old < list->at + list->count; old++) {
+    for (om_clause *old = list->at; old < OM_END(*list); old++) {
         if (old->relation == OM_IS_AT_MOST && next->relation == OM_IS_AT_MOST &&
             add_up_to(&old->slack, &next->slack, list->any ? -2 : 0)) {
             old->relation = list->any ? OM_IS_UNEQUAL : OM_IS_EQUAL;

@@ -215,7 +215,7 @@ bool om_truncate_ratios(om_graph *g, om_value x, om_sizes *out)
     if (!follow(g, x, &(int){0}, &all))
         return false;
     *out = (om_sizes){0};
-    for (const ratio *r = all.at; r < all.at + all.count; r++) {
+    for (const ratio *r = all.at; r < OM_END(all); r++) {
         om_size magnitude_below = om_size_div(om_size_max(om_size_sub(0, r->above), 0), r->below);
         om_sizes_push(out, om_same(r->below, 1)
                                ? r->above

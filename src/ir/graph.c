@@ -186,7 +186,7 @@ int om_count_states(const om_graph *g)
 
 om_port *om_state_input(const om_graph *g, const om_port *output)
 {
-    return &g->inputs.at[g->inputs.count - (g->outputs.at + g->outputs.count - output)];
+    return &g->inputs.at[g->inputs.count - (OM_END(g->outputs) - output)];
 }
 
 void om_replace_output(om_port *output, om_value value)

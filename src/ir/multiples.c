@@ -28,7 +28,7 @@ static bool meet_requirements(const om_graph *g, om_multiples multiples, om_grap
     for (int k = 0; k < om_symbol_count(g); k++)
         symbols[k] = om_size_mul(symbols[k], multiples.symbols >> k & 1 ? multiples.factor : 1);
     om_guards guards = om_guards_of(g);
-    for (const om_guard *guard = guards.at; guard < guards.at + guards.count; guard++) {
+    for (const om_guard *guard = guards.at; guard < OM_END(guards); guard++) {
         if (guard->kind == OM_ASSUMED)
             continue;
         om_size slack = om_substitute(guard->condition.slack, symbols);

@@ -15,8 +15,7 @@ bool om_is_data(om_value x)
 int64_t om_bound_of(const om_node *n, bool needed)
 {
     int64_t most = -1;
-    for (const om_onnx_bound *bound = n->model->bounds.at; bound < n->model->bounds.at + n->model->bounds.count;
-         bound++) {
+    for (const om_onnx_bound *bound = n->model->bounds.at; bound < OM_END(n->model->bounds); bound++) {
         if (*bound->node && (om_matches(bound->node, n->onnx->name) || om_matches(bound->node, n->onnx->op_type)))
             return bound->most;
         most = needed && !*bound->node ? bound->most : most;

@@ -96,8 +96,8 @@ static void finish_detector(om_app *app, om_graph *g)
 
 void om_app_finish_outputs(om_app *app, om_graph *g)
 {
-    for (om_image *image = app->image_outputs.at; image < app->image_outputs.at + app->image_outputs.count; image++)
-        for (om_port *port = g->outputs.at; port < g->outputs.at + g->outputs.count; port++)
+    for (om_image *image = app->image_outputs.at; image < OM_END(app->image_outputs); image++)
+        for (om_port *port = g->outputs.at; port < OM_END(g->outputs); port++)
             if (strcmp(port->name, image->name) == 0)
                 om_replace_output(port, om_to_pixels(g, port->value, image));
     if (app->task == OM_TASK_CLASSIFY)
@@ -141,7 +141,7 @@ void om_app_adapt_ports(const om_app *app, om_graph *g)
     om_dtype floats = app->job->config->io_precision;
     if (floats || (app->images.count && app->format == OM_NEURAL_NETWORK))
         om_translate(g, adapt_input, app);
-    for (om_port *port = g->outputs.at; port < g->outputs.at + g->outputs.count; port++) {
+    for (om_port *port = g->outputs.at; port < OM_END(g->outputs); port++) {
         bool classified = app->scores && strcmp(port->name, app->scores) == 0;
         bool is_array = !classified && app->task != OM_TASK_DETECT && !om_find_image(app->image_outputs, port->name);
         if (classified && !port->feature && app->format == OM_ML_PROGRAM)

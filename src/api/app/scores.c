@@ -61,7 +61,7 @@ static void refuse_count(const om_app *app, om_graph *g, const om_port *port)
 static om_port *find_scores(const om_app *app, om_graph *g, bool (*fits)(const om_app *, const om_port *))
 {
     om_port *found = NULL;
-    for (om_port *port = g->outputs.at; port < g->outputs.at + g->outputs.count; port++) {
+    for (om_port *port = g->outputs.at; port < OM_END(g->outputs); port++) {
         if (om_find_image(app->image_outputs, port->name) || !fits(app, port))
             continue;
         if (found)

@@ -42,7 +42,7 @@ static void print_ports(om_text *out, const om_port *ports, int count)
 static void print_functions(om_job *job, const om_conversion *p)
 {
     om_emit_open(&job->json, "functions", '[');
-    for (const om_named_graph *f = p->functions.at; f < p->functions.at + p->functions.count; f++) {
+    for (const om_named_graph *f = p->functions.at; f < OM_END(p->functions); f++) {
         om_emit_string(&job->json, NULL, f->name);
         om_text_printf(&job->text, "\nFunction %s\n  takes  ", f->name);
         print_ports(&job->text, f->graph->inputs.at, f->graph->inputs.count);
@@ -62,7 +62,7 @@ static bool has_function(const om_conversion *p, const char *name)
 
 static const char *feature_of(const om_graph *g, const char *name)
 {
-    for (const om_port *port = g->inputs.at; port < g->inputs.at + g->inputs.count; port++)
+    for (const om_port *port = g->inputs.at; port < OM_END(g->inputs); port++)
         if (strcmp(port->name, name) == 0 && port->feature)
             return port->feature;
     return name;
@@ -118,7 +118,7 @@ void om_decoder_report(om_job *job, const om_conversion *p, const char *path)
 {
     int slots = job->config->kv_cache;
     int64_t bytes = 0;
-    for (const om_port *port = p->graph->inputs.at; port < p->graph->inputs.at + p->graph->inputs.count; port++)
+    for (const om_port *port = p->graph->inputs.at; port < OM_END(p->graph->inputs); port++)
         bytes += is_pack(port) ? (int64_t)om_type_bytes(&port->type) : 0;
     om_emit_open(&job->json, "shapes", '{');
     om_emit_string(&job->json, "kind", "decoder");

@@ -77,7 +77,7 @@ static void print_extras(om_text *out, om_slots extras)
         [OM_HOLDS_COUNT] = "a size that comes from the data",
         [OM_HOLDS_FAULT] = "0, or else a size has passed its bound or does not suit the model, and no output counts",
     };
-    for (const om_slot *slot = extras.at; slot < extras.at + extras.count; slot++)
+    for (const om_slot *slot = extras.at; slot < OM_END(extras); slot++)
         if (slot->feature)
             om_text_printf(out, "  %s: MLMultiArray, %s, %s%s\n", slot->feature->name,
                            om_type_spell(&slot->feature->type).text, purposes[slot->role],
@@ -159,8 +159,7 @@ static void print_call(om_text *out, const char *path, const char *function, boo
                    : slot->true_sizes     ? "Padded"
                                           : "Array");
     }
-    for (const om_slot *size = signature->extra_inputs.at;
-         size < signature->extra_inputs.at + signature->extra_inputs.count; size++) {
+    for (const om_slot *size = signature->extra_inputs.at; size < OM_END(signature->extra_inputs); size++) {
         if (!size->feature)
             continue;
         om_say(out, ", ", size->feature->name, ": ");
@@ -170,8 +169,7 @@ static void print_call(om_text *out, const char *path, const char *function, boo
             om_say(out, "MLMultiArray([Int32(", size->true_sizes[0], ")])");
     }
     om_text_puts(out, ")\n");
-    for (const om_slot *extra = signature->extra_outputs.at;
-         extra < signature->extra_outputs.at + signature->extra_outputs.count; extra++) {
+    for (const om_slot *extra = signature->extra_outputs.at; extra < OM_END(signature->extra_outputs); extra++) {
         if (extra->role == OM_HOLDS_FAULT)
             om_say(out, "  precondition(output.", extra->feature->name, "[0] == 0)\n");
         else

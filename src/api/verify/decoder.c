@@ -59,7 +59,7 @@ static summary summarise(const check *c, const om_decoder_function *function, in
 {
     summary s = {0};
     double noise = 0, tokens = 0;
-    for (const om_step_difference *step = c->found.steps.at; step < c->found.steps.at + c->found.steps.count; step++) {
+    for (const om_step_difference *step = c->found.steps.at; step < OM_END(c->found.steps); step++) {
         if (step->call.function != function || step->output != output)
             continue;
         s.calls++;

@@ -17,7 +17,7 @@ static om_status check_correspondence(const om_verification *verification, bool 
                             "the ONNX model has %d inputs and %d outputs, but the converted one has %d and %d; "
                             "name a file that was converted from it, and repeat any --outputs",
                             ours->inputs.count, ours->outputs.count, theirs->inputs.count, theirs->outputs.count);
-    for (const om_slot *slot = theirs->outputs.at; is_ours && slot < theirs->outputs.at + theirs->outputs.count; slot++)
+    for (const om_slot *slot = theirs->outputs.at; is_ours && slot < OM_END(theirs->outputs); slot++)
         if (om_slot_is_image(slot) && !om_find_image(app->image_outputs, slot->name))
             return om_error_set(error, OM_BAD_OPTION,
                                 "'%s' is an image; repeat the --image-output option that convert had", slot->name);

@@ -90,7 +90,7 @@ om_status om_trial_read(om_arena *arena, char *record, char *log, int wait_statu
 /* Whether a trial with the op has passed in the same setup. */
 static bool is_cleared(om_trials trials, const om_setup *setup, const char *op)
 {
-    for (const om_trial *t = trials.at; t < trials.at + trials.count; t++)
+    for (const om_trial *t = trials.at; t < OM_END(trials); t++)
         if (t->setup == setup && !t->failure && om_names_have(&t->ops, op))
             return true;
     return false;
@@ -107,7 +107,7 @@ static bool includes(const om_names *all, const om_names *some)
 /* A failure points to the ops that have not passed elsewhere, or to fewer of them if those fail by themselves. */
 static bool find_suspects(om_arena *arena, om_trials trials)
 {
-    om_trial *end = trials.at + trials.count;
+    om_trial *end = OM_END(trials);
     for (om_trial *t = trials.at; t < end; t++)
         for (int i = 0; t->failure && i < t->ops.count; i++)
             if (!is_cleared(trials, t->setup, t->ops.at[i]) && !OM_APPEND(arena, &t->suspects, t->ops.at[i]))
@@ -160,7 +160,7 @@ static int report_failures(om_job *job, om_trials trials)
 {
     int failed = 0;
     om_emit_open(&job->json, "failures", '[');
-    for (const om_trial *t = trials.at; t < trials.at + trials.count; t++) {
+    for (const om_trial *t = trials.at; t < OM_END(trials); t++) {
         if (!t->failure)
             continue;
         open_trial(&job->json, t);
@@ -181,7 +181,7 @@ static void tell_suspects(om_job *job, om_trials trials)
 {
     for (const om_setup *setup = om_setups; setup < om_setups + om_setup_count; setup++) {
         om_names told = {0};
-        for (const om_trial *t = trials.at; t < trials.at + trials.count; t++)
+        for (const om_trial *t = trials.at; t < OM_END(trials); t++)
             for (int i = 0; t->setup == setup && i < t->suspects.count; i++)
                 if (!om_names_have(&told, t->suspects.at[i]))
                     job->text.failed |= !OM_APPEND(&job->arena, &told, t->suspects.at[i]);
@@ -196,12 +196,12 @@ static void report_trials(om_job *job, om_trials trials)
 {
     int placed = 0, foreseen = 0;
     om_emit_open(&job->json, "trials", '[');
-    for (const om_trial *t = trials.at; t < trials.at + trials.count; t++) {
+    for (const om_trial *t = trials.at; t < OM_END(trials); t++) {
         open_trial(&job->json, t);
         om_emit_bool(&job->json, "passed", !t->failure);
         emit_names(&job->json, "ops", &t->ops);
         om_emit_open(&job->json, "plan", '[');
-        for (const om_trial_op *p = t->plan.at; p && p < t->plan.at + t->plan.count; p++, placed++) {
+        for (const om_trial_op *p = t->plan.at; p && p < OM_END(t->plan); p++, placed++) {
             om_emit_open(&job->json, NULL, '{');
             om_emit_string(&job->json, "op", p->op);
             om_emit_string(&job->json, "device", p->actual);

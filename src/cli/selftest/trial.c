@@ -144,7 +144,7 @@ static om_status compare_steps(trial *t, om_error *error)
     OM_TRY(om_decoder_source_open(&package, onnx, &source, error));
     source.model = t->host;
     OM_TRY(om_run_side_by_side(&package, &source, &found, error));
-    for (const om_step_difference *step = found.steps.at; step < found.steps.at + found.steps.count; step++)
+    for (const om_step_difference *step = found.steps.at; step < OM_END(found.steps); step++)
         if (step->difference.relative > half_tolerance.relative)
             return om_error_set(error, OM_DIFFERENT, "%s differs with %d tokens in the cache: %g for %g",
                                 step->call.function->name, (int)step->call.start, step->difference.got,

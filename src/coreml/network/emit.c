@@ -152,12 +152,12 @@ int om_network_emit(om_encoder *out, const om_write_options *options)
     }
     om_schedule_free(&schedule);
 
-    for (const om_port *port = g->inputs.at; port < g->inputs.at + g->inputs.count; port++)
+    for (const om_port *port = g->inputs.at; port < OM_END(g->inputs); port++)
         if (port->route == OM_ROUTE_PROGRAM && om_image_named(options->images, options->n_images, port->name))
             put_preprocessing(&out->text, port, om_image_named(options->images, options->n_images, port->name));
     om_put_int(&out->text, NETWORK_ARRAY_MAPPING, EXACT_MAPPING);
     om_put_int(&out->text, NETWORK_IMAGE_MAPPING, EXACT_MAPPING);
-    for (const om_port *port = g->outputs.at; port < g->outputs.at + g->outputs.count; port++)
+    for (const om_port *port = g->outputs.at; port < OM_END(g->outputs); port++)
         if (om_is_classified(options, port))
             put_classes(&out->text, port, &options->classes);
     return e.spec_version;

@@ -24,7 +24,7 @@ static bool reads(om_value op, om_value value)
 
 void om_plan_states(om_emitter *e, const om_schedule *schedule)
 {
-    const om_port *outputs = e->g->outputs.at + e->g->outputs.count - e->states.count;
+    const om_port *outputs = e->states.count ? OM_END(e->g->outputs) - e->states.count : NULL;
     for (int s = 0; s < e->states.count; s++) {
         om_emitted_state *state = &e->states.at[s];
         state->after = outputs[s].value;
@@ -57,10 +57,10 @@ static void write_state(om_emitter *e, const om_emitted_state *state)
 
 void om_emit_state_ops(om_emitter *e, const om_schedule *schedule, int position)
 {
-    for (const om_emitted_state *state = e->states.at; state < e->states.at + e->states.count; state++)
+    for (const om_emitted_state *state = e->states.at; state < OM_END(e->states); state++)
         if (schedule->at[position] == state->before)
             read_state(e, state, state->before);
-    for (const om_emitted_state *state = e->states.at; state < e->states.at + e->states.count; state++) {
+    for (const om_emitted_state *state = e->states.at; state < OM_END(e->states); state++) {
         if (state->written_at != position || state->after == state->before)
             continue;
         write_state(e, state);

@@ -159,6 +159,6 @@ void om_name_features(om_graph *g)
                 rounds[round](g, &taken, port);
         }
     }
-    for (om_port *port = g->outputs.at + first_state; port < g->outputs.at + g->outputs.count; port++)
+    for (om_port *port = g->outputs.at + first_state; port < OM_END(g->outputs); port++)
         port->feature = om_state_input(g, port)->feature;
 }

@@ -67,7 +67,7 @@ static uint64_t missing_symbols(om_graph *g, om_size size)
 {
     if (!om_varies(size))
         return 0;
-    for (const om_port *port = g->inputs.at; port < g->inputs.at + g->inputs.count; port++)
+    for (const om_port *port = g->inputs.at; port < OM_END(g->inputs); port++)
         for (int axis = 0; port->route == OM_ROUTE_PROGRAM && axis < om_rank(port->value); axis++)
             if (om_same(om_size_of(port->value, axis), size))
                 return 0;
@@ -129,7 +129,7 @@ void om_legalise_ports(om_graph *g, const om_target *target)
     om_schedule_free(&schedule);
 
     bool reads_input = false;
-    for (const om_port *port = g->inputs.at; port < g->inputs.at + g->inputs.count; port++) {
+    for (const om_port *port = g->inputs.at; port < OM_END(g->inputs); port++) {
         reads_input |= port->route == OM_ROUTE_PROGRAM && !port->is_state;
         if (port->route == OM_ROUTE_PROGRAM && port->expressions && port->type.rank > OM_COREML_MAX_RANK)
             om_fail(g, OM_UNSUPPORTED, "input '%s' has %d axes, and one whose shape varies may have %d", port->name,

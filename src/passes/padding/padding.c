@@ -168,7 +168,7 @@ static om_padded pad_input(om_padder *p, om_value op, const om_padding_options *
 static om_sizes find_symbols(om_graph *g)
 {
     uint64_t used = 0;
-    for (const om_port *port = g->inputs.at; port < g->inputs.at + g->inputs.count; port++)
+    for (const om_port *port = g->inputs.at; port < OM_END(g->inputs); port++)
         for (int axis = 0; port->expressions && axis < port->type.rank; axis++)
             used |= port->expressions[axis] ? port->expressions[axis]->symbols : 0;
     om_sizes symbols = {0};

@@ -19,7 +19,7 @@ static int64_t size_at(const om_variant *variant, place at)
 /* With `b` NULL, whether `a` has always had the example's size. */
 static bool always_equal(const om_history *h, const om_variant *example, place a, const place *b)
 {
-    for (const om_seen_shape *seen = h->shapes.at; seen < h->shapes.at + h->shapes.count; seen++)
+    for (const om_seen_shape *seen = h->shapes.at; seen < OM_END(h->shapes); seen++)
         if (size_at(seen->variant, a) != (b ? size_at(seen->variant, *b) : size_at(example, a)))
             return false;
     return true;
@@ -62,7 +62,7 @@ om_status om_history_of(const om_variant_table *table, const om_variant *example
             return om_no_memory(error);
     }
     OM_TRY(find_dims(out, example, error));
-    for (om_seen_shape *seen = out->shapes.at; seen < out->shapes.at + out->shapes.count; seen++) {
+    for (om_seen_shape *seen = out->shapes.at; seen < OM_END(out->shapes); seen++) {
         om_extent_read(&out->all, example, seen->variant->inputs, &seen->sizes);
         for (int k = 0; k < seen->sizes.count; k++)
             out->all.upper.at[k] = OM_MAX(out->all.upper.at[k], seen->sizes.at[k]);
@@ -142,7 +142,7 @@ static om_status take_in_others(const om_history *history, const om_survey_of_si
 {
     double own;
     OM_TRY(om_work_for(&survey->contract, *upper, &own, error));
-    for (const om_seen_shape *seen = history->shapes.at; seen < history->shapes.at + history->shapes.count; seen++) {
+    for (const om_seen_shape *seen = history->shapes.at; seen < OM_END(history->shapes); seen++) {
         om_ints both = rounded(survey, seen->sizes);
         bool alike = true;
         for (int k = 0; k < both.count; k++) {

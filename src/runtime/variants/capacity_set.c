@@ -155,7 +155,7 @@ static void evict_for_one_more(om_capacity_set *set)
 {
     while (set->programs.count >= OM_MOST_LOADED) {
         om_capacity_program **oldest = NULL;
-        for (om_capacity_program **p = set->programs.at; p < set->programs.at + set->programs.count; p++)
+        for (om_capacity_program **p = set->programs.at; p < OM_END(set->programs); p++)
             if (!(*p)->variant->users && (!oldest || (*p)->variant->last_used < (*oldest)->variant->last_used))
                 oldest = p;
         if (!oldest)
