@@ -237,11 +237,16 @@ def test_many_calls_and_sessions_leave_nothing_behind(watch, heap_bytes):
                 session.run(None, LAYER.feed)
         return session
 
+    def growth():
+        heap = heap_bytes()
+        cycle(200, 2)
+        return heap_bytes() - heap
+
     cycle(10, 10)
-    before, heap = holdings(watch.folder), heap_bytes()
-    cycle(200, 2)
+    before = holdings(watch.folder)
+    # A leak shows in both rounds, while Python's table of interned strings doubles in one at most.
+    assert min(growth(), growth()) < 200 * 512
     assert holdings(watch.folder) == before
-    assert heap_bytes() - heap < 200 * 512
 
     session = cycle(1, 100)
     heap = heap_bytes()
