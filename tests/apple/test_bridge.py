@@ -283,9 +283,11 @@ def test_many_sessions_leave_nothing_behind(standin, watch, heap_bytes, temporar
 
     objects = standin.live_objects()
     *before, heap = use(15)
-    *after, grown = use(200)
+    *_, halfway = use(100)
+    *after, grown = use(100)
     assert after == before and after[0] == objects
-    assert grown - heap < 200_000
+    # A leak shows in both rounds, while Python's table of interned strings doubles in one at most.
+    assert min(halfway - heap, grown - halfway) < 100_000
     assert not list(temporary_folder.iterdir())
 
 
