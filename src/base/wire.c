@@ -28,11 +28,12 @@ static bool take_long_varint(om_bytes *rest, uint64_t *number, om_wire_fault *fa
 {
     *number = 0;
     for (int i = 0; i < LONGEST_VARINT; i++) {
-        om_bytes byte;
-        if (!take_bytes(rest, 1, &byte, fault))
-            return false;
-        *number |= (uint64_t)(*byte.data & 0x7F) << 7 * i;
-        if (*byte.data < 0x80)
+        if (!rest->size)
+            return set_fault(fault, OM_WIRE_TRUNCATED);
+        uint8_t byte = *rest->data++;
+        rest->size--;
+        *number |= (uint64_t)(byte & 0x7F) << 7 * i;
+        if (byte < 0x80)
             return true;
     }
     return set_fault(fault, OM_WIRE_MALFORMED);
