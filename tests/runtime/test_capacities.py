@@ -182,10 +182,12 @@ def encoder(width=256, layers=4, longest=200):
 
 
 def test_many_lengths_take_little_more_room_than_one(watch, heap_bytes):
+    """On the simulator, since what Core ML or its stand-in holds for each loaded program is not ours to share."""
+
     def cost(lengths, cache):
         feeds = [{"ids": random(n, dtype=np.int64, low=0, high=2000)} for n in lengths]
         before = heap_bytes()
-        run = watch(model, ModelCacheDirectory=cache)
+        run = watch(model, ModelCacheDirectory=cache, Engine="simulator")
         for feed in feeds * 2:
             run.session.run(None, feed)
         run.settle()
@@ -203,8 +205,9 @@ def test_many_lengths_take_little_more_room_than_one(watch, heap_bytes):
 
 
 @pytest.mark.skipif(not MAPPINGS.exists(), reason="needs Linux's account of mappings")
-def test_the_programs_read_one_copy_of_a_table(watch):
-    run = serve(watch(encoder()), [{"ids": random(n, dtype=np.int64, low=0, high=2000)} for n in (10, 12, 60, 200)])
+def test_the_simulators_programs_read_one_copy_of_a_table(watch):
+    feeds = [{"ids": random(n, dtype=np.int64, low=0, high=2000)} for n in (10, 12, 60, 200)]
+    run = serve(watch(encoder(), Engine="simulator"), feeds)
     resident = re.findall(
         rf"{re.escape(str(watch.cache))}/programs/.*/weight.bin\n(?:.*\n)*?Rss: +(\d+) kB", MAPPINGS.read_text()
     )
@@ -212,7 +215,7 @@ def test_the_programs_read_one_copy_of_a_table(watch):
     assert sum(map(int, resident)) < 1000  # The table has 2,000 kB.
 
 
-def decode(session, count):
+def decode(session, count, between_calls=lambda: None):
     """Greedy decoding from an empty cache."""
     pasts = [i for i in session.get_inputs() if i.name.startswith("past")]
     cache = [np.zeros((1, i.shape[1], 0, i.shape[3]), np.float32) for i in pasts]
@@ -221,6 +224,7 @@ def decode(session, count):
         feed = {"input_ids": [made[-1:]], "attention_mask": [[1] * (step + 1)], "position_ids": [[step]]}
         logits, *cache = session.run(None, feed | {i.name: value for i, value in zip(pasts, cache)})
         made.append(int(logits[0, -1].argmax()))
+        between_calls()
     return made
 
 
@@ -230,11 +234,11 @@ def test_a_few_programs_decode_and_give_back_only_the_new_rows(watch, name, expo
     model = case(f"zoo/{name}-tiny-{exporter}-dynamic") / "model.onnx"
     want = decode(cpu_session(model), 60)
     run = watch(model)
-    assert decode(run.session, 60) == want
-    before = run.settle().partition["host_calls"]
+    assert decode(run.session, 60, run.settle) == want
+    before = run.partition["host_calls"]
     assert decode(run.session, 60) == want
     assert run.partition["compiles"] <= 6
-    assert run.partition["host_calls"] - before < 30
+    assert before <= 6 and run.partition["host_calls"] - before <= 1
     for package in (watch.cache / "programs").rglob("*.mlpackage"):
         caches = [each for each in read_spec(package).description.output if each.name.startswith("present")]
         assert {each.type.multiArrayType.shape[2] for each in caches} == {1}
