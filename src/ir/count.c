@@ -84,8 +84,11 @@ om_size om_size_from_data(om_graph *g, om_value value, om_size most)
 om_value om_non_zero(om_graph *g, om_value mask)
 {
     om_value total = om_reduce(g, OM_REDUCE_SUM, om_cast(g, mask, OM_I32), OM_INTS(0), false);
+    om_size count = om_size_from_data(g, total, om_size_of(mask, 0));
+    if (om_same(count, om_size_of(mask, 0)))
+        return om_iota(g, OM_I32, count);
     om_attrs attr = {.dtype = OM_I32};
-    OM_SET_SIZES(g, &attr, shape, OM_SIZES(om_size_from_data(g, total, om_size_of(mask, 0))));
+    OM_SET_SIZES(g, &attr, shape, OM_SIZES(count));
     return om_build(g, OM_NON_ZERO, &mask, 1, &attr);
 }
 

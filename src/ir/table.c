@@ -218,7 +218,7 @@ const om_op_def om_op_defs[OM_KIND_COUNT] = {
     [OM_IOTA]        = {"range_1d", NONE, {ATTR(DTYPE, dtype), ATTR(SIZE_LIST, shape)},
                         om_type_input, NULL, om_run_iota, OM_ACCESS_NONE, om_range_iota, 0, PLAIN},
     [OM_NON_ZERO]    = {"non_zero", {X(BOOLS)}, {ATTR(DTYPE, dtype), ATTR(SIZE_LIST, shape)},
-                        om_type_input, NULL, NULL, OM_ACCESS_OTHER, om_range_position, 0, PLAIN},
+                        om_type_input, NULL, om_run_non_zero, OM_ACCESS_OTHER, om_range_position, 0, PLAIN},
     [OM_MOVE_BLOCKS] = {"move_blocks", {X(OM_FLOATS)}, {STRIDES, MODE, ATTR(BOOL, reverse)},
                         om_type_move_blocks, NULL, NULL, OM_ACCESS_WINDOW, om_range_moved, OM_SELECTS, PLAIN},
 

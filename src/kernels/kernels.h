@@ -41,7 +41,7 @@ typedef om_status om_kernel(const om_call *call);
 
 om_kernel om_run_elementwise; /* OM_ABS to OM_SELECT */
 om_kernel om_run_view;        /* OM_COPY, OM_RESHAPE, OM_TRANSPOSE, OM_SLICE and OM_TILE */
-om_kernel om_run_concat, om_run_pad, om_run_slice_update, om_run_sizes, om_run_iota, om_run_random;
+om_kernel om_run_concat, om_run_pad, om_run_slice_update, om_run_sizes, om_run_iota, om_run_non_zero, om_run_random;
 om_kernel om_run_gather, om_run_gather_along_axis, om_run_gather_nd, om_run_scatter, om_run_scatter_along_axis;
 om_kernel om_run_reduce, om_run_arg_reduce, om_run_cumsum;
 om_kernel om_run_argsort; /* a result that is shorter along the axis gets the first indices only */

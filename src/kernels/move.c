@@ -149,6 +149,19 @@ om_status om_run_sizes(const om_call *call)
     return OM_OK;
 }
 
+om_status om_run_non_zero(const om_call *call)
+{
+    const uint8_t *mask = call->in[0].data;
+    int32_t *positions = call->out.data;
+    int64_t found = 0, room = call->out.type.dim[0];
+    for (int64_t i = 0; i < call->in[0].type.dim[0] && found < room; i++)
+        if (mask[i])
+            positions[found++] = (int32_t)i;
+    while (found < room)
+        positions[found++] = 0;
+    return OM_OK;
+}
+
 om_status om_run_iota(const om_call *call)
 {
     for (int64_t i = 0; i < call->out.type.dim[0]; i++)

@@ -22,7 +22,7 @@ from support import (
     random,
     run_command,
 )
-from support.packages import op_types
+from support.packages import op_types, our_package
 
 W = random(4, 4, seed=1)
 INT64_MAX = 2**63 - 1
@@ -306,3 +306,12 @@ def test_a_masked_loop_takes_sequences_of_any_length(name, tmp_path):
     assert_one_program_serves(model, inputs, tmp_path)
     convert(model, tmp_path, "--capacity=rows=200", "--force")
     assert_package_right(model, tmp_path, feeds(200, 77))
+
+
+def test_the_positions_of_all_ones_need_no_count(tmp_path):
+    """TorchScript spells arange so at old opsets."""
+    text = """(float[n,4] x) => (float[?,4] y) { n = Shape<end=1>(x)  ones = ConstantOfShape<value=float[1] {1}>(n)
+        at = NonZero(ones)  i = Reshape(at, flat)  back = Sub(last, i)  y = Gather(x, back) }"""
+    package = our_package(parse(text, flat=[-1], last=[-1]), tmp_path, "--dim", "n=1:9")
+    for x in random(1, 4), random(9, 4):
+        assert np.array_equal(onemil.Model(package).predict({"x": x})["y"], x[::-1])

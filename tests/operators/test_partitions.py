@@ -4,7 +4,19 @@ import numpy as np
 import onnx
 import pytest
 
-from support import assert_close, assert_right, assert_whole, const, graph, op, open_session, parse, random, run_command
+from support import (
+    ENGINE,
+    assert_close,
+    assert_right,
+    assert_whole,
+    const,
+    graph,
+    op,
+    open_session,
+    parse,
+    random,
+    run_command,
+)
 
 X, W = random(4, 4), const(random(4, 4, seed=1))
 INT64_MAX = 2**63 - 1
@@ -98,10 +110,11 @@ def test_a_shape_crosses_to_a_later_partition():
         "o = ConstantOfShape<value=float[1] {1}>(n)  at = NonZero(o)  end = ReduceMax<keepdims=0>(at, first)",
     ],
 )
-def test_what_core_ml_lacks_is_taken_where_it_folds(text):
+@pytest.mark.parametrize("engine", [ENGINE, "host"])
+def test_what_core_ml_lacks_is_taken_where_it_folds(text, engine):
     text = f"(float[n,4] x) => (float[?,4] y) {{ n = Shape<end=1>(x)  {text}  y = Slice(x, zero, end) }}"
     constants = dict(two=np.float64(2), six=[6], most=[INT64_MAX], zero=[0], first=[1], bit=np.uint64([1]))
-    assert_whole(parse(text, **constants), {"x": random(5, 4)}, {"x": random(7, 4)})
+    assert_whole(parse(text, **constants), *({"x": random(n, 4)} for n in (5, 7, 9)), Engine=engine)
 
 
 SMALL = random(2, 3, dtype=np.int64)

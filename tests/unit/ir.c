@@ -11,7 +11,7 @@ static void every_kind_has_a_row(om_graph *g)
     for (int kind = 0; kind < OM_KIND_COUNT; kind++) {
         assert_non_null(om_op_defs[kind].name);
         assert_non_null(om_op_defs[kind].type);
-        bool is_never_run = kind == OM_LSTM || kind == OM_MOVE_BLOCKS || kind == OM_REQUANTIZE || kind == OM_NON_ZERO;
+        bool is_never_run = kind == OM_LSTM || kind == OM_MOVE_BLOCKS || kind == OM_REQUANTIZE;
         assert_true(om_op_defs[kind].kernel || om_op_defs[kind].access == OM_ACCESS_NONE || is_never_run);
     }
 }
