@@ -4,6 +4,7 @@
 
 #include "compile/proof.h"
 #include "ir/count.h"
+#include "ir/polynomial.h"
 
 enum { WIDTH_MULTIPLE = 32 };
 
@@ -13,11 +14,6 @@ const char *const om_decoder_forms[] = {"state", "stateless", "swift-transformer
 
 const char *const om_pack_names[] = {OM_KEY_CACHE, OM_VALUE_CACHE};
 const char *const om_new_row_names[] = {"newKeys", "newValues"};
-
-static int64_t common_divisor(int64_t a, int64_t b)
-{
-    return b ? common_divisor(b, a % b) : a;
-}
 
 /* Keys may be stored transposed. */
 static bool has_slots_last(om_value x, int axis)
@@ -43,7 +39,7 @@ static void add_cache(om_decoder_build *s, om_value all, om_value rows)
     om_packed_cache c = {all->in[0]->attr->index, all->attr->axis, om_dim(heads, 0), om_dim(heads, 2), *used};
     s->caches[s->n_caches++] = c;
     *used += c.heads;
-    s->heads = common_divisor(s->heads, c.heads);
+    s->heads = om_common_divisor(s->heads, c.heads);
     s->width = OM_MAX(s->width, (c.width + WIDTH_MULTIPLE - 1) / WIDTH_MULTIPLE * WIDTH_MULTIPLE);
 }
 

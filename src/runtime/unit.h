@@ -32,10 +32,10 @@ typedef struct om_unit {
     om_recipe recipe;
     om_mends mends; /* the latest replaces the recipe's `keep_fp32` */
     int n_inputs, n_outputs;
-    bool *known; /* by input: lowering needs its value */
-    bool *is_size,
-        has_sizes; /* by input, and of any: its value reaches the variants as a shape; see lower/size_inputs.h */
-    bool single;   /* the model declares one shape for each input, and none is known */
+    bool *known;    /* by input: lowering needs its value */
+    bool *is_size;  /* by input: its value reaches the variants as a shape; see lower/size_inputs.h */
+    bool has_sizes; /* any is */
+    bool single;    /* the model declares one shape for each input, and none is known */
     om_arena arena;
     om_host_plans *host_plans; /* made by the runner, and again after a fork */
 
