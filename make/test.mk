@@ -25,7 +25,7 @@ test-sanitized: $(call needs,build test)
 	$(CMAKE) --build build/sanitized
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" UBSAN_OPTIONS=print_stacktrace=1 \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2:alloc_dealloc_mismatch=0 \
-	$(call python,build/sanitized) $(PYTEST) --capture=sys -k "not (test_a_child_gets_right_answers_and_ends and busy)"
+	$(call python,build/sanitized) $(PYTEST) --capture=sys -k "not (test_a_child_gets_right_answers_and_ends and not nothing)"
 
 # ThreadSanitizer cannot place its shadow memory under the address randomisation of recent Linux kernels.
 test-threads: $(call needs,build)

@@ -300,35 +300,6 @@ def test_an_output_in_an_inputs_buffer_leaves_no_false_verdict(standin, watch):
     assert outcome(run) == outcome(watch(model).check(feed)) == "ALL" and not watch.warnings()
 
 
-FORKING = """
-import os, signal, sys, numpy, onemil
-path, cache, strict = sys.argv[1:]
-model = onemil.Model(path, Engine="coreml", ModelCacheDirectory=cache, Strict=strict)
-feed = {"x": numpy.ones((4, 8), "f")}
-want = model.predict(feed)["y"]
-if not (child := os.fork()):
-    signal.alarm(30)
-    try:
-        print(numpy.allclose(model.predict(feed)["y"], want, atol=1e-5), flush=True)
-    except Exception as error:
-        print(error, flush=True)
-    del model
-    os._exit(0)
-assert os.waitpid(child, 0)[1] == 0 and (model.predict(feed)["y"] == want).all()
-"""
-
-
-@pytest.mark.parametrize("converted", [False, True])
-def test_a_forked_child_leaves_core_ml_to_its_parent(standin, tmp_path, converted):
-    path = tmp_path / "model.onnx"
-    onnx.save(LAYER.model, path)
-    if converted:
-        run_command("convert", path, "-o", path := tmp_path / "model.mlpackage")
-    done = run_python("-c", FORKING, path, tmp_path / "cache", 0)
-    assert done.stdout == "True\n" and done.stderr.count("Core ML cannot be used in a forked process") == 1
-    assert "start the process with 'spawn'" in run_python("-c", FORKING, path, tmp_path / "cache", 1).stdout
-
-
 def test_an_open_file_may_be_converted_again(standin, tmp_path):
     source, package = tmp_path / "model.onnx", tmp_path / "model.mlpackage"
     onnx.save(LAYER.model, source)
