@@ -123,6 +123,21 @@ static void convolutions_along_one_axis_match_the_definition(void **state)
     trial_free(&t);
 }
 
+/* Each count of columns beside those that a tile takes as an overhang. 260 come in unequal parts for three threads. */
+static void columns_beyond_the_last_vector_match_the_definition(void **state)
+{
+    (void)state;
+    static const int64_t columns[] = {48, 49, 50, 64, 65, 66, 67, 68, 69, 113, 130, 196, 260};
+    static const int64_t inputs[] = {1, 2, 37, 300};
+    trial t = {0};
+    for (int i = 0; i < OM_COUNT(columns) * OM_COUNT(inputs); i++) {
+        geometry g = {0};
+        add_axis(&t, &g, columns[i / OM_COUNT(inputs)], 1, 1, 1, 0);
+        check_convolution(&t, OM_CONV, &g, 1, 1, i % 3 ? 13 : 70, inputs[i % OM_COUNT(inputs)]);
+    }
+    trial_free(&t);
+}
+
 static void depthwise_bands_match_the_definition(void **state)
 {
     (void)state;
@@ -256,6 +271,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(convolutions_match_their_definition),
         cmocka_unit_test(winograd_matches_the_definition),
+        cmocka_unit_test(columns_beyond_the_last_vector_match_the_definition),
         cmocka_unit_test(whole_numbers_convolve_exactly),
         cmocka_unit_test(depthwise_bands_match_the_definition),
         cmocka_unit_test(pools_match_their_definition),

@@ -7,6 +7,8 @@
 /* What is known about a strip where its tiles are compiled. With constant strides, no address needs a register. */
 enum { PLAIN, PACKED_A, INDIRECT_B, BOTH };
 
+enum { MOST_OVERHANG = 4 };
+
 typedef om_vec tile[OM_STRIP][PANEL_VECTORS];
 
 OM_INLINE void add_products(om_vec (*sum)[PANEL_VECTORS], const float *a, int64_t a_row, const float *b, int rows,
@@ -25,9 +27,14 @@ OM_INLINE void add_products(om_vec (*sum)[PANEL_VECTORS], const float *a, int64_
     }
 }
 
+OM_INLINE const float *column_of_b(const om_strip *s, uint64_t column)
+{
+    return s->b + column / PANEL * s->b_panel + column % PANEL;
+}
+
 OM_INLINE void sum_tile(tile sum, const om_strip *s, uint64_t first, int rows, int vectors, unsigned form)
 {
-    const float *a = s->a.data, *b = s->b + first / PANEL * s->b_panel + first % PANEL;
+    const float *a = s->a.data, *b = column_of_b(s, first);
     const int64_t a_row = form & PACKED_A ? 1 : s->a.row, a_column = form & PACKED_A ? OM_STRIP : s->a.column;
     const int64_t b_row = s->b_row, depth = s->depth;
     const int32_t *offsets = s->b_offsets;
@@ -80,16 +87,52 @@ OM_INLINE void prefetch_tile(const float *from, int64_t pitch, int rows, int flo
             prefetch_at(from, i * pitch + j);
 }
 
-/* The last three are constants wherever this is inlined, so the sums stay in registers. */
-OM_INLINE void multiply_tile(const om_strip *s, int64_t first, int64_t columns, int rows, int vectors, unsigned form)
+OM_INLINE void prefetch_results(const om_strip *s, int64_t first, int rows, int vectors)
 {
     prefetch_tile(s->c + first, s->c_row, rows, vectors * OM_LANES);
     if (s->companion)
         prefetch_tile(s->companion + first, s->c_row, rows, vectors * OM_LANES);
+}
+
+/* The last three are constants wherever this is inlined, so the sums stay in registers. */
+OM_INLINE void multiply_tile(const om_strip *s, int64_t first, int64_t columns, int rows, int vectors, unsigned form)
+{
+    prefetch_results(s, first, rows, vectors);
     tile sum = {{{0}}};
     sum_tile(sum, s, (uint64_t)first, rows, vectors, form);
     __asm__ volatile("" : "+r"(s)); /* or the addresses of the stores are worked out first, and take the registers */
     store_tile(sum, s, first, columns, rows, vectors);
+}
+
+/* The last tile of a packed strip, with up to `overhang` columns more than its vectors hold. Planes of 7x7 and 14x14
+ * leave one and four, which would waste most of a wide vector for each row. Instead each has one vector, whose lanes
+ * are the rows. The sums are the same to the bit. */
+OM_INLINE void multiply_overhung_tile(const om_strip *s, int64_t first, int vectors, int overhang)
+{
+    const int64_t end = first + (int64_t)vectors * OM_LANES, b_row = s->b_row, depth = s->depth;
+    prefetch_results(s, first, OM_STRIP, vectors + 1);
+    const float *a = s->a.data, *b = column_of_b(s, (uint64_t)first), *beyond = column_of_b(s, (uint64_t)end);
+    const uintptr_t step = s->ahead.step;
+    uintptr_t ahead = s->ahead.address + (uint64_t)end / PANEL * s->ahead.panel;
+    tile sum = {{{0}}};
+    om_vec turned[MOST_OVERHANG] = {{0}};
+#pragma GCC unroll 2
+    for (int64_t k = 0; k < depth; k++, ahead += step) {
+        __builtin_prefetch((const void *)ahead, 0, 2);
+        add_products(sum, a + k * OM_STRIP, 1, b + k * b_row, OM_STRIP, vectors);
+        const om_vec left = load_up_to(a + k * OM_STRIP, OM_STRIP);
+#pragma GCC unroll 4
+        for (int j = 0; j < overhang; j++)
+            turned[j] = om_vec_fma(left, om_vec_splat(beyond[k * b_row + j]), turned[j]);
+    }
+#pragma GCC unroll 6
+    for (int i = 0; i < OM_STRIP; i++) {
+#pragma GCC unroll 4
+        for (int j = 0; j < overhang; j++)
+            sum[i][vectors][j] = turned[j][i];
+    }
+    __asm__ volatile("" : "+r"(s));
+    store_tile(sum, s, first, s->columns - first, OM_STRIP, vectors + 1);
 }
 
 /* Narrow tiles are made of one vector or two, which keeps the copies of multiply_tile few. */
@@ -97,7 +140,15 @@ OM_INLINE void multiply_rows(const om_strip *s, int rows, unsigned form)
 {
     for (int64_t done = 0, width; done < s->columns; done += width) {
         int64_t left = s->columns - done;
-        if (left > PANEL - OM_LANES) {
+        const bool may_overhang = OM_LANES == OM_MAX_LANES && form == PACKED_A;
+        if (may_overhang && left == PANEL - OM_LANES + 1) {
+            width = left;
+            multiply_overhung_tile(s, done, PANEL_VECTORS - 1, 1);
+        } else if (may_overhang && left > PANEL && left <= PANEL + MOST_OVERHANG) {
+            width = left; /* in halves, for want of registers */
+            multiply_tile(s, done, PANEL / 2, rows, PANEL_VECTORS / 2, form);
+            multiply_overhung_tile(s, done + PANEL / 2, PANEL_VECTORS / 2, MOST_OVERHANG);
+        } else if (left > PANEL - OM_LANES) {
             width = OM_MIN(left, PANEL);
             multiply_tile(s, done, width, rows, PANEL_VECTORS, form);
         } else if (PANEL_VECTORS > 2 && left > OM_LANES) {

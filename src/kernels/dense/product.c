@@ -10,6 +10,7 @@ enum {
     PACKED_DEPTH = 768, /* a block that costs nothing to pack may be narrow, and so deep */
     MOST_DEPTH = 4096,  /* a longer sum would lose precision */
     BLOCK_ROWS = 1024,
+    ROWS_TO_REPAY_PACKING = 32,
     STREAMED_DEPTH = 16, /* rows of B that are read in place at once: as many as the processor can prefetch */
     FEW_FOR_DOTS = 4,
     CACHE_LINE_BYTES = 64
@@ -292,6 +293,11 @@ static void cut(batch *job, int64_t count, int threads)
         else
             break;
     }
+    /* Parts are whole panels, so 196 columns come as 128 and 68. With one part each, threads would wait. */
+    const int64_t widest = om_round_up(om_divide_up(p->columns, job->column_parts), p->inner->panel);
+    if (job->column_parts > 1 && count * job->row_parts * job->column_parts == threads &&
+        8 * widest * job->column_parts > 9 * p->columns && p->rows / job->row_parts >= 2 * ROWS_TO_REPAY_PACKING)
+        job->row_parts *= 2;
 }
 
 bool om_suits_sgemm(const om_call *call, int64_t rows, int64_t columns, int64_t depth)
