@@ -9,7 +9,7 @@
 #include "kernels/rows.h"
 #include "kernels/walk.h"
 
-enum { BLOCK = 1024 };
+enum { BLOCK = 1024, MOST_FACTORS = 4 };
 
 typedef struct {
     om_dtype dtype;
@@ -81,7 +81,26 @@ om_range om_tensor_range(const om_tensor *tensor)
     return end_scan(&s);
 }
 
-static om_cell *scan_constant(om_graph *g, om_value value)
+static om_cell *scan_constant(om_graph *g, om_value value, int depth);
+
+/* Rounding keeps the order of numbers, so the ends of a weight that is scaled are its ends, scaled. That spares making
+ * it. False where only its elements can tell: if they may be whole, or not all finite. */
+static bool scale_scan(om_graph *g, om_value value, int depth, scan *out)
+{
+    double factor;
+    if (value->kind != OM_MUL || om_dtype_of(value) != OM_F32 || om_count(value) <= BLOCK || depth == MOST_FACTORS ||
+        !om_is_splat(g, value->in[1], &factor))
+        return false;
+    const om_range ends = scan_constant(g, value->in[0], depth + 1)->range;
+    const float a = (float)ends.low * (float)factor, b = (float)ends.high * (float)factor;
+    if (!isfinite(a) || !isfinite(b) || (a == floorf(a) && b == floorf(b)))
+        return false;
+    out->range = (om_range){fminf(a, b), fmaxf(a, b), false};
+    out->largest_finite = om_magnitude(out->range);
+    return true;
+}
+
+static om_cell *scan_constant(om_graph *g, om_value value, int depth)
 {
     while (value->kind == OM_TILE || value->kind == OM_RESHAPE || value->kind == OM_TRANSPOSE)
         value = value->in[0];
@@ -93,7 +112,7 @@ static om_cell *scan_constant(om_graph *g, om_value value)
     const scan *known = om_memo_get(memo, value->digest);
     if (known)
         s = *known;
-    else if (om_stream(g, value, scan_piece, &s))
+    else if (scale_scan(g, value, depth, &s) || om_stream(g, value, scan_piece, &s))
         om_memo_put(memo, value->digest, &s, sizeof s);
     cell->range = end_scan(&s);
     cell->largest_finite = s.largest_finite;
@@ -103,7 +122,7 @@ static om_cell *scan_constant(om_graph *g, om_value value)
 
 double om_largest_finite(om_graph *g, om_value value)
 {
-    return scan_constant(g, value)->largest_finite;
+    return scan_constant(g, value, 0)->largest_finite;
 }
 
 om_range om_dtype_range(om_dtype dtype)
@@ -139,7 +158,7 @@ static om_range look_up(om_ranges *ranges, om_value value)
     if (w->missing)
         return om_dtype_range(om_dtype_of(value));
     if (value->known && (!om_has_flag(value, OM_DECOMPRESSES) || om_is_leaf(value)))
-        return scan_constant(w->g, value)->range;
+        return scan_constant(w->g, value, 0)->range;
     if (value->kind == OM_INPUT && value->attr->index < w->g->inputs.count) /* it may be carried in a wider dtype */
         return om_settle_range(value, om_dtype_range(w->g->inputs.at[value->attr->index].type.dtype));
     w->missing = value;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/memo.h"
 #include "ir/table.h"
 #include "kernels/walk.h"
 
@@ -156,10 +157,46 @@ static void copy_slab(om_value source, const om_ints *perm, slab part, om_tensor
         om_release_pages(from, size - unfinished);
 }
 
+static void *make_slab(om_graph *g, om_value value, slab part);
+
+static void compute_slab(om_graph *g, om_value value, slab part, om_tensor out)
+{
+    om_tensor in[OM_MAX_OPERANDS] = {0};
+    void *made[OM_MAX_OPERANDS] = {0};
+    for (int k = 0; k < value->n_in; k++) {
+        if (k > 0 && value->in[k] == value->in[0]) {
+            in[k] = in[0];
+            continue;
+        }
+        const slab own = {operand_axis(value, k, part.axis), part.first, part.count};
+        made[k] = own.axis < 0 ? NULL : make_slab(g, value->in[k], own);
+        in[k] = own.axis < 0 ? (om_tensor){value->in[k]->type, (void *)om_force(g, value->in[k])}
+                             : (om_tensor){slab_type(value->in[k], own), made[k]};
+    }
+    if (!om_failed(g))
+        om_run_folding(g, value, in, out);
+    for (int k = 0; k < value->n_in; k++)
+        free(made[k]);
+}
+
+/* A reduction is small beside what it reads, and is asked for by each pass that scans it, so it is remembered. */
+static void recall_slab(om_graph *g, om_value value, slab part, om_tensor out)
+{
+    const om_digest key = om_digest_add_ints(value->digest, OM_INTS(part.axis, part.first, part.count));
+    const void *known = om_memo_get(g->memo, key);
+    if (known) {
+        memcpy(out.data, known, om_type_bytes(&out.type));
+        return;
+    }
+    compute_slab(g, value, part, out);
+    if (!om_failed(g))
+        om_memo_put(g->memo, key, out.data, om_type_bytes(&out.type));
+}
+
 /* From malloc; NULL on failure, which is recorded. */
 static void *make_slab(om_graph *g, om_value value, slab part)
 {
-    om_tensor out = {slab_type(value, part)}, in[OM_MAX_OPERANDS] = {0};
+    om_tensor out = {slab_type(value, part)};
     out.data = om_failed(g) ? NULL : malloc(om_type_bytes(&out.type));
     if (!out.data) {
         om_out_of_memory(g);
@@ -167,22 +204,10 @@ static void *make_slab(om_graph *g, om_value value, slab part)
         copy_slab(value, NULL, part, out);
     } else if (value->kind == OM_TRANSPOSE && data_at_hand(value->in[0])) {
         copy_slab(value->in[0], &value->attr->perm, part, out);
+    } else if (reduces(value)) {
+        recall_slab(g, value, part, out);
     } else {
-        void *made[OM_MAX_OPERANDS] = {0};
-        for (int k = 0; k < value->n_in; k++) {
-            if (k > 0 && value->in[k] == value->in[0]) {
-                in[k] = in[0];
-                continue;
-            }
-            const slab own = {operand_axis(value, k, part.axis), part.first, part.count};
-            made[k] = own.axis < 0 ? NULL : make_slab(g, value->in[k], own);
-            in[k] = own.axis < 0 ? (om_tensor){value->in[k]->type, (void *)om_force(g, value->in[k])}
-                                 : (om_tensor){slab_type(value->in[k], own), made[k]};
-        }
-        if (!om_failed(g))
-            om_run_folding(g, value, in, out);
-        for (int k = 0; k < value->n_in; k++)
-            free(made[k]);
+        compute_slab(g, value, part, out);
     }
     return out.data;
 }

@@ -1,8 +1,11 @@
 /* The builder: sharing, folding, laziness, errors, and the order of a schedule. */
 #include "support/graphs.h"
 
+#include <math.h>
 #include <string.h>
 
+#include "base/memo.h"
+#include "ir/range.h"
 #include "ir/table.h"
 
 static void every_kind_has_a_row(om_graph *g)
@@ -81,11 +84,38 @@ static void a_scaled_weight_streams_as_it_is_computed_whole(om_graph *g)
         om_mul(g, om_reduce(g, OM_REDUCE_MAX, turned, OM_INTS(2), true), WEIGHT(g, 450, 3)),
         om_binary_scalar(g, OM_MUL, om_reduce(g, OM_REDUCE_MAX, turned, OM_INTS(0, 1, 2), false), 3),
         om_reduce(g, OM_REDUCE_MAX, turned, OM_INTS(1), true)};
+    om_memo memo = {PTHREAD_MUTEX_INITIALIZER};
+    g->memo = &memo;
     for (int i = 0; i < OM_COUNT(weights); i++) {
-        char *streamed = om_graph_alloc(g, om_count(weights[i]), sizeof(float)), *end = streamed;
-        assert_true(om_stream(g, weights[i], collect, &end));
-        assert_int_equal(end - streamed, om_type_bytes(&weights[i]->type));
-        assert_memory_equal(streamed, om_force(g, weights[i]), om_type_bytes(&weights[i]->type));
+        const size_t size = om_type_bytes(&weights[i]->type);
+        char *streamed = om_graph_alloc(g, 2 * om_count(weights[i]), sizeof(float)), *end = streamed;
+        /* The second time, reductions come from the memo. */
+        assert_true(om_stream(g, weights[i], collect, &end) && om_stream(g, weights[i], collect, &end));
+        assert_int_equal(end - streamed, 2 * size);
+        assert_memory_equal(streamed, om_force(g, weights[i]), size);
+        assert_memory_equal(streamed + size, streamed, size);
+    }
+    assert_true(memo.bytes > 0);
+    g->memo = NULL;
+    om_memo_free(&memo);
+}
+
+static void a_scaled_weight_has_the_range_of_its_elements(om_graph *g)
+{
+    enum { COUNT = 5000 };
+    static const float odd_ones[] = {0.25F, 3e38F, -INFINITY, NAN}, factors[] = {0.3F, -0.7F, 4, -1e-44F, 1e30F};
+    for (int i = 0; i < OM_COUNT(odd_ones) * OM_COUNT(factors); i++) {
+        float elements[COUNT];
+        for (int k = 0; k < COUNT; k++)
+            elements[k] = k == 1234 ? odd_ones[i / OM_COUNT(factors)] : (float)(k % 37 - 11) / 4;
+        om_value weight = om_const(g, &(om_tensor){om_type_make(OM_F32, OM_INTS(50, 100)), elements});
+        om_value scaled = om_binary_scalar(g, OM_MUL, om_swap_axes(g, weight, 0, 1), factors[i % OM_COUNT(factors)]);
+        assert_int_equal(scaled->kind, OM_MUL);
+        const om_range found = om_range_of(g, scaled);
+        om_value stored = om_materialise(g, scaled);
+        const om_range expected = om_range_of(g, stored);
+        assert_true(found.low == expected.low && found.high == expected.high && found.integral == expected.integral);
+        assert_true(om_largest_finite(g, scaled) == om_largest_finite(g, stored));
     }
 }
 
@@ -155,6 +185,7 @@ int main(void)
         GRAPH_TEST(integer_division_truncates),
         GRAPH_TEST(a_large_constant_is_lazy_and_streams),
         GRAPH_TEST(a_scaled_weight_streams_as_it_is_computed_whole),
+        GRAPH_TEST(a_scaled_weight_has_the_range_of_its_elements),
         GRAPH_TEST(a_compressed_weight_stays_so_when_it_moves),
         GRAPH_TEST(the_first_error_is_kept_and_names_its_node),
         GRAPH_TEST(a_known_index_is_checked_at_once),
