@@ -27,6 +27,8 @@ static bool scan_floats(scan *s, const char *data)
         om_copy_loop(aligned, data, (om_loop){BLOCK, 1, 1}, sizeof(float));
         floats = aligned;
     }
+    for (size_t ahead = sizeof aligned; ahead < 2 * sizeof aligned; ahead += 64) /* the next block, on another page */
+        __builtin_prefetch((const void *)((uintptr_t)data + ahead));
     om_range block = {rows->fold(OM_MINIMUM, floats, BLOCK), rows->fold(OM_MAXIMUM, floats, BLOCK), false};
     if (!isfinite(block.low) || !isfinite(block.high))
         return false;
