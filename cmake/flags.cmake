@@ -18,6 +18,11 @@ target_compile_options(onemil_flags INTERFACE
     -Wall -Wextra -Wno-missing-field-initializers -Werror=implicit-function-declaration $<$<BOOL:${ONEMIL_WERROR}>:-Werror>
     -fno-math-errno -ffp-contract=off -ffunction-sections -fdata-sections)
 
+# gcc would copy and clear lists of sizes with string instructions, which are slow to start.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    target_compile_options(onemil_flags INTERFACE -mstringop-strategy=libcall)
+endif()
+
 if(CMAKE_C_COMPILER_ID STREQUAL "AppleClang") # zig's linker can crash on this option.
     add_link_options(LINKER:-dead_strip)
 elseif(NOT APPLE)

@@ -83,13 +83,16 @@ char *om_arena_string(om_arena *arena, const char *text, size_t length)
 
 char *om_arena_printf(om_arena *arena, const char *format, ...)
 {
+    char first[128]; /* most are names, which need not be formatted twice */
     va_list args;
     va_start(args, format);
-    int length = vsnprintf(NULL, 0, format, args);
+    int length = vsnprintf(first, sizeof first, format, args);
     va_end(args);
     char *text = length < 0 ? NULL : om_arena_alloc(arena, (size_t)length + 1, 1);
     if (!text)
         return NULL;
+    if ((size_t)length < sizeof first)
+        return memcpy(text, first, (size_t)length);
     va_start(args, format);
     (void)vsnprintf(text, (size_t)length + 1, format, args);
     va_end(args);

@@ -7,7 +7,6 @@
 
 #include "base/memo.h"
 #include "kernels/rows.h"
-#include "kernels/walk.h"
 
 enum { BLOCK = 1024, MOST_FACTORS = 4 };
 
@@ -22,11 +21,7 @@ static bool scan_floats(scan *s, const char *data)
 {
     const om_float_rows *rows = OM_FOR_ISA(om_float_rows, OM_ISA_BEST);
     float aligned[BLOCK];
-    const void *floats = data;
-    if ((uintptr_t)data % sizeof(float) != 0) { /* gcc would inline a memcpy as an instruction that is slow for these */
-        om_copy_loop(aligned, data, (om_loop){BLOCK, 1, 1}, sizeof(float));
-        floats = aligned;
-    }
+    const void *floats = (uintptr_t)data % sizeof(float) == 0 ? data : memcpy(aligned, data, sizeof aligned);
     for (size_t ahead = sizeof aligned; ahead < 2 * sizeof aligned; ahead += 64) /* the next block, on another page */
         __builtin_prefetch((const void *)((uintptr_t)data + ahead));
     om_range block = {rows->fold(OM_MINIMUM, floats, BLOCK), rows->fold(OM_MAXIMUM, floats, BLOCK), false};
