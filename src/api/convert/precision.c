@@ -64,11 +64,9 @@ static om_status try_keeping(search *s, const om_names *keep, bool *passed, om_d
     *passed = true;
     for (int i = 0; status == OM_OK && *passed && i < s->samples->count; i++) {
         om_fed_graph half;
-        status = om_trace_compile(&s->tracer, s->samples->at[i].inputs, keep, &half, error);
-        if (status == OM_OK) {
-            om_trace_imitate(&s->tracer, half.graph);
+        status = om_trace_compile_as_emitted(&s->tracer, s->samples->at[i].inputs, keep, &half, error);
+        if (status == OM_OK)
             status = judge(s, i, half, passed, blamed, error);
-        }
         om_graph_destroy(half.graph);
     }
     return status;
@@ -243,6 +241,7 @@ om_status om_search_precision(om_job *job, const om_onnx_model *model, om_slots 
         return om_error_set(error, OM_BAD_OPTION, "--precision auto needs real inputs; give them with --data DIR");
     search s = {.samples = samples};
     OM_TRY(om_tracer_init(job, model, config->tolerance > 0 ? config->tolerance : OM_FP16_TOLERANCE, &s.tracer, error));
+    s.tracer.target = recipe->target;
     s.tracer.scales = recipe->scales;
     for (int i = 0; i < samples->count; i++)
         OM_TRY(om_require_inputs(inputs, &samples->at[i], error));

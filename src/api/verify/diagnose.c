@@ -83,8 +83,11 @@ static const char *advise(const om_verification *verification, const om_divergen
     if (divergence->node && !isfinite(divergence->difference.got))
         return "the node overflows fp16. Keep it and the nodes that read it in fp32 with --keep-fp32, or let "
                "`onemil convert --precision auto --data DIR` mend it";
-    return "reduced precision loses too much here. Keep nodes in fp32 with --keep-fp32, let "
-           "`onemil convert --precision auto --data DIR` choose them, or leave out any --weights int8";
+    if (verification->losses.compressed.count)
+        return "reduced precision loses too much here. Give --weights more bits or leave it out, or keep nodes in "
+               "fp32 with --keep-fp32";
+    return "reduced precision loses too much here. Keep nodes in fp32 with --keep-fp32, or let "
+           "`onemil convert --precision auto --data DIR` choose them";
 }
 
 static om_status examine(om_verification *verification, const om_attempt *attempt, int output, finding *out,
@@ -112,15 +115,15 @@ static om_status examine(om_verification *verification, const om_attempt *attemp
     om_fed_graph suspect = {0};
     if (job->other) {
         OM_TRY(om_raise_converted(job, attempt->subject_inputs, &suspect.graph, &suspect.inputs, error));
+        if (suspect.graph)
+            om_trace_imitate(&tracer, suspect.graph);
     } else if (options->half_precision) {
-        om_status status = om_trace_compile(&tracer, attempt->inputs, &options->keep_fp32, &suspect, error);
+        om_status status = om_trace_compile_as_emitted(&tracer, attempt->inputs, &options->keep_fp32, &suspect, error);
         OM_TRY(om_job_own_graph(job, suspect.graph, error));
         OM_TRY(status);
     }
-    if (suspect.graph) {
-        om_trace_imitate(&tracer, suspect.graph);
+    if (suspect.graph)
         OM_TRY(om_trace_graphs(&tracer, suspect, exact, output, &out->divergence, error));
-    }
     out->advice = advise(verification, &out->divergence, suspect.graph && om_has_narrow_numbers(suspect.graph));
     return OM_OK;
 }

@@ -44,6 +44,7 @@ static void release_pool(void *pool)
 om_status om_tracer_init(om_job *job, const om_onnx_model *model, double tolerance, om_tracer *out, om_error *error)
 {
     *out = (om_tracer){.job = job, .model = model, .tolerance = tolerance};
+    out->target = om_recipe_of(&job->config->options).target;
     OM_TRY(om_pool_create(job->config->options.threads, &out->exec.pool, error));
     OM_TRY(om_job_own(job, release_pool, out->exec.pool, error));
     OM_TRY(om_exec_store_create(&out->exec.store, error));
@@ -68,6 +69,15 @@ void om_trace_imitate(const om_tracer *tracer, om_graph *g)
 {
     if (tracer->job->config->options.compute_units == OM_UNITS_CPU_AND_NEURAL_ENGINE)
         om_imitate_neural_engine(g);
+}
+
+om_status om_trace_compile_as_emitted(const om_tracer *tracer, const om_tensor *inputs, const om_names *keep_fp32,
+                                      om_fed_graph *out, om_error *error)
+{
+    OM_TRY(om_trace_compile(tracer, inputs, keep_fp32, out, error));
+    om_legalise_arithmetic(out->graph, &tracer->target);
+    om_trace_imitate(tracer, out->graph);
+    return om_graph_status(out->graph, error);
 }
 
 om_status om_trace_run_after(const om_tracer *tracer, om_fed_graph fed, om_executable **latest, om_tensor *outputs,
@@ -213,6 +223,13 @@ static bool computes_for_a_node(om_value op, int n_nodes)
            op->kind != OM_CAST && (looks_up || !om_has_flag(op, OM_MOVES));
 }
 
+/* Attention that is not fused ends in a product, and a form for float16 may end in any elementwise op. */
+static bool may_end_as(om_value op, om_value model)
+{
+    return op->kind == model->kind || (model->kind == OM_ATTENTION && op->kind == OM_MATMUL) ||
+           (om_is_elementwise(op) && om_dtype_of(op) == OM_F16 && om_is_float(om_dtype_of(model)));
+}
+
 /* For each node, the last such op; with `like`, the last that resembles the node's op there. NULL on failure. */
 static om_value *last_ops(trace *t, om_graph *g, const om_value *like)
 {
@@ -224,9 +241,7 @@ static om_value *last_ops(trace *t, om_graph *g, const om_value *like)
         if (!computes_for_a_node(op, n_nodes))
             continue;
         om_value model = like ? like[op->origin->index] : op;
-        bool finishes = om_is_elementwise(op) && om_dtype_of(op) == OM_F16; /* a form for float16 ends otherwise */
-        if (model && (model->kind == op->kind || (finishes && om_is_float(om_dtype_of(model)))) &&
-            om_count(model) == om_count(op))
+        if (model && may_end_as(op, model) && om_count(model) == om_count(op))
             last[op->origin->index] = op;
     }
     om_schedule_free(&schedule);

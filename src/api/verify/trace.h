@@ -4,6 +4,7 @@
 
 #include "api/reference.h"
 #include "base/compare.h"
+#include "coreml/coreml.h"
 #include "exec/exec.h"
 
 /* A graph and a tensor for each of its inputs. */
@@ -17,6 +18,7 @@ typedef struct om_tracer {
     const om_onnx_model *model;
     double tolerance;
     om_exec_options exec;
+    om_target target; /* the options', at first */
     om_scales scales; /* for every graph, so that their values can be compared; none at first */
 } om_tracer;
 
@@ -26,6 +28,10 @@ om_status om_tracer_init(om_job *job, const om_onnx_model *model, double toleran
 /* Lowers and optimises the model, in half precision unless `keep_fp32` is NULL. The caller destroys the graph. */
 om_status om_trace_compile(const om_tracer *tracer, const om_tensor *inputs, const om_names *keep_fp32,
                            om_fed_graph *out, om_error *error);
+
+/* The same in half precision, rounded wherever the emitted program would be on the simulator. */
+om_status om_trace_compile_as_emitted(const om_tracer *tracer, const om_tensor *inputs, const om_names *keep_fp32,
+                                      om_fed_graph *out, om_error *error);
 
 /* Gives a float16 graph the Neural Engine's arithmetic, if the options choose that unit. */
 void om_trace_imitate(const om_tracer *tracer, om_graph *g);
