@@ -122,6 +122,32 @@ def test_precision_auto_meets_a_tolerance_that_no_one_node_breaks(tmp_path):
     assert report("verify", model, tmp_path / "m.mlpackage", *options)["passed"]
 
 
+def attention(offset, after=""):
+    """Every score is `offset` squared and a little, all of it exact in fp16. The softmax takes the offset out."""
+    q, k, v = (np.round(4 * random(1, 2, 8, 16, seed=seed)) / 4 for seed in range(3))
+    q[..., 0] = k[..., 0] = offset
+    text = "t = Transpose<perm = [0,1,3,2]>(k)  s = MatMul(q, t)  d = Div(s, root)  p = Softmax(d)  "
+    return text + "mixed = MatMul(p, v)  " + after, {"q": q, "k": k, "v": v, "root": const(4.0)}
+
+
+def test_precision_auto_judges_attention_as_it_is_emitted(tmp_path):
+    text, values = attention(128)
+    model, package = save(graph(text, **values), tmp_path / "m.onnx"), tmp_path / "m.mlpackage"
+    data = "--data", save_data(tmp_path / "data", [values[name] for name in "qkv"])
+    assert report("verify", model, *data, "--precision", "fp16", status=1)["divergence"]["node"] == "mixed"
+    assert report("convert", model, "-o", package, "--precision", "auto", *data)["keep_fp32"]
+    assert report("verify", model, package, *data)["passed"]
+
+
+def test_attention_that_is_right_is_not_blamed(tmp_path):
+    text, values = attention(1, "y = MatMul(mixed, w)")
+    old, new = (
+        save(graph(text, **values, w=const(random(16, 16, seed=seed))), tmp_path / f"{seed}.onnx") for seed in (1, 2)
+    )
+    run_command("convert", old, "-o", tmp_path / "old.mlpackage", "--precision", "fp16")
+    assert report("verify", new, tmp_path / "old.mlpackage", status=1)["divergence"]["node"] == "y"
+
+
 def test_names_the_node_where_a_stale_package_differs(tmp_path):
     run_command("convert", save(layers([1, 1, 1]), tmp_path / "old.onnx"), "-o", tmp_path / "old.mlpackage")
     verdict = report("verify", save(layers([1, 1.1, 1]), tmp_path / "new.onnx"), tmp_path / "old.mlpackage", status=1)
@@ -204,6 +230,33 @@ def test_both_ends_of_the_sizes_are_tried(tmp_path):
     model = save(parse("(float[n] x) => (float[n] y) { y = Relu(x) }"), tmp_path / "model.onnx")
     samples = report("verify", model, "--dim", "n=2,5,9")["samples"]
     assert [sample["inputs"][0]["shape"] for sample in samples] == [[2], [9]]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "tried"),
+    [
+        ("--dim b=1:8 --dim n=1:512", [[1, 1], [2, 16]]),
+        ("--dim b=1 --dim n=40:50", [[1, 40], [1, 50]]),
+        ("--dim b=1 --dim n=3,5,7", [[1, 3], [1, 7]]),
+        ("--dim b=1 --capacity n=24", [[1, 24], [1, 12]]),
+        ("--dim b=1 --dim n=5", [[1, 5]]),
+    ],
+)
+def test_a_file_for_many_shapes_is_not_only_tried_at_its_default(sizes, tried, tmp_path):
+    """The softmax of one element is 1 whatever it is, and a full capacity has no padding."""
+    model = save(parse("(float[b,n] x) => (float[b,n] y) { y = Softmax(x) }"), tmp_path / "model.onnx")
+    run_command("convert", model, "-o", tmp_path / "m.mlpackage", *sizes.split())
+    samples = report("verify", model, tmp_path / "m.mlpackage")["samples"]
+    assert [sample["inputs"][0]["shape"] for sample in samples] == tried
+
+
+def test_the_other_shape_is_one_that_the_file_takes(tmp_path):
+    text = "(float[n] x) => (y) { pairs = Reshape(x, shape)  y = Softmax(pairs) }"
+    model = save(parse(text, shape=[-1, 5]), tmp_path / "model.onnx")
+    for sizes, tried in ("n=5:100", [[5], [15]]), ("n=5:14", [[5]]):
+        run_command("convert", model, "-o", tmp_path / "m.mlpackage", "--force", "--dim", sizes)
+        samples = report("verify", model, tmp_path / "m.mlpackage")["samples"]
+        assert [sample["inputs"][0]["shape"] for sample in samples] == tried
 
 
 def test_finds_the_onnx_runtime_of_the_python_on_the_path(overflowing, tmp_path):

@@ -1,5 +1,6 @@
 /* What `convert` and `explain` say of a conversion's sizes. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "api/convert/conversion.h"
 #include "api/format.h"
@@ -49,10 +50,14 @@ static void say_multiples(om_job *job, const om_conversion *p)
 static void report_conditions(om_job *job, const om_conversion *p)
 {
     om_emit_open(&job->json, "conditions", '[');
+    bool divides = false;
+    for (int i = 0; i < p->graph->conditions.count; i++)
+        divides |= strchr(p->graph->conditions.at[i], '/') != NULL;
+    if (p->graph->conditions.count)
+        om_say(&job->text, "The sizes must meet these conditions", divides ? ", where / rounds down" : "", ":\n");
     for (int i = 0; i < p->graph->conditions.count; i++) {
         om_emit_string(&job->json, NULL, p->graph->conditions.at[i]);
-        om_say(&job->text, i ? "  " : "The sizes must meet these conditions, where / rounds down:\n  ",
-               p->graph->conditions.at[i], "\n");
+        om_say(&job->text, "  ", p->graph->conditions.at[i], "\n");
     }
     om_emit_close(&job->json, ']');
     if (p->graph->conditions.count)

@@ -224,18 +224,26 @@ static int64_t guess_size(const om_slot *slot, int axis)
     return slot->type.rank == 4 && axis > 1 && !strcasestr(name, "seq") ? GUESSED_IMAGE_SIDE : GUESSED_LENGTH;
 }
 
-static const om_type *default_type(om_slots defaults, const om_slot *slot)
+/* A range's default is its smallest size, often 1, and a capacity's leaves no padding. Doubling keeps multiples. */
+static int64_t other_size(const om_slot *converted, int axis, int64_t guess)
 {
-    int index = om_slot_index(defaults, slot->name);
-    if (index < 0)
-        return NULL;
-    return defaults.at[index].usual ? defaults.at[index].usual : &defaults.at[index].type;
+    int64_t usual = converted->usual->dim[axis];
+    if (converted->true_sizes)
+        return (usual + 1) / 2;
+    const om_feature *feature = converted->feature;
+    if (feature && feature->n_shapes && feature->type.rank == converted->type.rank)
+        return feature->shapes[feature->n_shapes - 1].at[axis];
+    int64_t upper = feature && feature->upper.count == converted->type.rank ? feature->upper.at[axis] : -1;
+    int64_t size = OM_MAX(2 * usual, guess);
+    return upper < 0 ? size : OM_MIN(size, upper);
 }
 
 static om_type size_input(const om_job *job, om_slots inputs, const om_slot *slot, om_sizing sizing,
                           const om_tensor *tensors)
 {
-    const om_type *fallback = default_type(sizing.defaults, slot);
+    int index = om_slot_index(sizing.defaults, slot->name);
+    const om_slot *converted = index < 0 ? NULL : &sizing.defaults.at[index];
+    const om_type *fallback = !converted ? NULL : converted->usual ? converted->usual : &converted->type;
     om_type type = slot->type.rank < 0 && fallback ? *fallback : slot->type;
     bool open = type.rank < 0;
     for (int axis = 0; axis < type.rank; axis++) {
@@ -246,6 +254,9 @@ static om_type size_input(const om_job *job, om_slots inputs, const om_slot *slo
             *size = shared_size(inputs, tensors, dim_name(slot, axis));
         if (*size < 0 && given)
             *size = given->sizes[sizing.largest ? given->count - 1 : 0];
+        if (*size < 0 && sizing.varies && converted && converted->type.rank == type.rank &&
+            converted->type.dim[axis] < 0)
+            *size = other_size(converted, axis, guess_size(slot, axis));
         if (*size < 0 && fallback && fallback->rank == type.rank)
             *size = fallback->dim[axis];
         if (*size < 0 && sizing.guess)

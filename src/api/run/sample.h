@@ -26,6 +26,7 @@ typedef struct om_sizing {
     bool largest;      /* of the sizes that Dims gives, rather than the smallest */
     bool guess;        /* a size for each dimension that stays open */
     om_slots defaults; /* a Core ML file's inputs, whose shapes come before guesses */
+    bool varies;       /* from those shapes, along the axes that the file leaves open */
 } om_sizing;
 
 /* Types the inputs that have no type yet from Shape, Dims and the dimensions that they share with other inputs.

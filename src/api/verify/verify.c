@@ -157,13 +157,49 @@ static int report_sample(om_verification *verification, const om_sample *sample,
     return wrong;
 }
 
+static bool is_generated(const om_job *job)
+{
+    return !job->config->data && !job->config->input_files.count;
+}
+
+static bool file_takes(const om_model *subject, const om_tensor *inputs)
+{
+    const om_interface *function;
+    for (int i = 0; i < subject->signature.inputs.count; i++)
+        if (!om_slot_takes(&subject->signature.inputs.at[i], &inputs[i].type))
+            return false;
+    return om_coreml_function_for(om_file_runner_file(subject->file), inputs, &function, NULL) == OM_OK &&
+           om_coreml_check_sizes(function, inputs, NULL) == OM_OK;
+}
+
+/* Adds a sample away from the default shapes of a file of ours, if sizes are found that it takes. */
+static om_status vary_sizes(om_verification *verification, om_samples *samples, om_error *error)
+{
+    om_job *job = verification->job;
+    const om_model *subject = verification->subject;
+    om_slots inputs = verification->signature.inputs;
+    if (!om_coreml_is_ours(om_file_runner_file(subject->file)) || subject->signature.inputs.count != inputs.count)
+        return OM_OK;
+    om_sample other = {0};
+    OM_TRY(om_job_tensors(job, inputs.count, &other.inputs, error));
+    om_sizing sizing = {.defaults = subject->signature.inputs, .varies = true};
+    OM_TRY(om_guess_inputs(job, verification->onnx, inputs, sizing, other.inputs, error));
+    bool differs = false;
+    for (int i = 0; i < inputs.count; i++)
+        differs |= !om_same_shape(&other.inputs[i].type, &samples->at[0].inputs[i].type);
+    if (!differs || !file_takes(subject, other.inputs))
+        return OM_OK;
+    OM_TRY(om_fill_inputs(job, verification->onnx, inputs, (om_known_table){0}, other.inputs, error));
+    return OM_APPEND(&job->arena, samples, other) ? OM_OK : om_no_memory(error);
+}
+
 /* Without files, both the smallest and the largest of the sizes that Dims gives are tried. */
 static om_status gather_samples(om_verification *verification, om_samples *samples, om_error *error)
 {
     om_job *job = verification->job;
     om_slots inputs = verification->signature.inputs;
     OM_TRY(om_read_samples(job, &verification->signature, !job->config->ort_library, samples, error));
-    if (!job->config->data && !job->config->input_files.count && om_gives_several_sizes(job->config)) {
+    if (is_generated(job) && om_gives_several_sizes(job->config)) {
         om_sample second = {0};
         OM_TRY(om_job_tensors(job, inputs.count, &second.inputs, error));
         if (!OM_APPEND(&job->arena, samples, second))
@@ -174,7 +210,8 @@ static om_status gather_samples(om_verification *verification, om_samples *sampl
         sizing.largest = i > 0;
         OM_TRY(om_generate_inputs(job, verification->onnx, inputs, sizing, samples->at[i].inputs, error));
     }
-    return OM_OK;
+    bool sized = job->config->options.dims.count || job->config->shapes.count;
+    return job->other && is_generated(job) && !sized ? vary_sizes(verification, samples, error) : OM_OK;
 }
 
 static om_status open_both(om_verification *verification, om_error *error)
@@ -224,7 +261,7 @@ static om_status verify(om_job *job, om_error *error)
     }
     om_emit_close(&job->json, ']');
     om_report_verdict(&verification, wrong < 0);
-    if (wrong < 0 && verification.losses.half_precision && !job->config->data && !job->config->input_files.count)
+    if (wrong < 0 && verification.losses.half_precision && is_generated(job))
         om_text_puts(&job->text, "Generated inputs are small, and cannot show an overflow of fp16 that real ones would "
                                  "cause; give those with --data DIR.\n");
     if (wrong >= 0)
