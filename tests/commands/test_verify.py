@@ -253,7 +253,7 @@ def test_a_file_for_many_shapes_is_not_only_tried_at_its_default(sizes, tried, t
 def test_the_other_shape_is_one_that_the_file_takes(tmp_path):
     text = "(float[n] x) => (y) { pairs = Reshape(x, shape)  y = Softmax(pairs) }"
     model = save(parse(text, shape=[-1, 5]), tmp_path / "model.onnx")
-    for sizes, tried in ("n=5:100", [[5], [15]]), ("n=5:14", [[5]]):
+    for sizes, tried in ("n=5:100", [[5], [15]]), ("n=5:14", [[5], [10]]):
         run_command("convert", model, "-o", tmp_path / "m.mlpackage", "--force", "--dim", sizes)
         samples = report("verify", model, tmp_path / "m.mlpackage")["samples"]
         assert [sample["inputs"][0]["shape"] for sample in samples] == tried

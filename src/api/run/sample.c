@@ -254,7 +254,7 @@ static om_type size_input(const om_job *job, om_slots inputs, const om_slot *slo
             *size = shared_size(inputs, tensors, dim_name(slot, axis));
         if (*size < 0 && given)
             *size = given->sizes[sizing.largest ? given->count - 1 : 0];
-        if (*size < 0 && sizing.varies && converted && converted->type.rank == type.rank &&
+        if (*size < 0 && sizing.varies && converted && converted->usual && converted->type.rank == type.rank &&
             converted->type.dim[axis] < 0)
             *size = other_size(converted, axis, guess_size(slot, axis));
         if (*size < 0 && fallback && fallback->rank == type.rank)
