@@ -36,6 +36,12 @@ static om_status try_member(const om_family *f, om_ints *sizes, om_error *error)
     return status;
 }
 
+om_status om_try_smallest_member(const om_family *f, om_error *error)
+{
+    om_ints sizes = combination(f, 0);
+    return try_member(f, &sizes, error);
+}
+
 static bool is_taken(const om_members *members, int dim, int64_t size)
 {
     for (int i = 0; i < members->taken.count; i++)

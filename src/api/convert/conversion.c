@@ -50,16 +50,10 @@ static om_status compile_functions(om_job *job, om_conversion *p, om_error *erro
 /* Whether a program for one size stops at the node that `cause` begins with, so that other sizes are no remedy. */
 static bool stops_one_size_too(const om_family *f, const char *cause)
 {
-    om_ints sizes = {0};
-    for (int k = 0; k < f->n_dims; k++)
-        om_push(&sizes, om_smallest(&f->dims[k]));
-    om_graph *g = NULL;
     om_error own, node;
     const char *end = strstr(cause, "': ");
     om_error_format(&node, OM_OK, "%.*s", (int)(end ? end + 2 - cause : (ptrdiff_t)strlen(cause)), cause);
-    bool stops = om_family_lower(f, sizes, &g, &own) == OM_UNSUPPORTED && strstr(own.message, node.message);
-    om_graph_destroy(g);
-    return stops;
+    return om_try_smallest_member(f, &own) == OM_UNSUPPORTED && strstr(own.message, node.message);
 }
 
 om_status om_refuse_family(const om_family *f, const char *cause, const char *remedy, om_error *error)
