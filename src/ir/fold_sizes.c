@@ -64,6 +64,8 @@ bool om_moved_elements(om_graph *g, const om_op *op, om_ints *out)
     int64_t count = 0;
     for (int i = 0; in && i < op->n_in; i++) {
         bool is_data = i == 0 || om_has_flag(op, OM_VARIADIC);
+        if (!is_data && !op->in[i]->known) /* indices that follow the sizes */
+            return false;
         in[i] = is_data ? numbered(g, op->in[i], count) : op->in[i];
         count += is_data ? om_count(op->in[i]) : 0;
     }
