@@ -29,6 +29,12 @@ def test_a_constant_mask_takes_wide_operands_of_either_sign(name, mask):
     assert_whole(*op(name, const(mask), x), want=[MASKS[name](x, mask)])
 
 
+@pytest.mark.parametrize("name", MASKS)
+def test_operands_of_the_greatest_rank(name):
+    a, b = everywhere(np.int8, 2, 3, 1, 2, 1, 2, 3, 2), everywhere(np.int8, 2, 1, 3, 1, seed=1)
+    assert_whole(*op(name, a, b), want=[MASKS[name](a, b)])
+
+
 def test_a_word_that_is_inverted_may_use_all_its_bits():
     assert not assert_right(*op("BitwiseNot", np.int32([-356387803, 2**31 - 1, 5]))).partitions
 

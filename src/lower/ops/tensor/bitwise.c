@@ -97,6 +97,15 @@ static om_value masked(om_graph *g, int operation, om_value first, om_value seco
     return om_cast(g, result, om_dtype_of(first));
 }
 
+/* The bits take an axis, for which a tensor of the greatest rank has no room. */
+static om_value masked_flat(om_graph *g, int operation, om_value first, om_value second, om_sizes shape)
+{
+    const om_sizes flat = OM_SIZES(om_sizes_product(shape));
+    om_value result = masked(g, operation, om_reshape(g, om_broadcast(g, first, shape), flat),
+                             om_reshape(g, om_broadcast(g, second, shape), flat));
+    return result ? om_reshape(g, result, shape) : NULL;
+}
+
 /* A count that is negative or beyond the width shifts all bits out. */
 static om_value shifted(om_graph *g, int operation, om_value x, om_value count)
 {
@@ -124,7 +133,9 @@ static void lower_bitwise(om_graph *g, const om_node *n)
                     "%s and %s must have one dtype, and broadcast", om_value_spell(x).text, om_value_spell(y).text))
         return;
     if (!x->known || !y->known)
-        result = operation >= SHIFT_LEFT ? shifted(g, operation, x, y) : masked(g, operation, x, y);
+        result = operation >= SHIFT_LEFT      ? shifted(g, operation, x, y)
+                 : shape.count == OM_MAX_RANK ? masked_flat(g, operation, x, y, shape)
+                                              : masked(g, operation, x, y);
     om_set_output(g, n, 0, result ? result : folded(g, n, operation, shape));
 }
 
