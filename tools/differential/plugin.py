@@ -64,6 +64,9 @@ def cpu_answers(graph: Graph, level: str) -> Answers:
 
 
 def makes_integers_from_floats(step: Step) -> bool:
+    """Such a call is judged by a hidden output after it has run, so the simulator sees its overflow first."""
+    if step.node.op_type in ("MatMulInteger", "ConvInteger"):  # which Core ML computes in floats
+        return True
     return step.node.op_type.startswith("Cast") and step.reads[0].is_float and step.results[0].value.dtype.kind in "iu"
 
 
