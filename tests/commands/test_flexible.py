@@ -7,54 +7,13 @@ import numpy as np
 import pytest
 
 import onemil
-from check_package import check
 from harness.compare import first_difference
 from harness.folders import data_sets, load_feed
-from harness.sessions import float32_units
-from support import ENGINE, case, cpu_session, parse, random
+from support import cpu_session, parse, random
 from support.commands import run_command
+from support.flexible import array_of, assert_serves, ranges_of, shapes_of, zoo
 from support.jobs import listing, refusal, report, save, save_data
 from support.packages import WEIGHT_FILE, op_types, read_spec
-
-
-@pytest.fixture
-def convert(tmp_path):
-    """Converts with these --dim values, has Apple's loader check the package, and gives it with the report."""
-
-    def run(model, *dims, options=()):
-        source = model if isinstance(model, type(tmp_path)) else save(model, tmp_path / "model.onnx")
-        package = tmp_path / "model.mlpackage"
-        result = report("convert", source, "-o", package, "--force", *(f"--dim={dim}" for dim in dims), *options)
-        check(package)
-        return package, result
-
-    return run
-
-
-def assert_serves(package, model, *feeds, tolerance=None):
-    __tracebackhide__ = True
-    reference = cpu_session(model)
-    units = float32_units(network=True) if package.suffix == ".mlmodel" else None
-    converted = onemil.Model(package, compute_units=units, Engine=ENGINE)
-    for feed in feeds:
-        why = first_difference(list(converted.predict(feed).values()), reference.run(None, feed), tolerance)
-        assert not why, f"{[value.shape for value in feed.values()]}: {why}"
-
-
-def zoo(name, exporter="torchscript"):
-    return case(f"zoo/{name}-tiny-{exporter}-dynamic") / "model.onnx"
-
-
-def array_of(feature):
-    return feature.type.multiArrayType
-
-
-def ranges_of(feature):
-    return [(size.lowerBound, size.upperBound) for size in array_of(feature).shapeRange.sizeRanges]
-
-
-def shapes_of(feature):
-    return [list(item.shape) for item in array_of(feature).enumeratedShapes.shapes]
 
 
 def tokens(batch, length):
@@ -64,9 +23,9 @@ def tokens(batch, length):
 
 @pytest.mark.parametrize("exporter", ["torchscript", "dynamo"])
 @pytest.mark.parametrize("name", ["esrgan", "resnet50", "mobilenetv3", "convnext"])
-def test_a_convolutional_net_takes_any_size_in_its_ranges(convert, name, exporter):
+def test_a_convolutional_net_takes_any_size_in_its_ranges(convert_flexible, name, exporter):
     model = zoo(name, exporter)
-    package, result = convert(model, "batch=1:2", "height=32:138", "width=40:146")
+    package, result = convert_flexible(model, "batch=1:2", "height=32:138", "width=40:146")
     assert (result["shapes"]["kind"], result["shapes"]["compute_units"]) == ("range", "ALL")
     description = read_spec(package).description
     assert ranges_of(description.input[0]) == [(1, 2), (3, 3), (32, 138), (40, 146)]
@@ -88,7 +47,7 @@ def batch_of(model, batch):
     ("name", "target"),
     [("bert", "ios16"), ("bert", "ios18"), ("t5_encoder", "ios17"), ("lstm_tagger", "ios17"), ("detr", "ios17")],
 )
-def test_a_model_takes_any_batch(convert, name, target):
+def test_a_model_takes_any_batch(convert_flexible, name, target):
     model = zoo(name)
     feed = batch_of(model, 1)
     names = {
@@ -97,7 +56,7 @@ def test_a_model_takes_any_batch(convert, name, target):
         for dim, size in zip(declared.shape[1:], feed[declared.name].shape[1:])
         if isinstance(dim, str)
     }
-    package, _ = convert(
+    package, _ = convert_flexible(
         model, "batch=1:6", *(f"{n}={size}" for n, size in names.items()), options=["--target", target]
     )
     assert_serves(package, model, feed, batch_of(model, 5))
@@ -182,9 +141,9 @@ def image_model(body):
 
 
 @pytest.mark.parametrize("body", FORMS.values(), ids=FORMS)
-def test_ops_whose_arguments_follow_the_sizes(convert, body):
+def test_ops_whose_arguments_follow_the_sizes(convert_flexible, body):
     model = image_model(body)
-    package, result = convert(model, "n=1:2", "h=4:9", "w=4:9")
+    package, result = convert_flexible(model, "n=1:2", "h=4:9", "w=4:9")
     assert (result["shapes"]["kind"], result["shapes"]["conditions"]) == ("range", [])
     shapes = [(1, 4, 4), (2, 5, 8), (1, 8, 7), (2, 6, 6), (2, 9, 9)]
     assert_serves(package, model, *({"x": random(n, 4, h, w)} for n, h, w in shapes))
@@ -200,9 +159,9 @@ SOMETIMES_EMPTY = {
 
 
 @pytest.mark.parametrize("body", SOMETIMES_EMPTY.values(), ids=SOMETIMES_EMPTY)
-def test_a_joined_part_may_be_empty_at_some_sizes(convert, body):
+def test_a_joined_part_may_be_empty_at_some_sizes(convert_flexible, body):
     model = image_model(body)
-    package, _ = convert(model, "n=1:2", "h=1:9", "w=3")
+    package, _ = convert_flexible(model, "n=1:2", "h=1:9", "w=3")
     assert_serves(package, model, *({"x": random(n, 4, h, 3)} for n, h in [(1, 1), (2, 2), (1, 3), (2, 9)]))
 
 
@@ -211,10 +170,25 @@ def test_a_tile_needs_no_computed_counts(tmp_path):
     assert not run_command("convert", model, "-o", tmp_path / "m.mlpackage", "--shape=x=1:2x4x4:9x4:9").stderr
 
 
-def test_a_cut_to_a_fixed_size_has_the_type_that_apple_infers(convert):
+def test_a_cut_to_a_fixed_size_has_the_type_that_apple_infers(convert_flexible):
     model = image_model("y = Slice(x, one, four, two)")
-    package, _ = convert(model, "n=2", "h=4:9", "w=4:9")
+    package, _ = convert_flexible(model, "n=2", "h=4:9", "w=4:9")
     assert_serves(package, model, {"x": random(2, 4, 7, 5)})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "at = Mod(n, three)  y = Gather(table, at)",
+        "at = Mod(n, three)  picked = Gather(ratios, at)  y = Cast<to=7>(picked)",
+        "y, at = TopK(s, two)",
+    ],
+)
+def test_small_tables_are_read_at_indices_that_follow_the_sizes(convert_flexible, body):
+    text = "(float[n,3,4] x) => (y, z) { s = Shape(x)  n = Shape<end=1>(x)  z = Relu(x)  " + body + " }"
+    model = parse(text, three=[3], two=[2], table=[7, 5, 9], ratios=np.float32([1.5, 4.5, 2.5]))
+    package, _ = convert_flexible(model, "n=1:6")
+    assert_serves(package, model, *({"x": random(n, 3, 4)} for n in range(1, 7)))
 
 
 def test_what_core_ml_cannot_say_is_refused(tmp_path):
@@ -227,8 +201,8 @@ ROWS = parse("(float[n,8] x) => (float[n,4] y) { y = MatMul(x, w) }", w=random(8
 PAIR = parse("(float[n,3] a, float[n,3] b) => (float[n,3] y) { y = Add(a, b) }")
 
 
-def test_a_list_is_enumerated_and_other_sizes_are_refused(convert, tmp_path):
-    package, result = convert(ROWS, "n=5,1,2")
+def test_a_list_is_enumerated_and_other_sizes_are_refused(convert_flexible, tmp_path):
+    package, result = convert_flexible(ROWS, "n=5,1,2")
     assert (result["target"], result["shapes"]["kind"]) == ("ios17", "enumerated")
     assert shapes_of(read_spec(package).description.input[0]) == [[1, 8], [2, 8], [5, 8]]
     assert_serves(package, ROWS, *({"x": random(n, 8)} for n in (5, 1, 2)))
@@ -239,15 +213,15 @@ def test_a_list_is_enumerated_and_other_sizes_are_refused(convert, tmp_path):
 @pytest.mark.parametrize(
     ("options", "target", "kind"), [([], "ios18", "enumerated"), (["--target", "ios17"], "ios17", "range")]
 )
-def test_lists_on_several_inputs_need_ios18_or_become_ranges(convert, options, target, kind):
-    package, result = convert(PAIR, "n=2,4", options=options)
+def test_lists_on_several_inputs_need_ios18_or_become_ranges(convert_flexible, options, target, kind):
+    package, result = convert_flexible(PAIR, "n=2,4", options=options)
     assert (result["target"], result["shapes"]["kind"]) == (target, kind)
     assert_serves(package, PAIR, *({"a": random(n, 3), "b": random(n, 3, seed=1)} for n in (2, 4)))
 
 
-def test_the_command_runs_and_verifies_any_size(convert, tmp_path):
+def test_the_command_runs_and_verifies_any_size(convert_flexible, tmp_path):
     model = image_model(FORMS["same padding"])
-    package, _ = convert(model, "n=1", "h=8:200", "w=8:200")
+    package, _ = convert_flexible(model, "n=1", "h=8:200", "w=8:200")
     image = random(1, 4, 37, 90)
     run_command("run", package, "--data", save_data(tmp_path / "data", [image]), "-o", tmp_path / "out")
     assert not first_difference([np.load(tmp_path / "out/output_0.npy")], cpu_session(model).run(None, {"x": image}))
@@ -272,10 +246,10 @@ def test_one_shape_that_differs_among_thousands_is_found(tmp_path):
     assert list(listing(tmp_path)) == ["model.onnx"]
 
 
-def test_a_constant_that_follows_the_size_is_never_frozen(convert):
+def test_a_constant_that_follows_the_size_is_never_frozen(convert_flexible):
     text = "(float[n] x) => (float[n] y) { s = Shape(x)  f = Cast<to = 1>(s)  m = Min(f, cap)  y = Div(x, m) }"
     model = parse(text, cap=np.float32([3]))
-    assert_serves(convert(model, "n=1:40")[0], model, *({"x": random(n)} for n in (1, 2, 3, 40)))
+    assert_serves(convert_flexible(model, "n=1:40")[0], model, *({"x": random(n)} for n in (1, 2, 3, 40)))
 
 
 @pytest.mark.parametrize(
@@ -314,9 +288,9 @@ def test_lists_that_no_one_program_serves_need_ios18(tmp_path):
 
 
 @pytest.mark.parametrize("exporter", ["torchscript", "dynamo"])
-def test_an_encoder_takes_any_length_that_its_table_has(convert, tmp_path, exporter):
+def test_an_encoder_takes_any_length_that_its_table_has(convert_flexible, tmp_path, exporter):
     model = zoo("bert", exporter)
-    package, result = convert(model, "batch=1:4", "sequence=1:100000")
+    package, result = convert_flexible(model, "batch=1:4", "sequence=1:100000")
     longest = result["shapes"]["dims"][1]["max"]
     assert ranges_of(read_spec(package).description.input[0]) == [(1, 4), (1, longest)]
     assert result["shapes"]["compute_units"] == "CPUAndGPU"
@@ -328,10 +302,10 @@ def test_an_encoder_takes_any_length_that_its_table_has(convert, tmp_path, expor
 
 @pytest.mark.parametrize("exporter", ["torchscript", "dynamo"])
 @pytest.mark.parametrize("name", ["llama", "gpt2_kv"])
-def test_a_dimension_that_the_model_ties_needs_no_sizes(convert, name, exporter):
+def test_a_dimension_that_the_model_ties_needs_no_sizes(convert_flexible, name, exporter):
     model = zoo(name, exporter)
     dims = ["batch=1:2", "sequence=1:9", "past=1:20"]
-    package, result = convert(model, *dims)
+    package, result = convert_flexible(model, *dims)
     (total,) = (dim for dim in result["shapes"]["dims"] if dim["name"] == "total")
     assert (sorted(total["equals"].split()), total["min"], total["max"]) == (["+", "past", "sequence"], 2, 29)
     feeds = [load_feed(cpu_session(model), folder) for folder in data_sets(model.parent)]
@@ -342,17 +316,28 @@ def test_a_dimension_that_the_model_ties_needs_no_sizes(convert, name, exporter)
         onemil.Model(package).predict(feeds[0] | {"attention_mask": feeds[0]["attention_mask"][:, 1:]})
 
 
-def test_a_name_that_is_an_expression_needs_no_sizes(convert):
+def test_a_name_that_is_an_expression_needs_no_sizes(convert_flexible):
     model = parse("(float[n] a, float[m] b) => (y, z) { y = Relu(a)  z = Neg(b) }")
     model.graph.input[1].type.tensor_type.shape.dim[0].dim_param = "2*n + 1"
-    package, _ = convert(model, "n=1:8")
+    package, _ = convert_flexible(model, "n=1:8")
     assert ranges_of(read_spec(package).description.input[1]) == [(3, 17)]
-    assert convert(model, "n=3")[1]["inputs"][1]["shape"] == [7]
+    assert convert_flexible(model, "n=3")[1]["inputs"][1]["shape"] == [7]
 
 
-def test_what_the_model_demands_of_its_sizes_is_told_and_checked(convert):
+@pytest.mark.parametrize(
+    ("output", "option", "cause"),
+    [("m.mlpackage", "--dim=n=1:8", "has 6 axes"), ("m.mlmodel", "--dim=n=1,8", "for fixed shapes only")],
+)
+def test_a_refusal_needs_no_sizes_for_such_a_name(tmp_path, output, option, cause):
+    model = parse("(float[n,1,1,1,1,2] a, float[m] b) => (y, z) { y = Relu(a)  z = Neg(b) }")
+    model.graph.input[1].type.tensor_type.shape.dim[0].dim_param = "2*n + 1"
+    source = save(model, tmp_path / "model.onnx")
+    assert cause in run_command("convert", source, "-o", tmp_path / output, option, status=1).stderr
+
+
+def test_what_the_model_demands_of_its_sizes_is_told_and_checked(convert_flexible):
     model = image_model("y = SpaceToDepth<blocksize = 2>(x)")
-    package, result = convert(model, "n=1", "h=3:9", "w=4")
+    package, result = convert_flexible(model, "n=1", "h=3:9", "w=4")
     assert ranges_of(read_spec(package).description.input[0])[2] == (4, 8)
     assert len(result["shapes"]["conditions"]) == 1
     assert_serves(package, model, {"x": random(1, 4, 6, 4)})
@@ -382,7 +367,7 @@ def test_a_failure_at_an_assumed_size_is_no_fault_of_the_model(tmp_path):
     assert "DFT 'f' needs n == 32, and then fails: Reshape 'y'" in failure
 
 
-def test_the_mask_of_group_query_attention_covers_the_cache_and_the_new_tokens(convert):
+def test_the_mask_of_group_query_attention_covers_the_cache_and_the_new_tokens(convert_flexible):
     model = parse(
         """(float[1,new,32] x, int32[1,total] mask, float[1,1,past,width] k, float[1,1,past,width] v) => (y, ks, vs) {
             sum = ReduceSum<keepdims = 0>(mask, axes)  last = Sub(sum, one)
@@ -392,7 +377,7 @@ def test_the_mask_of_group_query_attention_covers_the_cache_and_the_new_tokens(c
         axes=[1],
         one=np.int32(1),
     )
-    package, _ = convert(model, "new=1:9", "past=1:20")
+    package, _ = convert_flexible(model, "new=1:9", "past=1:20")
     feeds = [
         {"x": random(1, new, 32), "mask": np.ones([1, past + new], np.int32)}
         | {"k": random(1, 1, past, 8, seed=1), "v": random(1, 1, past, 8, seed=2)}
@@ -401,88 +386,20 @@ def test_the_mask_of_group_query_attention_covers_the_cache_and_the_new_tokens(c
     assert_serves(package, model, *feeds)
 
 
-def test_shape_gives_ranges_to_axes_without_names_and_chooses_the_default(convert, tmp_path):
+def test_shape_gives_ranges_to_axes_without_names_and_chooses_the_default(convert_flexible, tmp_path):
     model = parse("(float[?,3,?] x) => (y) { y = Softmax(x) }")
-    package, _ = convert(model, options=["--shape", "x=1:6x3x16:320"])
+    package, _ = convert_flexible(model, options=["--shape", "x=1:6x3x16:320"])
     assert ranges_of(read_spec(package).description.input[0]) == [(1, 6), (3, 3), (16, 320)]
     assert_serves(package, model, {"x": random(5, 3, 77)})
     assert report("verify", tmp_path / "model.onnx", package, "--shape", "x=1:6x3x16:320")["passed"]
-    package, _ = convert(ROWS, "n=1:9", options=["--shape", "x=4x8"])
+    package, _ = convert_flexible(ROWS, "n=1:9", options=["--shape", "x=4x8"])
     assert list(array_of(read_spec(package).description.input[0]).shape) == [4, 8]
 
 
-def test_stft_takes_any_length(convert):
+def test_stft_takes_any_length(convert_flexible):
     model = parse("(float[b,n,1] x) => (y) { y = STFT(x, hop, w) }", opset=17, hop=np.array(6), w=random(16))
-    package, _ = convert(model, "b=1:3", "n=16:4000")
+    package, _ = convert_flexible(model, "b=1:3", "n=16:4000")
     assert_serves(package, model, *({"x": random(b, n, 1)} for b, n in [(1, 16), (2, 21), (3, 22), (1, 4000)]))
-
-
-RECURRENT = {
-    "lstm": ("LSTM", 4, "", "lstm"),
-    "both ways": ("LSTM", 4, ', direction = "bidirectional"', "lstm"),
-    "gru": ("GRU", 3, "", "while_loop"),
-    "gru of PyTorch": ("GRU", 3, ', linear_before_reset = 1, direction = "reverse"', "while_loop"),
-    "rnn": ("RNN", 1, ', activations = ["Relu"]', "while_loop"),
-}
-
-
-def recurrent(name, with_lengths=False, size=8):
-    kind, gates, attributes, _ = RECURRENT[name]
-    ways = 1 + ("bidirectional" in attributes)
-    outputs = "y, h, c" if kind == "LSTM" else "y, h"
-    inputs = f"float[t,b,5] x, float[{ways},b,{size}] start" + ", int32[b] lengths" * with_lengths
-    layer = f"{kind}<hidden_size = {size}{attributes}>(x, W, R, B, {'lengths' * with_lengths}, start)"
-    weights = dict(W=random(ways, gates * size, 5), R=random(ways, gates * size, size, seed=1) / size)
-    model = parse(f"({inputs}) => ({outputs}) {{ {outputs} = {layer} }}", B=random(ways, 2 * gates * size), **weights)
-
-    def feed(t, b):
-        lengths = {"lengths": np.int32([t, t // 2, 1][:b])} if with_lengths else {}
-        return {"x": random(t, b, 5), "start": random(ways, b, size, seed=2)} | lengths
-
-    return model, feed
-
-
-@pytest.mark.parametrize("with_lengths", [False, True])
-@pytest.mark.parametrize("name", RECURRENT)
-def test_a_recurrent_layer_takes_any_length(convert, name, with_lengths):
-    model, feed = recurrent(name, with_lengths)
-    package, _ = convert(model, "t=1:20000", "b=1:3")
-    assert RECURRENT[name][-1] in op_types(package)
-    assert_serves(package, model, feed(1, 1), feed(2, 3), feed(77, 2))
-
-
-@pytest.mark.parametrize("name", RECURRENT)
-def test_only_a_short_recurrence_is_unrolled(convert, name):
-    model, feed = recurrent(name)
-    for steps, unrolled in (6, True), (9000, False):
-        package, _ = convert(model, f"t={steps}", "b=2")
-        assert (RECURRENT[name][-1] not in op_types(package)) == unrolled
-        assert_serves(package, model, feed(steps, 2))
-
-
-def test_the_width_of_a_recurrent_layers_input_follows_from_its_weight(convert):
-    text = "(float[t,1,features] x) => (y) { y = GRU<hidden_size = 4>(x, W, R) }"
-    _, result = convert(parse(text, W=random(1, 12, 5), R=random(1, 12, 4)), "t=1:9")
-    assert result["shapes"]["dims"][1]["equals"] == "5"
-
-
-def test_unrolled_steps_run_backwards_for_nothing(convert):
-    counts = []
-    for direction in "forward", "reverse":
-        layer = f'y, h = LSTM<hidden_size = 4, direction = "{direction}">(x, W, R)'
-        model = parse(f"(float[6,2,5] x) => (y, h) {{ {layer} }}", W=random(1, 16, 5), R=random(1, 16, 4))
-        package, _ = convert(model)
-        assert_serves(package, model, {"x": random(6, 2, 5)})
-        counts.append(len(op_types(package)))
-    assert counts[0] == counts[1]
-
-
-def test_the_steps_of_a_neural_network_share_their_weight(tmp_path):
-    model, feed = recurrent("lstm", size=256)
-    output = tmp_path / "m.mlmodel"
-    run_command("convert", save(model, tmp_path / "model.onnx"), "-o", output, "--dim=t=100", "--dim=b=1")
-    assert output.stat().st_size < 1.5 * model.ByteSize()
-    assert_serves(output, model, feed(100, 1))
 
 
 def test_a_neural_network_has_one_shape(tmp_path):
@@ -490,10 +407,10 @@ def test_a_neural_network_has_one_shape(tmp_path):
     assert ".mlpackage" in run_command("convert", model, "-o", tmp_path / "m.mlmodel", "--dim=n=1,2", status=1).stderr
 
 
-def test_lengths_become_functions_that_share_their_weights(convert, tmp_path):
+def test_lengths_become_functions_that_share_their_weights(convert_flexible, tmp_path):
     model = zoo("bert")
-    alone = (convert(model, "batch=1", "sequence=32")[0] / WEIGHT_FILE).stat().st_size
-    package, result = convert(model, "batch=1", "sequence=8,16,32")
+    alone = (convert_flexible(model, "batch=1", "sequence=32")[0] / WEIGHT_FILE).stat().st_size
+    package, result = convert_flexible(model, "batch=1", "sequence=8,16,32")
     names = ["sequence_8", "sequence_16", "sequence_32"]
     assert (result["target"], result["shapes"]["functions"]) == ("ios18", names)
     description = read_spec(package).description
@@ -522,15 +439,15 @@ def step(past):
     return {"old": random(past, 2), "new": random(1, 2), "mask": random(past + 1, 1)}
 
 
-def test_sizes_that_depend_on_each_other_and_an_empty_cache(convert):
-    package, result = convert(CACHE, "past=0,3", "total=1,4")
+def test_sizes_that_depend_on_each_other_and_an_empty_cache(convert_flexible):
+    package, result = convert_flexible(CACHE, "past=0,3", "total=1,4")
     assert result["shapes"]["functions"] == ["past_0_total_1", "past_3_total_4"]
     assert_serves(package, CACHE, step(0), step(3))
     assert report("verify", package.with_suffix(".onnx"), package)["passed"]
     with pytest.raises(Exception, match="no function takes"):
         onemil.Model(package).predict(step(0) | {"old": random(2, 2)})
 
-    package, result = convert(CACHE, "past=1:20", "total=2:21")
+    package, result = convert_flexible(CACHE, "past=1:20", "total=2:21")
     assert result["shapes"]["dims"][1] == {"name": "total", "min": 2, "max": 21, "equals": "past + 1"}
     assert_serves(package, CACHE, step(1), step(13))
 
@@ -555,15 +472,15 @@ def test_the_library_reads_its_file_back_before_the_file_appears(tmp_path):
     assert_serves(package, CACHE, step(2))
 
 
-def test_an_input_that_nothing_reads_need_not_be_given(convert):
+def test_an_input_that_nothing_reads_need_not_be_given(convert_flexible):
     model = parse("(float[n] x, float[n] idle) => (float[n] y) { s = Shape(x)  k = Cast<to = 1>(s)  y = Div(x, k) }")
-    package, _ = convert(model, "n=2,4")
+    package, _ = convert_flexible(model, "n=2,4")
     assert onemil.Model(package).predict({"x": np.ones(4)})["y"].tolist() == [0.25] * 4
 
 
-def test_shape_sizes_the_dimensions_without_names(convert, tmp_path):
+def test_shape_sizes_the_dimensions_without_names(convert_flexible, tmp_path):
     model = parse("(float[n,?] x) => (y) { y = Relu(x) }")
-    package, _ = convert(model, "n=2:6", options=["--shape", "x=2x3"])
+    package, _ = convert_flexible(model, "n=2:6", options=["--shape", "x=2x3"])
     assert_serves(package, model, {"x": random(5, 3)})
     arguments = [tmp_path / "model.onnx", "-o", tmp_path / "m.mlpackage", "--dim=n=2:6", "--shape=x=9x3"]
     assert "--dim lets 'n' vary" in refusal("convert", *arguments, status=2)
@@ -575,10 +492,10 @@ def test_a_listed_size_that_the_model_never_takes_is_an_error(tmp_path):
     assert "past=7" in message and "Reshape 'r'" in message
 
 
-def test_an_image_of_any_size_with_a_new_name_in_half_precision(convert):
+def test_an_image_of_any_size_with_a_new_name_in_half_precision(convert_flexible):
     model = parse("(float[1,3,h,w] x) => (float[1,2,h,w] y) { y = Conv(x, k) }", k=random(2, 3, 1, 1))
     options = ["--image", "x:scale=1/255", "--rename", "x=photo", "--precision", "fp16"]
-    package, _ = convert(model, "h=4:20", "w=6:30", options=options)
+    package, _ = convert_flexible(model, "h=4:20", "w=6:30", options=options)
     (feature,) = read_spec(package).description.input
     sizes = feature.type.imageType.imageSizeRange
     assert (feature.name, sizes.heightRange.upperBound, sizes.widthRange.upperBound) == ("photo", 20, 30)
@@ -587,13 +504,15 @@ def test_an_image_of_any_size_with_a_new_name_in_half_precision(convert):
 
 
 @pytest.mark.parametrize("options", [["--precision", "fp16"], ["--weights", "int8"]], ids=["fp16", "int8"])
-def test_narrow_weights_are_those_of_the_static_model(convert, options):
+def test_narrow_weights_are_those_of_the_static_model(convert_flexible, options):
     model, feed = zoo("resnet50"), {"image": random(1, 3, 35, 40)}
-    static = onemil.Model(convert(model, "batch=1", "height=35", "width=40", options=options)[0])
+    static = onemil.Model(convert_flexible(model, "batch=1", "height=35", "width=40", options=options)[0])
     (want,) = static.predict(feed).values()
     del static
     (got,) = (
-        onemil.Model(convert(model, "batch=1", "height=33:40", "width=40", options=options)[0]).predict(feed).values()
+        onemil.Model(convert_flexible(model, "batch=1", "height=33:40", "width=40", options=options)[0])
+        .predict(feed)
+        .values()
     )
     assert np.array_equal(got, want)
 
