@@ -315,3 +315,19 @@ def test_the_positions_of_all_ones_need_no_count(tmp_path):
     package = our_package(parse(text, flat=[-1], last=[-1]), tmp_path, "--dim", "n=1:9")
     for x in random(1, 4), random(9, 4):
         assert np.array_equal(onemil.Model(package).predict({"x": x})["y"], x[::-1])
+
+
+def test_one_selected_row_is_its_own_mean(tmp_path):
+    """PyTorch's unbiased variance of it is then 0 / 0. The least rounding would make that an infinity."""
+    text = f"""{PICK}  r = GatherND(x, at)  mean = ReduceMean(r, zero)  d = Sub(r, mean)  q = Mul(d, d)
+        moment = ReduceMean(q, zero)  rows = Shape<end=1>(r)  k = Cast<to=1>(rows)  sum = Mul(moment, k)
+        spare = Sub(rows, one)  freedom = Cast<to=1>(spare)  y = Div(sum, freedom)"""
+    model = model_of(text, "float[1,4] mean, float[1,4] y", rows=7)
+    onnx.save(model, tmp_path / "m.onnx")
+    run_command("convert", tmp_path / "m.onnx", "-o", tmp_path / "m.mlpackage")
+    package = onemil.Model(tmp_path / "m.mlpackage")
+    for seed in range(20):
+        x = np.zeros((7, 4), np.float32)
+        x[3] = random(4, seed=seed) + np.float32(9)
+        got = package.predict({"x": x})
+        assert (got["mean"] == x[3]).all() and np.isnan(got["y"]).all()

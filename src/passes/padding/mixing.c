@@ -35,14 +35,28 @@ static om_value scaled(om_graph *g, om_value x, om_value factor)
     return om_cast(g, om_mul(g, om_cast(g, x, wide), om_cast(g, factor, wide)), om_dtype_of(x));
 }
 
+/* Of values with zeros for padding. A sum may overflow float16, so the mean of the slots is scaled instead. That rounds
+ * twice, yet one selected element must be its own mean exactly: its unbiased variance is 0 / 0, and not infinite. */
+static om_value float_mean(om_padder *p, const om_padded *x, om_ints axes, bool keep_dims)
+{
+    om_graph *g = p->g;
+    int64_t capacity;
+    om_size count = count_along(x, axis_bits(axes), &capacity);
+    om_value mean =
+        scaled(g, om_reduce(g, OM_REDUCE_MEAN, x->value, axes, keep_dims), slots_per_position(p, x, axis_bits(axes)));
+    if (!om_is_from_data(count) || om_size_low(count) > 1)
+        return mean;
+    return om_select(g, om_binary_scalar(g, OM_EQUAL, om_run_time_size(p, count), 1),
+                     om_reduce(g, OM_REDUCE_SUM, x->value, axes, keep_dims), mean);
+}
+
 static om_value mean_of(om_padder *p, om_padded x, om_ints axes, bool keep_dims)
 {
     om_graph *g = p->g;
     int64_t capacity;
     x = om_fill_padding(p, x, axis_bits(axes), 0);
     if (om_is_float(om_dtype_of(x.value)))
-        return scaled(g, om_reduce(g, OM_REDUCE_MEAN, x.value, axes, keep_dims),
-                      slots_per_position(p, &x, axis_bits(axes)));
+        return float_mean(p, &x, axes, keep_dims);
     om_value count = om_run_time_size(p, om_size_max(count_along(&x, axis_bits(axes), &capacity), 1));
     return om_div(g, om_reduce(g, OM_REDUCE_SUM, x.value, axes, keep_dims), om_cast(g, count, om_dtype_of(x.value)));
 }
