@@ -139,6 +139,22 @@ def test_precision_auto_judges_attention_as_it_is_emitted(tmp_path):
     assert report("verify", model, package, *data)["passed"]
 
 
+def test_precision_auto_keeps_nodes_inside_a_branch(tmp_path):
+    """A merged decoder is one If."""
+    text, values = attention(128)
+    model = parse(
+        f"""(float[1,2,8,16] q, float[1,2,8,16] k, float[1,2,8,16] v) => (y) {{
+        y = If(yes) <then_branch = a () => (float[1,2,8,16] mixed) {{ {text} }},
+                     else_branch = b () => (float[1,2,8,16] other) {{ other = Neg(v) }}> }}""",
+        yes=np.array(True),
+        root=np.float32(4),
+    )
+    source, package = save(model, tmp_path / "m.onnx"), tmp_path / "m.mlpackage"
+    data = "--data", save_data(tmp_path / "data", [values[name] for name in "qkv"])
+    assert report("convert", source, "-o", package, "--precision", "auto", *data)["keep_fp32"]
+    assert report("verify", source, package, *data)["passed"]
+
+
 def test_attention_that_is_right_is_not_blamed(tmp_path):
     text, values = attention(1, "y = MatMul(mixed, w)")
     old, new = (

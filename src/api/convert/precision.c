@@ -14,8 +14,9 @@ enum { MAX_MEASUREMENTS = 6, MAX_BLAMED = 24, MAX_TRIALS = 160, MAX_NAMED_NODES 
 typedef struct search {
     om_tracer tracer;
     const om_samples *samples;
-    om_fed_graph *exact;  /* by sample: the fp32 program, */
-    om_tensor **expected; /* and its answers */
+    om_fed_graph *exact;         /* by sample: the fp32 program, */
+    om_tensor **expected;        /* and its answers */
+    OM_LIST(om_onnx_node) nodes; /* those in bodies too */
     om_names keep;
     int given; /* the first names are the user's or were measured, and stay */
     int trials;
@@ -196,15 +197,26 @@ static bool is_heavy(const om_onnx_node *node)
     return strstr(node->op_type, "Conv") || strstr(node->op_type, "MatMul") || strstr(node->op_type, "Gemm");
 }
 
+static om_status list_nodes(search *s, const om_onnx_graph *graph, om_error *error)
+{
+    for (const om_onnx_node *node = graph->nodes; node < graph->nodes + graph->n_nodes; node++) {
+        if (!OM_APPEND(&s->tracer.job->arena, &s->nodes, *node))
+            return om_no_memory(error);
+        for (int i = 0; i < node->n_attrs; i++)
+            if (node->attrs[i].type == OM_ONNX_ATTR_GRAPH)
+                OM_TRY(list_nodes(s, node->attrs[i].graph, error));
+    }
+    return OM_OK;
+}
+
 /* The heavy operators come first, and so are the first to be let go. */
 static om_status keep_all_types(search *s, om_error *error)
 {
-    const om_onnx_graph *graph = &s->tracer.model->graph;
     s->keep.count = s->given;
     for (int heavy = 1; heavy >= 0; heavy--)
-        for (int i = 0; i < graph->n_nodes; i++)
-            if (is_heavy(&graph->nodes[i]) == heavy)
-                OM_TRY(add(s, &s->keep, graph->nodes[i].op_type, error));
+        for (int i = 0; i < s->nodes.count; i++)
+            if (is_heavy(&s->nodes.at[i]) == heavy)
+                OM_TRY(add(s, &s->keep, s->nodes.at[i].op_type, error));
     bool passed;
     OM_TRY(try_keeping(s, &s->keep, &passed, NULL, error));
     if (!passed)
@@ -217,13 +229,12 @@ static om_status keep_all_types(search *s, om_error *error)
 /* Replaces the kept operator types by their nodes, if those are few enough to print. */
 static om_status name_the_nodes(search *s, om_error *error)
 {
-    const om_onnx_graph *graph = &s->tracer.model->graph;
     om_names nodes = {0};
     for (int i = 0; i < s->given; i++)
         OM_TRY(add(s, &nodes, s->keep.at[i], error));
-    for (int i = 0; i < graph->n_nodes && nodes.count - s->given <= MAX_NAMED_NODES; i++)
-        if (contains(&s->keep, graph->nodes[i].op_type))
-            OM_TRY(add(s, &nodes, keepable_name(&graph->nodes[i]), error));
+    for (int i = 0; i < s->nodes.count && nodes.count - s->given <= MAX_NAMED_NODES; i++)
+        if (contains(&s->keep, s->nodes.at[i].op_type))
+            OM_TRY(add(s, &nodes, keepable_name(&s->nodes.at[i]), error));
     bool passed = false;
     if (nodes.count - s->given <= MAX_NAMED_NODES)
         OM_TRY(try_keeping(s, &nodes, &passed, NULL, error));
@@ -238,7 +249,8 @@ om_status om_search_precision(om_job *job, const om_onnx_model *model, om_slots 
 {
     const om_config *config = job->config;
     if (!config->data && !config->input_files.count)
-        return om_error_set(error, OM_BAD_OPTION, "--precision auto needs real inputs; give them with --data DIR");
+        return om_error_set(error, OM_BAD_OPTION, "--precision auto needs real inputs; %s",
+                            om_how_to_give_samples(config));
     search s = {.samples = samples};
     OM_TRY(om_tracer_init(job, model, config->tolerance > 0 ? config->tolerance : OM_FP16_TOLERANCE, &s.tracer, error));
     s.tracer.target = recipe->target;
@@ -256,6 +268,7 @@ om_status om_search_precision(om_job *job, const om_onnx_model *model, om_slots 
     if (passed) {
         OM_TRY(let_go(&s, 1, error));
     } else {
+        OM_TRY(list_nodes(&s, &model->graph, error));
         OM_TRY(keep_all_types(&s, error));
         OM_TRY(name_the_nodes(&s, error));
     }

@@ -159,6 +159,11 @@ om_status om_read_samples(om_job *job, const om_signature *signature, bool with_
     return OM_OK;
 }
 
+const char *om_how_to_give_samples(const om_config *config)
+{
+    return config->kv_cache ? "give the tokens of a prompt with --input NAME=FILE" : "give them with --data DIR";
+}
+
 om_status om_require_inputs(om_slots inputs, const om_sample *sample, om_error *error)
 {
     for (int i = 0; i < inputs.count; i++) {

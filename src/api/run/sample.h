@@ -19,6 +19,9 @@ typedef OM_LIST(om_sample) om_samples;
 om_status om_read_samples(om_job *job, const om_signature *signature, bool with_outputs, om_samples *out,
                           om_error *error);
 
+/* The remedy for a search that has none. */
+const char *om_how_to_give_samples(const om_config *config);
+
 /* OM_INVALID if an input that the model reads has no file. */
 om_status om_require_inputs(om_slots inputs, const om_sample *sample, om_error *error);
 
