@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto
+from onnx.helper import make_node, make_tensor_value_info
 
 from support import ENGINE, case, parse, random
 from support.commands import run_command
@@ -98,6 +100,58 @@ def test_verify_needs_none_of_the_options_that_convert_had(convert, model, flags
 def test_verify_checks_what_is_computed_once_from_an_encoder(convert, tmp_path):
     _, package = convert(merged(), "--dim", "frames=3")
     assert verify(save(merged("Neg"), tmp_path / "other.onnx"), package, status=1)["divergence"]["start"] == 0
+
+
+def test_verify_asks_for_an_encoders_real_output(convert, tmp_path):
+    _, package = convert(merged(), "--dim", "frames=3")
+    line = "verify", save(merged("Neg"), tmp_path / "other.onnx"), package
+    assert "--input heard=FILE" in run_command(*line, status=1, env=WITH_ORT).stdout
+    np.save(tmp_path / "heard.npy", random(1, 3, 4))
+    assert "=FILE" not in run_command(*line, "--input", f"heard={tmp_path}/heard.npy", status=1, env=WITH_ORT).stdout
+
+
+def test_convert_says_where_each_input_of_a_step_comes_from(tmp_path):
+    def printed(model, *flags):
+        line = "convert", save(model, tmp_path / "m.onnx"), "-o", tmp_path / "m.mlpackage", "--force"
+        return run_command(*line, "--kv-cache", SLOTS, "--dim", "frames=3", *flags).stdout
+
+    assert "= [:]\n  inputs.merge(" in printed(merged())
+    assert "--function encode" in printed(merged(), "--target", "ios17")
+    masked = merged()
+    masked.graph.input.append(make_tensor_value_info("encoder_mask", TensorProto.FLOAT, ["b", "frames"]))
+    masked.graph.node.append(make_node("Neg", ["encoder_mask"], ["hidden"]))
+    masked.graph.output.append(make_tensor_value_info("hidden", TensorProto.FLOAT, None))
+    assert "= otherInputs\n  inputs.merge(" in printed(masked)
+
+
+def test_a_prompt_is_enough_to_choose_the_precision(convert, tmp_path):
+    """Its second layer overflows float16."""
+    model = parse(
+        """(int64[b,n] input_ids, int64[b,total] attention_mask, int64[b,n] position_ids, float[b,past,16] own)
+        => (logits, own_out) {
+        e = Gather(table, input_ids)  at = Gather(table, position_ids)  x = Add(e, at)
+        own_out = Concat<axis = 1>(own, x)  seen = Cast<to = 1>(attention_mask)  all = MatMul(seen, own_out)
+        a = MatMul(all, up)  r = Relu(a)  h = MatMul(r, up)  s = Relu(h)  logits = MatMul(s, down) }""",
+        opset=17,
+        table=random(50, 16),
+        up=200 * random(16, 16, seed=1),
+        down=random(16, 16, seed=2) / 2000,
+    )
+    np.save(tmp_path / "prompt.npy", tokens(20))
+    prompt = "--input", f"input_ids={tmp_path / 'prompt.npy'}"
+    source, package = convert(model, "--precision", "fp16")
+    assert not verify(source, package, *prompt, status=1)["passed"]
+    line = "convert", source, "-o", package, "--force", "--kv-cache", SLOTS, "--precision", "auto"
+    assert "a prompt with --input" in refusal(*line, status=2)
+    assert report(*line, *prompt)["scale_fp16"]
+    assert verify(source, package, *prompt)["passed"]
+
+
+def test_a_prompt_is_enough_to_choose_the_bits(convert, tmp_path):
+    np.save(tmp_path / "prompt.npy", tokens(20))
+    prompt = "--input", f"input_ids={tmp_path / 'prompt.npy'}"
+    source, package = convert(genai_decoder(), "--weights", "palette4", "--tolerance", 0.02, *prompt)
+    assert all(each["snr_db"] > 25 for each in verify(source, package, *prompt)["decoder"]["outputs"])
 
 
 def test_a_decoder_that_draws_random_numbers(convert):

@@ -20,6 +20,7 @@ typedef struct om_conversion {
     const om_decoder *decoder; /* or NULL. With one, `functions` lists even a single one */
     om_decoder_form form;
     int64_t prefill;
+    bool encodes; /* the decoder has the function OM_ENCODE, even if the package leaves it out */
 } om_conversion;
 
 /* "batch_1_seq_64", in the job's arena. NULL if memory ran out. */

@@ -7,6 +7,7 @@
 #include "api/convert/precision.h"
 #include "api/convert/swift.h"
 #include "api/convert/weight_search.h"
+#include "api/decode/source.h"
 #include "api/fallbacks.h"
 #include "api/format.h"
 #include "api/model.h"
@@ -143,7 +144,7 @@ static om_status find_decoder(conversion *c, bool *built_in, om_error *error)
         c->inputs[i] = c->decoder.inputs[i].usual;
         built_in[i] = c->inputs[i].data != NULL;
     }
-    return OM_OK;
+    return om_complete_prompt(&c->decoder, c->samples.at[0].inputs, error);
 }
 
 /* Sizes come from the options first, and from the sample where those say nothing. */

@@ -60,8 +60,8 @@ static om_status keep_chosen_function(const om_job *job, om_conversion *p, om_er
             return OM_OK;
         }
     }
-    return om_error_set(error, OM_BAD_OPTION, "this decoder has no function '%s'; use --function " OM_DECODE "%s", name,
-                        p->prefill ? " or " OM_PREFILL : "");
+    return om_error_set(error, OM_BAD_OPTION, "this decoder has no function '%s'; use --function " OM_DECODE "%s%s",
+                        name, p->prefill ? " or " OM_PREFILL : "", p->encodes ? " or " OM_ENCODE : "");
 }
 
 static om_status compile_static(om_job *job, om_conversion *p, om_error *error)
@@ -71,6 +71,7 @@ static om_status compile_static(om_job *job, om_conversion *p, om_error *error)
     if (p->prefill)
         OM_TRY(add_step(job, p, OM_PREFILL, p->prefill, error));
     OM_TRY(om_decoder_encode(p->decoder, p->functions.at[0].graph, &encode, error));
+    p->encodes = encode != NULL;
     if (encode)
         OM_TRY(add_function(job, p, OM_ENCODE, encode, error));
     OM_TRY(keep_chosen_function(job, p, error));

@@ -52,10 +52,19 @@ static void print_functions(om_job *job, const om_conversion *p)
     om_emit_close(&job->json, ']');
 }
 
-static bool has_function(const om_conversion *p, const char *name)
+/* NULL if there is none. */
+static const om_graph *find_function(const om_conversion *p, const char *name)
 {
     for (int i = 0; i < p->functions.count; i++)
         if (strcmp(p->functions.at[i].name, name) == 0)
+            return p->functions.at[i].graph;
+    return NULL;
+}
+
+static bool gives(const om_graph *g, const char *name)
+{
+    for (const om_port *port = g->outputs.at; port < OM_END(g->outputs); port++)
+        if (strcmp(port->name, name) == 0)
             return true;
     return false;
 }
@@ -77,22 +86,23 @@ static void print_loading(om_text *out, const char *path, const om_conversion *p
     om_print_swift_class(out, path);
     om_text_puts(out, ".urlOfModelInThisBundle, configuration: configuration)\n  }\n"
                       "  let decode = try load(\"" OM_DECODE "\")\n");
-    if (has_function(p, OM_PREFILL))
+    if (find_function(p, OM_PREFILL))
         om_text_puts(out, "  let prefill = try load(\"" OM_PREFILL "\")\n");
     om_text_puts(out, "  let state = decode.makeState()\n  var inputs: [String: MLTensor] = ");
+    const om_graph *encode = find_function(p, OM_ENCODE);
     bool has_more = false;
-    for (int i = 0; i < p->graph->inputs.count; i++)
-        has_more |= is_further_input(&p->graph->inputs.at[i]);
-    om_text_puts(out, has_function(p, OM_ENCODE) ? "try await load(\"" OM_ENCODE
-                                                   "\").prediction(from: encoderOutputs)\n"
-                      : has_more ? "otherInputs\n"
-                                 : "[:]\n");
+    for (const om_port *port = p->graph->inputs.at; port < OM_END(p->graph->inputs); port++)
+        has_more |= is_further_input(port) && !(encode && gives(encode, port->name));
+    om_text_puts(out, has_more ? "otherInputs\n" : "[:]\n");
+    if (encode)
+        om_text_puts(out,
+                     "  inputs.merge(try await load(\"" OM_ENCODE "\").prediction(from: encoderOutputs)) { $1 }\n");
 }
 
 static void print_loop(om_text *out, const om_conversion *p, int slots)
 {
     om_text_printf(out, "  var tokens: [Int32] = prompt\n  var start = 0\n  while tokens.count <= %d {\n", slots);
-    if (has_function(p, OM_PREFILL))
+    if (find_function(p, OM_PREFILL))
         om_text_printf(out, "      let width = tokens.count - start > 1 && start <= %" PRId64 " ? %" PRId64 " : 1\n",
                        slots - p->prefill, p->prefill);
     else
@@ -111,7 +121,7 @@ static void print_loop(om_text *out, const om_conversion *p, int slots)
         "      tokens.append(next)\n"
         "  }\n",
         feature_of(p->graph, OM_TOKENS), feature_of(p->graph, OM_START),
-        has_function(p, OM_PREFILL) ? "(width > 1 ? prefill : decode)" : "decode", p->graph->outputs.at[0].feature);
+        find_function(p, OM_PREFILL) ? "(width > 1 ? prefill : decode)" : "decode", p->graph->outputs.at[0].feature);
 }
 
 void om_decoder_report(om_job *job, const om_conversion *p, const char *path)
@@ -144,8 +154,10 @@ void om_decoder_report(om_job *job, const om_conversion *p, const char *path)
                 &job->text,
                 "Before ios18 a package has one function. For prompts, convert again with --function " OM_PREFILL
                 ".\n");
-
-    } else if (has_function(p, OM_DECODE)) {
+        if (p->functions.count == 1 && p->encodes && !job->config->function)
+            om_text_puts(&job->text,
+                         "For the encoder's keys and values, convert again with --function " OM_ENCODE ".\n");
+    } else if (find_function(p, OM_DECODE)) {
         print_loading(&job->text, path, p);
         print_loop(&job->text, p, slots);
     }

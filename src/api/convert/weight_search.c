@@ -236,8 +236,8 @@ om_status om_search_weights(om_job *job, om_app *app, const om_onnx_model *model
                             const om_samples *samples, om_recipe *recipe, double *noise, om_error *error)
 {
     if (!job->config->data && !job->config->input_files.count) {
-        om_warn(&job->config->log,
-                "--tolerance chooses each layer's bits only by real inputs; give them with --data DIR");
+        om_warn(&job->config->log, "--tolerance chooses each layer's bits only by real inputs; %s",
+                om_how_to_give_samples(job->config));
         return OM_OK;
     }
     search *s = OM_NEW(&job->arena, search, 1);

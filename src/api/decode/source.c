@@ -82,6 +82,37 @@ static void fill(const om_tensor *tensor, int64_t first, bool count)
     }
 }
 
+/* A mask or positions for these tokens, or else zeros. */
+static om_status make_input(const om_decoder_input *input, int64_t start, int64_t count, om_tensor *out,
+                            om_error *error)
+{
+    om_ints shape = om_hints(om_decoder_shape(input, om_fixed(start), om_fixed(count)));
+    OM_TRY(om_reset_tensor(out, om_type_make(input->usual.type.dtype, shape), error));
+    if (input->role == OM_ROLE_MASK)
+        fill(out, 1, false);
+    if (input->role == OM_ROLE_POSITIONS)
+        fill(out, start, true);
+    return OM_OK;
+}
+
+om_status om_complete_prompt(const om_decoder *decoder, om_tensor *inputs, om_error *error)
+{
+    int n_inputs = decoder->model->graph.n_inputs;
+    int64_t count = 0;
+    for (int i = 0; i < n_inputs; i++)
+        if (decoder->inputs[i].role == OM_ROLE_TOKENS && inputs[i].data)
+            count = inputs[i].type.dim[1];
+    for (int i = 0; count && i < n_inputs; i++) {
+        const om_decoder_input *input = &decoder->inputs[i];
+        if (inputs[i].type.dtype || input->role == OM_ROLE_PLAIN)
+            continue;
+        OM_TRY(make_input(input, 0, count, &inputs[i], error));
+        if (input->role == OM_ROLE_BRANCH)
+            fill(&inputs[i], 1, false);
+    }
+    return OM_OK;
+}
+
 static om_status feed_input(om_decoder_source *s, int index, int64_t start, int64_t count, om_error *error)
 {
     const om_decoder_input *input = &s->decoder.inputs[index];
@@ -90,18 +121,15 @@ static om_status feed_input(om_decoder_source *s, int index, int64_t start, int6
         move(tensor, &s->outputs[input->output]);
     if (input->role == OM_ROLE_PLAIN || (input->role == OM_ROLE_CACHE && start))
         return OM_OK;
-    om_ints shape = om_hints(om_decoder_shape(input, om_fixed(start), om_fixed(count)));
-    if (input->role == OM_ROLE_TOKENS && shape.at[1] != count)
+    OM_TRY(make_input(input, start, count, tensor, error));
+    if (input->role == OM_ROLE_TOKENS && tensor->type.dim[1] != count)
         return om_error_set(error, OM_INVALID,
                             "the model takes one token at a time, and the package more; give the model that it was "
                             "converted from");
-    OM_TRY(om_reset_tensor(tensor, om_type_make(input->usual.type.dtype, shape), error));
     if (input->role == OM_ROLE_TOKENS)
         om_copy_tokens(tensor, s->sequence.tokens, start, count);
-    else if (input->role == OM_ROLE_POSITIONS)
-        fill(tensor, start, true);
-    else
-        fill(tensor, input->role == OM_ROLE_MASK || start || !s->starts_without_cache, false);
+    if (input->role == OM_ROLE_BRANCH)
+        fill(tensor, start || !s->starts_without_cache, false);
     return OM_OK;
 }
 

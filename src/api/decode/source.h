@@ -20,6 +20,10 @@ typedef struct om_decoder_source {
 om_status om_decoder_source_open(om_decoder_package *package, const om_onnx_model *onnx, om_decoder_source *out,
                                  om_error *error);
 
+/* Where `inputs` has tokens, adds what it lacks to be a first call: masks, positions and empty caches. A merged model
+ * takes the branch that has a cache, as in a package. */
+om_status om_complete_prompt(const om_decoder *decoder, om_tensor *inputs, om_error *error);
+
 /* Sets `inputs` for these tokens. Unless `start` is 0, they follow those of the latest call. */
 om_status om_decoder_source_feed(om_decoder_source *source, const om_decoder_package *package, int64_t start,
                                  int64_t count, om_error *error);

@@ -121,15 +121,36 @@ static void report_steps(check *c)
     om_emit_count(&job->json, "same_choices", c->found.same_choices);
 }
 
+/* The first ordinary input of floats, such as an encoder's output, unless a file gave it. */
+static const char *find_noise(const check *c)
+{
+    const om_assignments *files = &c->verification->job->config->input_files;
+    om_slots slots = c->source.signature.inputs;
+    for (int i = 0; i < slots.count; i++) {
+        if (c->source.decoder.inputs[i].role != OM_ROLE_PLAIN || !om_is_float(slots.at[i].type.dtype))
+            continue;
+        for (int k = 0; k < files->count; k++)
+            if (om_slot_index(slots, files->at[k].name) == i)
+                return NULL;
+        return slots.at[i].name;
+    }
+    return NULL;
+}
+
 static void advise(const check *c)
 {
     om_job *job = c->verification->job;
     const om_allowance *allowance = &c->allowances[c->fault->output];
+    const char *noise = find_noise(c);
+    if (noise)
+        om_say(&job->text,
+               "Generated inputs may be larger than real ones, and then lose more. Give real ones: --input ",
+               om_spell_for_shell(noise).text, "=FILE\n");
     if (c->verification->losses.compressed.count && allowance->relative > allowance->plain)
         om_text_puts(&job->text, "If compression is the cause, convert with more bits, or without --weights.\n");
     else
-        om_say(&job->text, "If float16 is the cause, a single call may show the node: onemil verify ",
-               om_spell_for_shell(job->path).text, " --precision fp16\n");
+        om_text_puts(&job->text,
+                     "If float16 is the cause, convert with --precision auto, and a real prompt in --input.\n");
 }
 
 static void report_fault(const check *c)
