@@ -145,6 +145,9 @@ def test_a_prompt_is_enough_to_choose_the_precision(convert, tmp_path):
     assert "a prompt with --input" in refusal(*line, status=2)
     assert report(*line, *prompt)["scale_fp16"]
     assert verify(source, package, *prompt)["passed"]
+    for shape in (2, 3), (1, 0):
+        np.save(tmp_path / "prompt.npy", np.ones(shape, np.int64))
+        assert "give one row of tokens" in refusal(*line, *prompt)
 
 
 def test_a_prompt_is_enough_to_choose_the_bits(convert, tmp_path):

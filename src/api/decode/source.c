@@ -98,15 +98,18 @@ static om_status make_input(const om_decoder_input *input, int64_t start, int64_
 om_status om_complete_prompt(const om_decoder *decoder, om_tensor *inputs, om_error *error)
 {
     int n_inputs = decoder->model->graph.n_inputs;
-    int64_t count = 0;
+    const om_type *tokens = NULL;
     for (int i = 0; i < n_inputs; i++)
         if (decoder->inputs[i].role == OM_ROLE_TOKENS && inputs[i].data)
-            count = inputs[i].type.dim[1];
-    for (int i = 0; count && i < n_inputs; i++) {
+            tokens = &inputs[i].type;
+    for (int i = 0; tokens && i < n_inputs; i++) {
         const om_decoder_input *input = &decoder->inputs[i];
         if (inputs[i].type.dtype || input->role == OM_ROLE_PLAIN)
             continue;
-        OM_TRY(make_input(input, 0, count, &inputs[i], error));
+        if (tokens->dim[0] != 1 || tokens->dim[1] < 1)
+            return om_error_set(error, OM_INVALID, "the prompt is %s; give one row of tokens, with the shape [1, n]",
+                                om_type_spell(tokens).text);
+        OM_TRY(make_input(input, 0, tokens->dim[1], &inputs[i], error));
         if (input->role == OM_ROLE_BRANCH)
             fill(&inputs[i], 1, false);
     }
