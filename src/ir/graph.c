@@ -44,6 +44,11 @@ int om_op_count(const om_graph *g)
     return g->state->ops.count;
 }
 
+om_value om_op_by_id(const om_graph *g, int id)
+{
+    return g->state->ops.at[id];
+}
+
 om_value om_fail(om_graph *g, om_status status, const char *format, ...)
 {
     if (!om_failed(g)) {

@@ -107,6 +107,8 @@ typedef struct om_graph {
 om_status om_graph_create(om_graph **out, om_error *error);
 void om_graph_destroy(om_graph *g);
 int om_op_count(const om_graph *g);
+/* Any op that has been built, even one that has been folded or that no output needs. */
+om_value om_op_by_id(const om_graph *g, int id);
 
 /* Records an error, after the name of the current origin, unless there is one already. Returns the placeholder.
  * OM_INVALID is for a broken model, OM_UNSUPPORTED for a valid one that we or Core ML cannot run. */

@@ -35,6 +35,16 @@ def test_names_the_node_that_overflows(overflowing, tmp_path):
     assert "First node that diverges: MatMul 'h2'" in text and "--precision auto" in text
 
 
+@pytest.mark.parametrize("width", [4, 200])
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 0.001), ("fp16", 0.05)])
+def test_a_neural_network_is_judged_by_the_precision_of_its_weights(tmp_path, precision, tolerance, width):
+    example = graph("y = MatMul(x, w)", x=random(2, width), w=const(random(width, width)))
+    model, network = save(example, tmp_path / "model.onnx"), tmp_path / "model.mlmodel"
+    run_command("convert", model, "-o", network, "--precision", precision)
+    verdict = report("verify", model, network, "--compute-units", "CPUOnly")
+    assert (verdict["passed"], verdict["tolerance"]) == (True, tolerance)
+
+
 def test_precision_auto_mends_the_overflow_with_a_scale(overflowing, tmp_path):
     package = tmp_path / "auto.mlpackage"
     text = run_command("convert", *overflowing, "-o", package, "--precision", "auto").stdout

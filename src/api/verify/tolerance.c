@@ -42,14 +42,13 @@ static bool quantises_activations(const om_onnx_model *model, const om_onnx_grap
     return false;
 }
 
-static bool has_halves(om_graph *g)
+/* Weights count even if they are widened at once, as a NeuralNetwork's are. */
+static bool has_halves(const om_graph *g)
 {
-    bool found = false;
-    om_schedule schedule = om_schedule_create(g);
-    for (int i = 0; i < schedule.count; i++)
-        found |= om_dtype_of(schedule.at[i]) == OM_F16;
-    om_schedule_free(&schedule);
-    return found;
+    for (int id = 0; id < om_op_count(g); id++)
+        if (om_dtype_of(om_op_by_id(g, id)) == OM_F16)
+            return true;
+    return false;
 }
 
 bool om_has_narrow_numbers(om_graph *g)
