@@ -189,3 +189,18 @@ def test_a_segmenter(labels, tmp_path):
     assert json.loads(metadata["com.apple.coreml.model.preview.params"]) == {"labels": ["a", "b", "c"]}
     assert_close(onemil.Model(package).predict({"x": PIXELS})["y"], np.int32(PIXELS.argmin(-1)))
     assert report("verify", tmp_path / "model.onnx", package, *options, "--segmenter")["passed"]
+
+
+def test_a_segmenter_with_capacities_is_cropped_to_the_picture(labels, tmp_path):
+    model = parse("(float[1,3,h,w] x) => (float[] y) { y = Neg(x) }")
+    options = "--labels", labels, "--image", "x", "--segmenter", "--capacity", "h=12", "--capacity", "w=9"
+    segmenter = onemil.Model(our_package(model, tmp_path, *options))
+    for picture in PIXELS, PIXELS[:5, :7]:
+        assert_close(segmenter.predict({"x": picture})["y"], np.int32(picture.argmin(-1)))
+
+
+def test_padding_is_not_taken_for_classes(labels, tmp_path):
+    model = save(parse("(float[1,n] x) => (float[] y) { y = Neg(x) }"), tmp_path / "m.onnx")
+    line = "convert", model, "-o", tmp_path / "m.mlpackage", "--labels", labels
+    assert "axis 1 of 'y', but that is n; give it with --dim" in refusal(*line, "--capacity", "n=3", status=2)
+    run_command(*line, "--dim", "n=3")

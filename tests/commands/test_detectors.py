@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 import onemil
 from check_package import check
-from support import assert_close, parse
+from support import assert_close, parse, run_command
 from support.jobs import refusal, report, save
 from support.packages import editing, our_package, read_spec
 
@@ -155,3 +155,15 @@ def test_refusals(head, options, message, tmp_path):
     (tmp_path / "three.txt").write_text("a\nb\nc")
     model = save(HEADS[head][0], tmp_path / "m.onnx")
     assert message in refusal("convert", model, "-o", "m.mlpackage", "--detector", *options, status=2, cwd=tmp_path)
+
+
+def test_padding_is_not_taken_for_boxes(tmp_path):
+    text = f"""(float[1,3,{HEIGHT},{WIDTH}] x) => (float[] b, float[] s) {{
+        mean = ReduceMean<keepdims=0>(x)  all_b = Add(boxes, mean)  all_s = Add(scores, mean)  keep = Greater(best, mean)
+        b = Compress<axis=1>(all_b, keep)  s = Compress<axis=1>(all_s, keep) }}"""
+    model = parse(text, boxes=BOXES[None], scores=SCORES[None], best=SCORES.max(1))
+    (tmp_path / "labels.txt").write_text("a\nb")
+    line = "convert", save(model, tmp_path / "m.onnx"), "-o", "m.mlpackage", "--labels=labels.txt", "--image=x"
+    message = refusal(*line, "--detector=b,s:xywh:fractions:sigmoid", status=2, cwd=tmp_path)
+    assert "axis 1 of 'b', but that comes from data" in message and "--outputs" in message
+    run_command(*line, "--outputs=all_b,all_s", "--detector=all_b,all_s:xywh:fractions:sigmoid", cwd=tmp_path)

@@ -128,3 +128,12 @@ def test_a_broken_picture(name, length, tmp_path):
     file.write_bytes(file.read_bytes()[:length])
     package = our_package(parse(COPY(3, 24, 40)), tmp_path, "--image", "x")
     assert f"{name}: the picture cannot be read" in refusal("run", package, "-i", f"x={file}", "-o", tmp_path / "out")
+
+
+def test_an_image_output_with_capacities_is_cropped_to_the_picture(tmp_path):
+    model = save(parse("(float[c,h,w] x) => (float[] y) { y = Relu(x) }"), tmp_path / "m.onnx")
+    line = "convert", model, "-o", tmp_path / "m.mlpackage", "--image-output=y", "--capacity=h=30", "--capacity=w=50"
+    assert "axis 0 of 'y', but that is c; give it with --dim" in refusal(*line, "--capacity=c=3", status=2)
+    run_command(*line, "--dim=c=3")
+    got = onemil.Model(tmp_path / "m.mlpackage").predict({"x": planes(PICTURE)[0]})["y"]
+    assert np.array_equal(np.asarray(got), PIXELS)

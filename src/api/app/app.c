@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "api/app/labels.h"
+#include "api/app/padded_ports.h"
 #include "api/app/scores.h"
 #include "api/format.h"
 #include "coreml/description.h"
@@ -89,6 +90,9 @@ static void finish_detector(om_app *app, om_graph *g)
         om_warn(&app->job->config->log,
                 "the scores '%s' may lie outside 0 to 1; if they are logits, add :sigmoid or :softmax to --detector",
                 g->outputs.at[d->scores].name);
+    for (const om_port *port = g->outputs.at; port < OM_END(g->outputs); port++)
+        if (port == &g->outputs.at[d->boxes] || port == &g->outputs.at[d->scores])
+            om_require_unpadded(g, port, port->type.rank, "--detector");
     for (int i = 0; i < g->inputs.count; i++)
         if (om_find_image(app->images, g->inputs.at[i].name))
             om_finish_detector(g, d, g->inputs.at[i].value, app->labels.count, detector_width(app), app->labels_source);
@@ -99,7 +103,7 @@ void om_app_finish_outputs(om_app *app, om_graph *g)
     for (om_image *image = app->image_outputs.at; image < OM_END(app->image_outputs); image++)
         for (om_port *port = g->outputs.at; port < OM_END(g->outputs); port++)
             if (strcmp(port->name, image->name) == 0)
-                om_replace_output(port, om_to_pixels(g, port->value, image));
+                om_replace_picture(g, port, om_to_pixels(g, port->value, image), "--image-output");
     if (app->task == OM_TASK_CLASSIFY)
         om_finish_classifier(app, g);
     else if (app->task == OM_TASK_SEGMENT)

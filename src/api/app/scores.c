@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "api/app/padded_ports.h"
 #include "api/format.h"
 #include "coreml/description.h"
 #include "passes/pass.h"
@@ -77,7 +78,7 @@ static om_port *find_scores(const om_app *app, om_graph *g, bool (*fits)(const o
 void om_finish_classifier(om_app *app, om_graph *g)
 {
     om_port *port = find_scores(app, g, has_a_score_each);
-    if (!port)
+    if (!port || !om_require_unpadded(g, port, port->type.rank, "a classifier"))
         return;
     if (!app->settled) {
         app->scores = om_arena_printf(&app->job->arena, "%s", port->name);
@@ -105,5 +106,5 @@ void om_finish_segmenter(const om_app *app, om_graph *g)
         classes = om_arg_reduce(g, OM_REDUCE_ARGMAX, classes, 1, false);
     while (om_rank(classes) > 2)
         classes = om_squeeze(g, classes, 0);
-    om_replace_output(port, om_cast(g, classes, OM_I32));
+    om_replace_picture(g, port, om_cast(g, classes, OM_I32), "--segmenter");
 }
