@@ -65,9 +65,11 @@ om_status om_coreml_check_sizes(const om_interface *function, const om_tensor *s
     for (int i = 0; i < function->n_source_inputs; i++) {
         const om_source_port *port = &function->source_inputs[i];
         om_ints shape;
-        if (port->feature < 0 || !is_given(&c, i) || !om_coreml_shape_of(function, port, source_inputs, NULL, &shape))
+        /* An input that is left out of the program may still decide a size, through those that it is tied to. */
+        if (!is_given(&c, i) || !om_coreml_shape_of(function, port, source_inputs, NULL, &shape))
             continue;
-        if (om_is_padded(port, function->inputs) && !om_fits_within(&source_inputs[i].type, &port->type))
+        if (port->feature >= 0 && om_is_padded(port, function->inputs) &&
+            !om_fits_within(&source_inputs[i].type, &port->type))
             return om_error_set(error, OM_INVALID,
                                 "input '%s' is %s, but there is room for %s at most; convert with a larger --capacity",
                                 port->name, om_type_spell(&source_inputs[i].type).text,
