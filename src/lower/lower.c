@@ -189,7 +189,8 @@ static void expose(om_graph *g, om_scope *scope, const int *values, int count)
             add_output(g, scope, values[k]);
 }
 
-static void pass_over(om_graph *g, om_scope *scope, const om_onnx_node *node)
+/* An int64 that is made from something unknown may be one of its sizes, and as an input it would look like data. */
+static void pass_over(om_graph *g, om_scope *scope, const om_onnx_node *node, bool has_operands)
 {
     expose(g, scope, node->in, node->n_in);
     expose(g, scope, node->captured, node->n_captured);
@@ -198,7 +199,7 @@ static void pass_over(om_graph *g, om_scope *scope, const om_onnx_node *node)
         om_type type;
         if (value == OM_ONNX_ABSENT)
             continue;
-        scope->items[value] = om_declared_type(&scope->facts, value, &type)
+        scope->items[value] = om_declared_type(&scope->facts, value, &type) && (has_operands || type.dtype != OM_I64)
                                   ? om_tensor_item(om_add_input(g, name_of(scope, value), &type))
                                   : (om_item){0};
     }
@@ -210,8 +211,9 @@ static void lower_what_fits(om_graph *g, om_scope *scope, const om_placement *sk
     const om_onnx_graph *graph = &scope->facts.model->graph;
     for (int i = 0; i < graph->n_nodes && !om_failed(g); i++) {
         const om_onnx_node *node = &graph->nodes[i];
-        bool tried = !(skip && skip[i].partition < 0) && om_are_set(scope, node->in, node->n_in) &&
-                     om_are_set(scope, node->captured, node->n_captured);
+        bool has_operands =
+            om_are_set(scope, node->in, node->n_in) && om_are_set(scope, node->captured, node->n_captured);
+        bool tried = has_operands && !(skip && skip[i].partition < 0);
         scope->top = i;
         if (tried)
             om_lower_node(g, scope, node);
@@ -220,7 +222,7 @@ static void lower_what_fits(om_graph *g, om_scope *scope, const om_placement *sk
         if (tried && g->error.status != OM_NO_MEMORY)
             sink(context, i, &g->error);
         recover(g);
-        pass_over(g, scope, node);
+        pass_over(g, scope, node, has_operands);
     }
     g->origin = NULL;
     for (int i = 0; i < graph->n_outputs && !om_failed(g); i++) {

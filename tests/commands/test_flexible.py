@@ -478,6 +478,21 @@ def test_an_input_that_nothing_reads_need_not_be_given(convert_flexible):
     assert onemil.Model(package).predict({"x": np.ones(4)})["y"].tolist() == [0.25] * 4
 
 
+@pytest.mark.parametrize("sizes", ["--dim=n=1:8", "--capacity=n=8"])
+def test_an_input_that_gives_only_its_size_is_checked_when_it_is_given(convert_flexible, sizes):
+    model = parse("(float[n] x, float[n] ruler) => (y) { s = Shape(ruler)  k = Cast<to = 1>(s)  y = Div(x, k) }")
+    package, _ = convert_flexible(model, options=[sizes])
+    assert_serves(package, model, {"x": random(4), "ruler": random(4)})
+    with pytest.raises(Exception, match="'ruler' is float32.2., but its axis 0 must be n, which is 4"):
+        onemil.Model(package).predict({"x": random(4), "ruler": random(2)})
+
+
+@pytest.mark.parametrize("name", ["bert", "detr", "llama"])
+def test_sizes_that_are_still_open_are_not_taken_for_data(tmp_path, name):
+    obstacles = report("convert", zoo(name, "dynamo"), "-o", tmp_path / "m.mlpackage", "--bound=64", status=1)
+    assert obstacles["open_inputs"] and not obstacles["failures"]
+
+
 def test_shape_sizes_the_dimensions_without_names(convert_flexible, tmp_path):
     model = parse("(float[n,?] x) => (y) { y = Relu(x) }")
     package, _ = convert_flexible(model, "n=2:6", options=["--shape", "x=2x3"])

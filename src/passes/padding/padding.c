@@ -297,5 +297,6 @@ om_sizes om_pad_to_capacity(om_graph *g, const om_padding_options *options)
 
 void om_forget_symbols(om_graph *g)
 {
-    g->symbols = NULL;
+    if (!om_failed(g)) /* or its ports may still have sizes that vary */
+        g->symbols = NULL;
 }
