@@ -320,6 +320,10 @@ static void plan_graph(planner *p, const om_schedule *schedule)
     for (int i = 0; i < n_outputs; i++)
         home_of(p, outputs[i].value)->output = i + 1;
     for (int i = 0; i < schedule->count && !om_failed(p->g); i++)
+        if (schedule->at[i]->n_in && !om_op_defs[schedule->at[i]->kind].kernel)
+            om_fail(p->g, OM_INTERNAL, "%s is only for writing, and cannot be run; please report this",
+                    om_op_defs[schedule->at[i]->kind].name);
+    for (int i = 0; i < schedule->count && !om_failed(p->g); i++)
         plan_op(p, schedule->at[i]);
     for (int i = 0; i < n_outputs; i++)
         plan_output(p, outputs[i].value, i);

@@ -29,7 +29,8 @@ bool om_expands_blocks(om_graph *g, const om_target *target);
 /* Brings the graph within Core ML's limits and sets each port's route and feature name; legalise.h lists what then
  * holds. What cannot be made to fit, such as an integer constant that Core ML cannot hold, is OM_UNSUPPORTED. */
 void om_legalise(om_graph *g, const om_target *target);
-/* The part of that which decides where results are rounded, as in attention that is not fused. The ports stay. */
+/* The part of that which decides where results are rounded, as in attention that is not fused. The ports stay, and the
+ * executor can still run the graph. */
 void om_legalise_arithmetic(om_graph *g, const om_target *target);
 
 #endif

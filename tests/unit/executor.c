@@ -311,6 +311,16 @@ static void large_integers_are_refused_even_inside_a_chain(void **state)
     }
 }
 
+static void an_op_without_a_kernel_is_an_error(void **state)
+{
+    execution *x = execution_begin(*state);
+    om_value v = sampled_input(x, OM_F16, OM_INTS(4));
+    om_add_output(x->g, "y", om_build(x->g, OM_REQUANTIZE, &v, 1, &(om_attrs){.alpha = 1}));
+    assert_int_equal(om_executable_create(x->g, &x->options, &x->executable, &x->s->error), OM_INTERNAL);
+    assert_non_null(strstr(x->s->error.message, "requantize is only for writing"));
+    execution_end(x);
+}
+
 static const om_kernel_call *last_call(const execution *x)
 {
     return x->executable->instructions.at[x->executable->instructions.count - 1].call;
@@ -368,6 +378,7 @@ int main(void)
         SAMPLER_TEST(outputs_may_be_inputs_constants_twins_or_empty),
         SAMPLER_TEST(errors_name_the_node),
         SAMPLER_TEST(large_integers_are_refused_even_inside_a_chain),
+        SAMPLER_TEST(an_op_without_a_kernel_is_an_error),
         SAMPLER_TEST(only_what_fits_a_byte_is_multiplied_in_bytes),
         SAMPLER_TEST(a_lookup_and_a_product_share_one_packed_weight),
     };
