@@ -181,6 +181,20 @@ def test_each_layer_gets_the_bits_that_it_needs(weights, tolerance, layers, unev
     assert report("verify", tmp_path / "m.onnx", tmp_path / "m.mlpackage", *uneven[-2:])["passed"]
 
 
+def test_bits_are_chosen_for_a_model_whose_output_has_a_count(tmp_path):
+    text = """(float[4,512] x) => (float[] y) {
+        h = Gemm<transB=1>(x, W)  lead = Gather<axis=1>(x, zero)  kept = Greater(lead, least)
+        y = Compress<axis=0>(h, kept) }"""
+    rows = random(4, 512)
+    rows[:, 0] = 1, -1, 1, -1
+    model = save(parse(text, W=W, zero=np.array(0), least=np.float32(0)), tmp_path / "m.onnx")
+    package, data = tmp_path / "m.mlpackage", save_data(tmp_path / "data", [rows])
+    done = report("convert", model, "-o", package, "--data", data, "--weights", "palette4", "--tolerance", 0.04)
+    assert done["compression"]["layers"] == {"palette6": 1}
+    assert noise(onemil.Model(package).predict({"x": rows})["y"], rows[::2] @ W.T) <= 0.04
+    assert report("verify", model, package, "--data", data)["passed"]
+
+
 def test_a_search_that_cannot_succeed_says_why(uneven, tmp_path):
     before = listing(tmp_path)
     options = "--weights", "palette4", "--tolerance", "1e-5"

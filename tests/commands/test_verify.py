@@ -165,6 +165,24 @@ def test_precision_auto_keeps_nodes_inside_a_branch(tmp_path):
     assert report("verify", source, package, *data)["passed"]
 
 
+@pytest.mark.parametrize(
+    "between",
+    [
+        "q = QuantizeLinear(h, step, middle)  n = DequantizeLinear(q, step, middle)",
+        "n = Compress<axis = 0>(h, kept)",
+    ],
+)
+def test_precision_auto_takes_quantisers_and_counts(between, tmp_path):
+    constants = {"step": const(0.125), "middle": const(128, np.uint8), "w": const(np.eye(16), np.float32)}
+    feed = {"x": np.round(8 * random(4, 16)) / 8, "kept": np.array([True, False, True, False])}
+    used = {name: value for name, value in (constants | feed).items() if name in "xw" or name in between}
+    example = graph(f"h = MatMul(x, w)  {between}  y = MatMul(n, w)", **used)
+    model, package = save(example, tmp_path / "m.onnx"), tmp_path / "m.mlpackage"
+    data = "--data", save_data(tmp_path / "data", example.feed.values())
+    assert report("convert", model, "-o", package, "--precision", "auto", *data)["keep_fp32"] == []
+    assert report("verify", model, package, *data)["passed"]
+
+
 def test_attention_that_is_right_is_not_blamed(tmp_path):
     text, values = attention(1, "y = MatMul(mixed, w)")
     old, new = (
@@ -283,6 +301,16 @@ def test_the_other_shape_is_one_that_the_file_takes(tmp_path):
         run_command("convert", model, "-o", tmp_path / "m.mlpackage", "--force", "--dim", sizes)
         samples = report("verify", model, tmp_path / "m.mlpackage")["samples"]
         assert [sample["inputs"][0]["shape"] for sample in samples] == tried
+
+
+def test_the_other_shape_is_within_the_ranges_of_the_file(tmp_path):
+    """The nearest sizes that the model takes are not among those that the file does."""
+    text = """(float[n] x, float[past] earlier, float[all] mask) => (y) {
+        j = Concat<axis = 0>(earlier, x)  s = Shape(j)  m = Slice(mask, zero, s)  y = Mul(j, m) }"""
+    model = save(parse(text, zero=[0]), tmp_path / "model.onnx")
+    run_command("convert", model, "-o", tmp_path / "m.mlpackage", "--dim", "n=2:16", "--dim", "past=2:8")
+    samples = report("verify", model, tmp_path / "m.mlpackage")["samples"]
+    assert {sample["inputs"][1]["shape"][0] for sample in samples} <= set(range(2, 9))
 
 
 def test_finds_the_onnx_runtime_of_the_python_on_the_path(overflowing, tmp_path):

@@ -40,7 +40,7 @@ static om_status compute_expected(search *s, om_error *error)
 
 static om_status judge(search *s, int sample, om_fed_graph half, bool *passed, om_divergence *blamed, om_error *error)
 {
-    int count = half.graph->outputs.count, wrong = -1;
+    int count = s->tracer.model->graph.n_outputs, wrong = -1; /* the graph may have counts after these */
     om_tensor *outputs = OM_GRAPH_NEW(half.graph, om_tensor, count);
     if (!outputs)
         return om_no_memory(error);

@@ -99,7 +99,7 @@ static om_status try_sample(search *s, const sample *sample, double *noise, om_e
     om_status status = om_trace_run_after(&s->tracer, sample->fed, &s->latest, outputs, error);
     *noise = status == OM_OK ? 0 : INFINITY;
     for (int i = 0; i < g->outputs.count; i++) {
-        if (status == OM_OK)
+        if (status == OM_OK && sample->outputs[i].role == OM_HOLDS_DATA)
             *noise = fmax(*noise, noise_of(&outputs[i], &sample->expected[i]));
         om_tensor_free(&outputs[i]);
         g->outputs.at[i] = sample->outputs[i];

@@ -36,7 +36,8 @@ om_status om_trace_compile_as_emitted(const om_tracer *tracer, const om_tensor *
 /* Gives a float16 graph the Neural Engine's arithmetic, if the options choose that unit. */
 void om_trace_imitate(const om_tracer *tracer, om_graph *g);
 
-/* Fills a zeroed tensor for each output of the graph. The caller frees their data, also after a failure. */
+/* Fills a zeroed tensor for each output of the graph that holds data, cropped to its counts. Those of the counts and
+ * the fault stay as they are. The caller frees their data, also after a failure. */
 om_status om_trace_run(const om_tracer *tracer, om_fed_graph fed, om_tensor *outputs, om_error *error);
 /* The same, but its executable replaces `*latest`, which may be NULL, and takes over the weights that both have. */
 om_status om_trace_run_after(const om_tracer *tracer, om_fed_graph fed, om_executable **latest, om_tensor *outputs,

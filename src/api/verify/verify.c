@@ -12,6 +12,7 @@
 #include "api/verify/tolerance.h"
 #include "api/verify/verdict.h"
 #include "base/compare.h"
+#include "coreml/description.h"
 #include "kernels/noise.h"
 
 static om_status find_losses(om_verification *verification, const om_attempt *attempt, om_error *error)
@@ -165,9 +166,12 @@ static bool is_generated(const om_job *job)
 static bool file_takes(const om_model *subject, const om_tensor *inputs)
 {
     const om_interface *function;
-    for (int i = 0; i < subject->signature.inputs.count; i++)
-        if (!om_slot_takes(&subject->signature.inputs.at[i], &inputs[i].type))
+    for (int i = 0; i < subject->signature.inputs.count; i++) {
+        const om_slot *slot = &subject->signature.inputs.at[i];
+        if (!om_slot_takes(slot, &inputs[i].type) || (slot->feature && slot->feature->flexible &&
+                                                      !om_feature_takes(slot->feature, om_type_shape(&inputs[i].type))))
             return false;
+    }
     return om_coreml_function_for(om_file_runner_file(subject->file), inputs, &function, NULL) == OM_OK &&
            om_coreml_check_sizes(function, inputs, NULL) == OM_OK;
 }
