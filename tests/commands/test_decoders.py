@@ -172,6 +172,8 @@ def test_a_merged_model_gets_a_function_for_what_it_computes_once(tmp_path):
         (decoder, ["--dim", "b=2"], 1, "a batch of 1"),
         (decoder, ["--dim", "n=1:4"], 2, "give 'n' one size"),
         (decoder, ["--target", "ios17", "--decoder", "state"], 2, "--decoder stateless"),
+        (decoder, ["--image-output", "logits"], 2, "a decoder gives scores for tokens"),
+        (decoder, ["--segmenter"], 2, "a decoder gives scores for tokens"),
         (decoder, ["--function", "main"], 2, "no function 'main'"),
     ],
 )

@@ -63,6 +63,10 @@ om_status om_app_init(om_job *job, const om_onnx_model *model, const om_signatur
     if (config->detector && (config->segmenter || config->image_outputs.count))
         return om_error_set(error, OM_BAD_OPTION,
                             "a detector gives only boxes and scores; leave out --segmenter and --image-output");
+    if (config->kv_cache && (out->task || config->image_outputs.count))
+        return om_error_set(error, OM_BAD_OPTION,
+                            "a decoder gives scores for tokens; leave out --labels, --detector, --segmenter and "
+                            "--image-output, or --kv-cache");
     if (config->io_precision == OM_F16 && format != OM_ML_PROGRAM)
         return om_error_set(error, OM_BAD_OPTION, "--io-precision fp16 needs an .mlpackage");
     OM_TRY(om_parse_images(job, signature->inputs, inputs, &out->images, error));
