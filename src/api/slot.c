@@ -31,10 +31,12 @@ static bool list_values(om_arena *arena, const om_onnx_model *model, const int *
 
 om_status om_signature_of_onnx(om_arena *arena, const om_onnx_model *model, om_signature *out, om_error *error)
 {
-    const om_onnx_graph *graph = &model->graph;
-    out->extra_inputs = out->extra_outputs = out->states = (om_slots){0};
+    const om_onnx_graph *graph = &model->graph, *uncut = &model->uncut;
+    *out = (om_signature){0};
     bool listed = list_values(arena, model, graph->inputs, graph->n_inputs, &out->inputs) &&
-                  list_values(arena, model, graph->outputs, graph->n_outputs, &out->outputs);
+                  list_values(arena, model, graph->outputs, graph->n_outputs, &out->outputs) &&
+                  list_values(arena, model, uncut->inputs, uncut->n_inputs, &out->uncut_inputs) &&
+                  list_values(arena, model, uncut->outputs, uncut->n_outputs, &out->uncut_outputs);
     return listed ? OM_OK : om_no_memory(error);
 }
 
@@ -107,7 +109,7 @@ om_status om_signature_of_file(om_arena *arena, const om_coreml_file *file, om_s
     om_slot *extras = OM_NEW(arena, om_slot, usual->n_extra_inputs + usual->n_extra_outputs);
     if (!extras)
         return om_no_memory(error);
-    out->extra_inputs = (om_slots){extras, usual->n_extra_inputs};
+    *out = (om_signature){.extra_inputs = {extras, usual->n_extra_inputs}};
     out->extra_outputs = (om_slots){extras + usual->n_extra_inputs, usual->n_extra_outputs};
     for (int i = 0; i < usual->n_extra_inputs; i++)
         *extras++ = slot_in(usual, false, usual->n_source_inputs + i);

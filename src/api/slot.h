@@ -27,6 +27,7 @@ typedef struct om_signature {
     /* Sizes and noise, and counts and the fault. Our runtime fills and reads them by itself. */
     om_slots extra_inputs, extra_outputs;
     om_slots states;
+    om_slots uncut_inputs, uncut_outputs; /* if Outputs has cut an ONNX model, those of its file */
 } om_signature;
 
 /* These borrow from the model. */

@@ -106,6 +106,7 @@ om_status om_onnx_cut(om_onnx_model *model, const char *const *lists, int count,
     for (int i = 0; i < graph->n_inputs; i++)
         if (needed[graph->inputs[i]])
             inputs[n_inputs++] = graph->inputs[i];
+    model->uncut = *graph;
     *graph = (om_onnx_graph){graph->n_nodes - first, n_inputs, outputs.count, nodes + first, inputs, outputs.at};
     return OM_OK;
 }

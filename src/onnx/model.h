@@ -107,6 +107,7 @@ typedef struct om_onnx_model {
     OM_LIST(om_file_stamp) sources; /* the files that it was read from */
     OM_LIST(om_onnx_value) values;
     om_onnx_graph graph;
+    om_onnx_graph uncut;        /* what `graph` was before om_onnx_cut; else empty */
     const char *producer, *doc; /* "" if there is none */
     int64_t version;
     OM_LIST(om_onnx_property) properties;

@@ -6,8 +6,8 @@ import pytest
 
 import onemil
 from check_package import check
-from support import assert_close, parse, random
-from support.jobs import refusal, report, save
+from support import assert_close, parse, random, run_command
+from support.jobs import refusal, report, save, save_data
 from support.packages import op_types, our_package, read_spec
 
 X, W = random(2, 4), random(4, 4)
@@ -29,6 +29,17 @@ def test_outputs_cut_the_model(tmp_path):
     assert "give it to convert" in refusal("run", package, "--outputs", "r", "-o", tmp_path / "out", status=2)
     assert report("explain", tmp_path / "model.onnx", "--outputs", "t")["whole"]
     assert_close(onemil.Model(tmp_path / "model.onnx", Outputs="p").predict({"x": X})["p"], X @ W)
+
+
+def test_a_cut_model_takes_its_own_data_or_the_whole_models(tmp_path):
+    text = "(float[3] a, float[3] b, float[3] c) => (y, z) { d = Sub(b, c)  y = Add(a, d)  z = Neg(b) }"
+    model, (a, b, c) = save(parse(text), tmp_path / "m.onnx"), random(3, 3)
+    whole = save_data(tmp_path / "whole", [a, b, c], [a + b - c, -b])
+    for data in whole, save_data(tmp_path / "own", [b, c], [b - c]):
+        run_command("run", model, "--outputs", "d", "--data", data, "-o", tmp_path / "out", "--force")
+        assert_close(np.load(tmp_path / "out/output_0.npy"), b - c)
+        assert report("verify", model, "--outputs", "d", "--data", data)["passed"]
+    assert report("verify", model, "--outputs", "z", "--data", whole)["passed"]
 
 
 def test_a_wrong_output_gets_a_right_one(tmp_path):

@@ -22,6 +22,18 @@ static bool find_numbered(const char *folder, const char *stem, int index, om_pa
     return false;
 }
 
+/* Whether the folder has files that only the model before its cut has numbers for. */
+static bool is_for_uncut_model(const char *folder, const om_signature *signature)
+{
+    om_path path;
+    bool found = false;
+    for (int i = signature->inputs.count; i < signature->uncut_inputs.count; i++)
+        found |= find_numbered(folder, "input", i, &path);
+    for (int i = signature->outputs.count; i < signature->uncut_outputs.count; i++)
+        found |= find_numbered(folder, "output", i, &path);
+    return found;
+}
+
 /* The options, or else the model, give the size. A file's input that takes several keeps the picture's if it can. */
 static om_status read_picture(om_job *job, om_slots slots, int index, const char *path, om_tensor *out, om_error *error)
 {
@@ -68,7 +80,8 @@ static om_status read_input(om_job *job, om_slots slots, int index, const char *
     return status;
 }
 
-static om_status read_inputs(om_job *job, om_slots slots, om_sample *sample, om_error *error)
+/* The files of the folder are in the order of `numbered`. */
+static om_status read_inputs(om_job *job, om_slots slots, om_slots numbered, om_sample *sample, om_error *error)
 {
     const om_assignments *files = &job->config->input_files;
     OM_TRY(om_job_tensors(job, slots.count, &sample->inputs, error));
@@ -81,9 +94,13 @@ static om_status read_inputs(om_job *job, om_slots slots, om_sample *sample, om_
     om_path path;
     if (sample->is_picture && slots.count && !sample->inputs->type.dtype)
         OM_TRY(read_input(job, slots, 0, sample->folder, sample->inputs, error));
-    for (int i = 0; i < slots.count; i++)
-        if (!sample->inputs[i].type.dtype && find_numbered(sample->folder, "input", i, &path))
+    for (int k = 0, i = 0; k < numbered.count && i < slots.count; k++) {
+        if (strcmp(numbered.at[k].name, slots.at[i].name) != 0)
+            continue;
+        if (!sample->inputs[i].type.dtype && find_numbered(sample->folder, "input", k, &path))
             OM_TRY(read_input(job, slots, i, path.text, &sample->inputs[i], error));
+        i++;
+    }
     return sample->folder ? om_require_inputs(slots, sample, error) : OM_OK;
 }
 
@@ -152,8 +169,10 @@ om_status om_read_samples(om_job *job, const om_signature *signature, bool with_
     *out = (om_samples){0};
     OM_TRY(list_folders(job, out, error));
     for (int i = 0; i < out->count; i++) {
-        OM_TRY(read_inputs(job, signature->inputs, &out->at[i], error));
-        if (with_outputs)
+        bool uncut = is_for_uncut_model(out->at[i].folder, signature);
+        OM_TRY(read_inputs(job, signature->inputs, uncut ? signature->uncut_inputs : signature->inputs, &out->at[i],
+                           error));
+        if (with_outputs && !uncut)
             OM_TRY(read_expected(job, signature->outputs, &out->at[i], error));
     }
     return OM_OK;
