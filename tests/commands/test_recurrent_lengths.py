@@ -1,6 +1,7 @@
 """What `convert` makes of recurrent layers whose sequences are long, or vary."""
 
 import numpy as np
+import onnx
 import pytest
 
 from support import parse, random
@@ -50,6 +51,18 @@ def test_only_a_short_recurrence_is_unrolled(convert_flexible, name):
         package, _ = convert_flexible(model, f"t={steps}", "b=2")
         assert (RECURRENT[name][-1] not in op_types(package)) == unrolled
         assert_serves(package, model, feed(steps, 2))
+
+
+@pytest.mark.parametrize("constant", ["x", "start"])
+@pytest.mark.parametrize("name", RECURRENT)
+def test_a_long_recurrence_may_start_from_constants(convert_flexible, name, constant):
+    model, feed = recurrent(name, size=2)
+    given = feed(150, 1)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(given.pop(constant), constant))
+    del model.graph.input[["x", "start"].index(constant)]
+    package, _ = convert_flexible(model, "b=1", *["t=150"] * (constant != "x"))
+    assert {"lstm", "while_loop"} & set(op_types(package))
+    assert_serves(package, model, given)
 
 
 def test_the_width_of_a_recurrent_layers_input_follows_from_its_weight(convert_flexible):

@@ -108,7 +108,8 @@ static void check_constant_parameters(const om_op_check *c)
     }
 }
 
-/* A tile keeps a constant small, a cast brings a table out of the weight file, and an output needs an op. */
+/* A tile keeps a constant small, a cast brings a table out of the weight file, and an output needs an op.
+ * A loop may start from constants, as coremltools' GRU does, since its body reads other values. */
 static void check_folded(const om_op_check *c)
 {
     const om_mil_op *op = c->op;
@@ -118,7 +119,7 @@ static void check_folded(const om_op_check *c)
                 return;
     const om_mil_data *x = om_checked_arg(c, "x")->data;
     bool reads_table = om_mil_is(op, "cast") && x && x->storage == OM_MIL_BLOB;
-    if (op->n_args > 0 && !om_mil_is_constexpr(op) && !om_mil_is(op, "tile") && !reads_table &&
+    if (op->n_args > 0 && !op->n_blocks && !om_mil_is_constexpr(op) && !om_mil_is(op, "tile") && !reads_table &&
         !(om_mil_is(op, "mul") && om_mil_returns(c->function, op->outputs[0])))
         om_violate(c->checker, "its operands are all constants, which has crashed Core ML's compiler");
 }
