@@ -20,7 +20,7 @@ from harness.sessions import Model, cpu_session, plugin_session, quiet_settings
 
 PEER = "CPU provider"
 LATENCY_LIMITS = {"gfpgan": 0.8}
-LATENCY_LIMIT = 1.3
+LATENCY_LIMIT = 1.0
 CALLS = 2000
 SETTLE = 0.2  # seconds; idle threads spin for a while, and would take cores from the next contestant
 
