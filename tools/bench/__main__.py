@@ -24,8 +24,11 @@ ROWS = {
     "session": ("Session creation, warm cache", inference.session_row),
     "call": ("Cost of a call", inference.call_row),
     "latency": ("Latency, fp32", inference.latency_row),
-    "clients": ("Real workloads on host: processor time of the calls on one thread", clients.workloads_row),
-    "shape": ("A new shape on host: processor time on one thread", clients.new_shape_row),
+    "clients": (
+        "Real workloads, on host unless -O names an engine: processor time of the calls on one thread",
+        clients.workloads_row,
+    ),
+    "shape": ("A new shape, on host unless -O names an engine: processor time on one thread", clients.new_shape_row),
 }
 
 
