@@ -1,9 +1,11 @@
 #include "ir/recurrence.h"
 
+#include <math.h>
+
 /* It shuts or opens a gate exactly, whatever else is added. */
 #define DECISIVE 1e9
 
-enum { F, G, H };
+enum { F = OM_OF_GATES, G = OM_OF_CANDIDATE, H = OM_OF_CELL };
 
 /* `count` neighbouring gates of a value that holds them all along `axis`. */
 static om_value gates_of(om_graph *g, const om_recurrence *r, om_value all, int axis, int first, int count)
@@ -20,11 +22,7 @@ static om_value activate(om_graph *g, const om_recurrence *r, int which, om_valu
 {
     if (r->activate)
         return r->activate(g, r->context, which, x);
-    return om_unary(g,
-                    r->kind == OM_RNN_RELU                 ? OM_RELU
-                    : which == F && r->kind != OM_RNN_TANH ? OM_SIGMOID
-                                                           : OM_TANH,
-                    x);
+    return om_build(g, (om_kind)r->activations.at[which], &x, 1, &(om_attrs){.alpha = r->alpha, .beta = r->beta});
 }
 
 /* Takes the hidden state to some of the gates. `project` is only for layers that want all at once. */
@@ -77,14 +75,21 @@ om_recurrent_state om_recurrent_step(om_graph *g, const om_recurrence *r, om_val
 {
     if (r->kind == OM_LSTM_CELL)
         return lstm_step(g, r, fed, before);
-    if (om_gate_count(r->kind) == 1)
+    if (r->kind == OM_RNN_CELL)
         return (om_recurrent_state){activate(g, r, F, om_add(g, fed, project(g, r, before.hidden, 0, 1))), before.cell};
     return (om_recurrent_state){gru_step(g, r, fed, before.hidden), before.cell};
 }
 
 om_recurrence om_recurrence_of(om_value op)
 {
-    return (om_recurrence){(om_recurrence_kind)op->attr->mode, om_dim(op, 2), op->in[1], op->in[2]};
+    const om_attrs *attr = op->attr;
+    return (om_recurrence){(om_recurrence_kind)attr->mode,
+                           om_dim(op, 2),
+                           op->in[1],
+                           op->in[2],
+                           attr->activations,
+                           attr->alpha,
+                           attr->beta};
 }
 
 om_recurrent_state om_initial_state(om_graph *g, om_value op)
@@ -100,7 +105,8 @@ om_value om_recur(om_graph *g, const om_recurrence *r, om_value fed, om_recurren
     if (r->kind == OM_LSTM_CELL)
         state = om_concat2(g, state, om_unsqueeze(g, initial.cell, 0), 0);
     om_value in[] = {fed, r->weight, r->bias ? r->bias : om_fill(g, OM_F32, OM_INTS(om_dim(r->weight, 0)), 0), state};
-    return om_build(g, OM_RECURRENT, in, OM_COUNT(in), &(om_attrs){.mode = (int)r->kind});
+    om_attrs attr = {.mode = (int)r->kind, .activations = r->activations, .alpha = r->alpha, .beta = r->beta};
+    return om_build(g, OM_RECURRENT, in, OM_COUNT(in), &attr);
 }
 
 om_value om_recurrent_result(om_graph *g, om_value op, om_recurrence_kind kind, int index)
@@ -115,6 +121,12 @@ om_value om_projected_input(om_graph *g, om_value fed, om_value *linear)
         !om_same(om_size_of(op, -1), om_size_of(fed, 2)))
         return NULL;
     return om_reshape(g, op->in[0], OM_SIZES(om_size_of(fed, 0), om_size_of(fed, 1), om_size_of(op->in[0], -1)));
+}
+
+bool om_can_pause_lstm(const om_recurrence *r)
+{
+    om_kind of_gates = (om_kind)r->activations.at[F];
+    return of_gates == OM_SIGMOID || (of_gates == OM_SIGMOID_HARD && r->alpha >= 0.01 && fabs(r->beta) <= 1);
 }
 
 /* The input gate shuts and the forget gate opens. Behind a product that takes one more feature, which Core ML's lstm

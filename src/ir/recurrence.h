@@ -9,15 +9,19 @@ typedef struct om_recurrent_state {
     om_value hidden, cell;
 } om_recurrent_state;
 
-/* One direction of a layer. OM_RECURRENT has none of the variations. */
+#define OM_USUAL_LSTM_ACTIVATIONS OM_INTS(OM_SIGMOID, OM_TANH, OM_TANH)
+
+/* One direction of a layer. OM_RECURRENT has none of the variations, which come after the gap. */
 typedef struct om_recurrence {
     om_recurrence_kind kind;
     int64_t size;
     om_value weight, bias; /* as OM_RECURRENT's; the bias may be NULL */
+    om_ints activations;
+    double alpha, beta;
 
     om_value peepholes; /* [3 * size], or NULL */
     bool input_forget;
-    /* Each may be NULL. The first applies ONNX's activation f, g or h, and the second takes the place of the weight. */
+    /* Each may be NULL. The first takes the place of `activations`, and the second that of the weight. */
     om_value (*activate)(om_graph *g, const void *context, int which, om_value x);
     om_value (*project)(om_graph *g, const void *context, om_value hidden);
     const void *context;
@@ -37,6 +41,8 @@ om_value om_recurrent_result(om_graph *g, om_value op, om_recurrence_kind kind, 
 /* Where `fed` is the product of [steps, batch, features] with constants, that OM_LINEAR's input in this shape. Else
  * NULL. */
 om_value om_projected_input(om_graph *g, om_value fed, om_value *linear);
+/* Whether the activation of its gates reaches 0 and 1, which om_pause_lstm needs. An OM_RECURRENT's does. */
+bool om_can_pause_lstm(const om_recurrence *r);
 /* What to feed an LSTM so that it keeps its cell wherever `running`, which is [steps, batch or 1, 1], is false. */
 om_value om_pause_lstm(om_graph *g, om_value fed, om_value running);
 

@@ -203,7 +203,7 @@ const om_op_def om_op_defs[OM_KIND_COUNT] = {
     [OM_DEQUANTIZE] = {"dequantize", {IN("data", BYTES), OWN("scale", SINGLES), IN("offset", BYTES)}, {ATTR(INT, bits)},
                        om_type_dequantize, NULL, om_run_dequantize, OM_ACCESS_OTHER, om_range_dequantize, OM_DECOMPRESSES, OM_HALF_LAYER},
 
-    [OM_RECURRENT] = {"while_loop", {IN("fed", F32), IN("weight", F32), IN("bias", F32), IN("state", F32)}, {MODE},
+    [OM_RECURRENT] = {"while_loop", {IN("fed", F32), IN("weight", F32), IN("bias", F32), IN("state", F32)}, {MODE, ATTR(INTS, activations), ALPHA, BETA},
                       om_type_recurrent, NULL, om_run_recurrent, OM_ACCESS_OTHER, om_range_any, 0, RECURS},
     [OM_LSTM]      = {"lstm", {X(F32), IN("weight_ih", F32), IN("weight_hh", F32), IN("bias", F32), IN("initial_h", F32), IN("initial_c", F32)}, NONE,
                       om_type_lstm, NULL, NULL, OM_ACCESS_OTHER, om_range_any, 0, RECURS},

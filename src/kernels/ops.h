@@ -125,9 +125,10 @@ typedef enum om_kind {
     OM_DEQUANTIZE,
 
     /* fed [steps, batch, gates * size], weight [gates * size, size], bias [gates * size], state [1 or 2, batch, size];
-     * mode: om_recurrence_kind. A step's gates start as its row of `fed`, plus the hidden state times the weight, plus
-     * the bias. It has several results, which lie one after another along axis 0 and which only OM_RESULT reads: the
-     * hidden state after each step and, for an LSTM, the last cell. There is at least one step. */
+     * mode: om_recurrence_kind, activations: ONNX's f, g and h as unary ops, which share alpha and beta. A step's gates
+     * start as its row of `fed`, plus the hidden state times the weight, plus the bias. It has several results, which
+     * lie one after another along axis 0 and which only OM_RESULT reads: the hidden state after each step and, for an
+     * LSTM, the last cell. There is at least one step. */
     OM_RECURRENT,
     OM_LSTM,   /* Core ML's: x, weight_ih, weight_hh, bias, initial_h, initial_c; the same results. It has no kernel */
     OM_RESULT, /* x, one of those two; index: 0 for [steps, batch, size], 1 for [batch, size]; mode: that of x */
@@ -158,7 +159,10 @@ typedef enum { OM_PAD_CONSTANT, OM_PAD_REFLECT, OM_PAD_REPLICATE } om_pad_mode;
 /* Where a block's two axes go beside N and C. */
 typedef enum { OM_BLOCKS_BEFORE_BATCH, OM_BLOCKS_BEFORE_CHANNELS, OM_BLOCKS_AFTER_CHANNELS } om_block_place;
 /* The gates are in ONNX's order. A GRU resets the hidden state before it is multiplied, or the product after. */
-typedef enum { OM_RNN_TANH, OM_RNN_RELU, OM_GRU_RESET_BEFORE, OM_GRU_RESET_AFTER, OM_LSTM_CELL } om_recurrence_kind;
+typedef enum { OM_RNN_CELL, OM_GRU_RESET_BEFORE, OM_GRU_RESET_AFTER, OM_LSTM_CELL } om_recurrence_kind;
+
+/* What ONNX's f, g and h are applied to: the gates or all of an RNN, the candidate, and an LSTM's cell. */
+enum { OM_OF_GATES, OM_OF_CANDIDATE, OM_OF_CELL };
 
 static inline int om_gate_count(om_recurrence_kind kind)
 {
@@ -174,7 +178,7 @@ typedef struct om_attrs {
     bool keep_dims, transpose_x, transpose_y, exclusive, reverse, ascending, exclude_padding, align_corners;
     double alpha, beta, epsilon;
     union {
-        om_ints shape, perm, begin, reps, axes, kernel_sizes;
+        om_ints shape, perm, begin, reps, axes, kernel_sizes, activations;
     };
     union {
         om_ints size, dilations;

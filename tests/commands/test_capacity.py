@@ -82,16 +82,19 @@ def test_a_neural_network_has_a_capacity_too(tmp_path):
 
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
 @pytest.mark.parametrize("capacity", [6, 200])
-def test_a_recurrence_ends_at_the_true_length(tmp_path, direction, capacity):
+@pytest.mark.parametrize(("gates", "form"), [("Sigmoid", "lstm"), ("HardSigmoid", "while_loop")])
+def test_a_recurrence_ends_at_the_true_length(tmp_path, direction, capacity, gates, form):
     ways = 1 + (direction == "bidirectional")
+    activations = ", ".join([f'"{gates}", "Tanh", "Tanh"'] * ways)
+    layer = f'LSTM<hidden_size = 4, direction = "{direction}", activations = [{activations}]>'
     model = parse(
-        f'(float[t,2,3] x) => (y, h, c) {{ y, h, c = LSTM<hidden_size = 4, direction = "{direction}">(x, W, R, B) }}',
+        f"(float[t,2,3] x) => (y, h, c) {{ y, h, c = {layer}(x, W, R, B) }}",
         W=random(ways, 16, 3),
         R=random(ways, 16, 4) / 4,
         B=random(ways, 32),
     )
     package, _ = convert(tmp_path, model, f"--capacity=t={capacity}")
-    assert ("lstm" in op_types(package)) == (capacity == 200)
+    assert (form in op_types(package)) == (capacity == 200)
     assert_exact(package, model, *({"x": random(t, 2, 3)} for t in (1, 2, 5, capacity)))
 
 

@@ -16,6 +16,10 @@ RECURRENT = {
     "gru": ("GRU", 3, "", "while_loop"),
     "gru of PyTorch": ("GRU", 3, ', linear_before_reset = 1, direction = "reverse"', "while_loop"),
     "rnn": ("RNN", 1, ', activations = ["Relu"]', "while_loop"),
+    "leaky rnn": ("RNN", 1, ', activations = ["LeakyRelu"], activation_alpha = [0.3]', "while_loop"),
+    "gru of old Keras": ("GRU", 3, ', activations = ["HardSigmoid", "Tanh"]', "while_loop"),
+    "lstm of old Keras": ("LSTM", 4, ', activations = ["HardSigmoid", "Tanh", "Tanh"]', "while_loop"),
+    "lstm with a relu": ("LSTM", 4, ', activations = ["Sigmoid", "Tanh", "Relu"]', "while_loop"),
 }
 
 

@@ -134,6 +134,9 @@ def test_recurrent_directions_and_lengths(op_type, direction, lengths):
         ("RNN", {"activations": ["Relu", "Softsign"], "direction": "bidirectional"}),
         ("GRU", {"activations": ["HardSigmoid", "Elu"], "activation_alpha": [0.3, 0.7], "activation_beta": [0.4]}),
         ("GRU", {"activations": ["Sigmoid", "ThresholdedRelu"], "activation_alpha": [0.3]}),
+        ("GRU", {"activations": ["HardSigmoid", "LeakyRelu"], "activation_alpha": [0.3, 0.7]}),
+        ("LSTM", {"activations": ["Relu", "Tanh", "Sigmoid"], "lengths": np.array([5, 2, 0], np.int32)}),
+        ("LSTM", {"activations": ["HardSigmoid", "Relu", "Relu"], "lengths": np.array([5, 2, 0], np.int32)}),
         ("LSTM", {"activations": ["HardSigmoid", "Softplus", "LeakyRelu"]}),
         (
             "LSTM",

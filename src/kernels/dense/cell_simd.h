@@ -21,13 +21,24 @@ OM_INLINE om_vec summed(const om_cell_step *s, int gate, int64_t i)
     return recurred(s, gate, i) + gate_of(s, s->fed, gate, i);
 }
 
+OM_INLINE om_vec activated(const om_cell_step *s, int which, om_vec x)
+{
+    return om_vec_activation((om_kind)s->attr->activations.at[which], x, (float)s->attr->alpha, (float)s->attr->beta,
+                             OM_GELU_EXACT);
+}
+
+OM_INLINE om_vec opened(const om_cell_step *s, int gate, int64_t i)
+{
+    return activated(s, OM_OF_GATES, summed(s, gate, i));
+}
+
 OM_INLINE om_vec next_lstm(const om_cell_step *s, int64_t i)
 {
     enum { INPUT, OUTPUT, FORGET, CANDIDATE };
-    om_vec news = om_vec_sigmoid(summed(s, INPUT, i)) * om_vec_tanh(summed(s, CANDIDATE, i));
-    om_vec cell = om_vec_fma(om_vec_sigmoid(summed(s, FORGET, i)), gate_of(s, s->cell, 0, i), news);
+    om_vec news = opened(s, INPUT, i) * activated(s, OM_OF_CANDIDATE, summed(s, CANDIDATE, i));
+    om_vec cell = om_vec_fma(opened(s, FORGET, i), gate_of(s, s->cell, 0, i), news);
     store_up_to(s->cell + i, cell, s->size - i);
-    return om_vec_sigmoid(summed(s, OUTPUT, i)) * om_vec_tanh(cell);
+    return opened(s, OUTPUT, i) * activated(s, OM_OF_CELL, cell);
 }
 
 enum { GRU_UPDATE, GRU_RESET, GRU_CANDIDATE };
@@ -35,20 +46,20 @@ enum { GRU_UPDATE, GRU_RESET, GRU_CANDIDATE };
 OM_INLINE om_vec next_gru(const om_cell_step *s, int64_t i)
 {
     om_vec memory = recurred(s, GRU_CANDIDATE, i);
-    if (s->kind == OM_GRU_RESET_AFTER)
-        memory *= om_vec_sigmoid(summed(s, GRU_RESET, i));
-    om_vec candidate = om_vec_tanh(memory + gate_of(s, s->fed, GRU_CANDIDATE, i));
-    return om_vec_fma(om_vec_sigmoid(summed(s, GRU_UPDATE, i)), gate_of(s, s->before, 0, i) - candidate, candidate);
+    if (s->attr->mode == OM_GRU_RESET_AFTER)
+        memory *= opened(s, GRU_RESET, i);
+    om_vec candidate = activated(s, OM_OF_CANDIDATE, memory + gate_of(s, s->fed, GRU_CANDIDATE, i));
+    return om_vec_fma(opened(s, GRU_UPDATE, i), gate_of(s, s->before, 0, i) - candidate, candidate);
 }
 
 static void finish_step(const om_cell_step *step)
 {
     const om_cell_step s = *step; /* a copy, which the stores cannot alias */
+    const int kind = s.attr->mode;
     for (int64_t i = 0; i < s.size; i += OM_LANES) {
-        om_vec hidden = s.kind == OM_LSTM_CELL  ? next_lstm(&s, i)
-                        : s.kind == OM_RNN_TANH ? om_vec_tanh(summed(&s, 0, i))
-                        : s.kind == OM_RNN_RELU ? om_vec_at_least(summed(&s, 0, i), om_vec_splat(0))
-                                                : next_gru(&s, i);
+        om_vec hidden = kind == OM_LSTM_CELL  ? next_lstm(&s, i)
+                        : kind == OM_RNN_CELL ? opened(&s, 0, i)
+                                              : next_gru(&s, i);
         store_up_to(s.hidden + i, hidden, s.size - i);
     }
 }
@@ -56,7 +67,7 @@ static void finish_step(const om_cell_step *step)
 static void reset_state(const om_cell_step *s)
 {
     for (int64_t i = 0; i < s->size; i += OM_LANES)
-        store_up_to(s->hidden + i, om_vec_sigmoid(summed(s, GRU_RESET, i)) * gate_of(s, s->before, 0, i), s->size - i);
+        store_up_to(s->hidden + i, opened(s, GRU_RESET, i) * gate_of(s, s->before, 0, i), s->size - i);
 }
 
 #endif

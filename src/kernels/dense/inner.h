@@ -113,7 +113,7 @@ typedef struct om_tiles {
 
 /* One step of one sequence of a recurrent layer. The first three rows hold all the gates. */
 typedef struct om_cell_step {
-    om_recurrence_kind kind;
+    const om_attrs *attr; /* the layer's */
     int64_t size;
     const float *product, *fed, *bias;
     const float *before;

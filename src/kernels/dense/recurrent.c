@@ -77,18 +77,13 @@ static om_status recur(const om_call *call, const om_packed *packed)
         return om_no_memory(call->error);
 
     const int64_t count = r.batch * r.size;
-    om_cell_step s = {(om_recurrence_kind)call->attr->mode,
-                      r.size,
-                      r.product,
-                      call->in[0].data,
-                      call->in[2].data,
-                      call->in[3].data,
-                      call->out.data};
-    if (s.kind == OM_LSTM_CELL)
+    om_cell_step s = {call->attr,       r.size,           r.product,     call->in[0].data,
+                      call->in[2].data, call->in[3].data, call->out.data};
+    if (call->attr->mode == OM_LSTM_CELL)
         s.cell = memcpy(s.hidden + fed->dim[0] * count, s.before + count, (size_t)count * sizeof(float));
     for (int64_t t = 0; t < fed->dim[0]; t++) {
         multiply(&r, s.before, 0);
-        if (s.kind == OM_GRU_RESET_BEFORE) {
+        if (call->attr->mode == OM_GRU_RESET_BEFORE) {
             multiply(&r, s.before, 1);
             for_each_sequence(&r, s, r.inner->reset_state);
             multiply(&r, s.hidden, 2);

@@ -53,7 +53,8 @@ static om_value in_core_ml_order(om_graph *g, om_value gates)
 static om_value as_lstm(om_graph *g, om_value op)
 {
     om_value linear, x = om_projected_input(g, op->in[0], &linear);
-    if (op->attr->mode != OM_LSTM_CELL || !x || x->known || !op->in[1]->known || !op->in[2]->known)
+    if (!om_ints_equal(op->attr->activations, OM_USUAL_LSTM_ACTIVATIONS) || !x || x->known || !op->in[1]->known ||
+        !op->in[2]->known)
         return NULL;
     om_value bias = linear->n_in > 2 ? om_add(g, linear->in[2], op->in[2]) : op->in[2];
     om_recurrent_state state = om_initial_state(g, op);

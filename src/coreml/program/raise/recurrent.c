@@ -111,7 +111,8 @@ static om_value run_as_one_op(cell *k, om_value x)
 {
     om_graph *g = k->g;
     om_value fed = om_linear(g, x, in_onnx_order(k, k->weight_ih), k->bias ? in_onnx_order(k, k->bias) : NULL);
-    om_recurrence layer = {OM_LSTM_CELL, om_dim(k->h, 1), in_onnx_order(k, k->weight_hh)};
+    om_recurrence layer = {OM_LSTM_CELL, om_dim(k->h, 1), in_onnx_order(k, k->weight_hh),
+                           .activations = OM_USUAL_LSTM_ACTIVATIONS};
     om_value op = om_recur(g, &layer, fed, (om_recurrent_state){k->h, k->c});
     om_value states = om_recurrent_result(g, op, OM_LSTM_CELL, 0);
     k->h = om_squeeze(g, om_narrow(g, states, 0, om_dim(x, 0) - 1, 1), 0);

@@ -24,16 +24,6 @@ static om_value selu(om_graph *g, om_value x, const om_activation *a)
     return om_times(g, elu(g, x, a), a->beta);
 }
 
-static om_value hard_sigmoid(om_graph *g, om_value x, const om_activation *a)
-{
-    return om_sigmoid_hard(g, x, a->alpha, a->beta);
-}
-
-static om_value leaky_relu(om_graph *g, om_value x, const om_activation *a)
-{
-    return om_leaky_relu(g, x, a->alpha);
-}
-
 static om_value scaled_tanh(om_graph *g, om_value x, const om_activation *a)
 {
     return om_times(g, om_unary(g, OM_TANH, om_times(g, x, a->beta)), a->alpha);
@@ -62,8 +52,8 @@ static const om_activation activations[] = {
     {"Affine", 2, 1, 0, .apply = affine},
     {"Clip", 2, -INFINITY, INFINITY, .apply = clip},
     {"Elu", 1, 1, 0, .apply = elu},
-    {"HardSigmoid", 2, 0.2, 0.5, .apply = hard_sigmoid},
-    {"LeakyRelu", 1, 0.01, 0, .apply = leaky_relu},
+    {"HardSigmoid", 2, 0.2, 0.5, .kind = OM_SIGMOID_HARD},
+    {"LeakyRelu", 1, 0.01, 0, .kind = OM_LEAKY_RELU},
     {"ParametricSoftplus", 2, 1, 1, .apply = softplus},
     {"ScaledTanh", 2, 1, 1, .apply = scaled_tanh},
     {"Selu", 2, OM_SELU_ALPHA, OM_SELU_GAMMA, .apply = selu},
@@ -82,5 +72,7 @@ const om_activation *om_find_activation(const char *name)
 
 om_value om_activate(om_graph *g, om_value x, const om_activation *activation)
 {
-    return activation->apply ? activation->apply(g, x, activation) : om_unary(g, activation->kind, x);
+    if (activation->apply)
+        return activation->apply(g, x, activation);
+    return om_build(g, activation->kind, &x, 1, &(om_attrs){.alpha = activation->alpha, .beta = activation->beta});
 }

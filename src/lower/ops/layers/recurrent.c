@@ -1,5 +1,5 @@
-/* RNN, GRU and LSTM. The inputs of all steps are projected by one product before the first. A layer with the usual
- * activations is one op; the rare variations are unrolled. */
+/* RNN, GRU and LSTM. The inputs of all steps are projected by one product before the first. A layer whose
+ * activations are single ops is one op; the rare variations are unrolled. */
 #include "ir/recurrence.h"
 #include "lower/ops/quantised/quantise.h"
 
@@ -38,7 +38,7 @@ typedef struct variations {
 static om_value activate(om_graph *g, const void *context, int which, om_value x)
 {
     const variations *v = context;
-    return om_activate(g, isinf(v->clip) || which == 2 ? x : om_clip(g, x, -v->clip, v->clip), &v->act[which]);
+    return om_activate(g, isinf(v->clip) || which == OM_OF_CELL ? x : om_clip(g, x, -v->clip, v->clip), &v->act[which]);
 }
 
 static om_value project(om_graph *g, const projection *p, om_value x)
@@ -59,7 +59,7 @@ static const struct cell_def {
     int activations;
     const char *defaults[MAX_ACTIVATIONS];
 } cell_defs[] = {
-    [RNN] = {OM_RNN_TANH, 1, {"Tanh"}},
+    [RNN] = {OM_RNN_CELL, 1, {"Tanh"}},
     [GRU] = {OM_GRU_RESET_BEFORE, 2, {"Sigmoid", "Tanh"}},
     [LSTM] = {OM_LSTM_CELL, 3, {"Sigmoid", "Tanh", "Tanh"}},
     [QUANTISED_LSTM] = {OM_LSTM_CELL, 3, {"Sigmoid", "Tanh", "Tanh"}},
@@ -213,12 +213,22 @@ static outcome recur(om_graph *g, const network *net, om_recurrence r, const pro
     return (outcome){running ? om_zero_unless(g, running, states) : states, s};
 }
 
-static bool is_usual(const network *net, const om_recurrence *r, const variations *v)
+/* Gives `r` its activations as ops, and tells whether it is then an OM_RECURRENT. */
+static bool fits_one_op(const network *net, const variations *v, om_recurrence *r)
 {
-    bool usual = r->weight && !r->peepholes && !r->input_forget && isinf(v->clip);
-    for (int i = 0; i < net->def->activations; i++)
-        usual &= r->kind == OM_RNN_RELU || v->act[i].name == om_find_activation(net->def->defaults[i])->name;
-    return usual;
+    bool has_parameters = false;
+    for (const om_activation *a = v->act; a < v->act + net->def->activations; a++) {
+        if (a->apply || (a->parameters && has_parameters && (a->alpha != r->alpha || a->beta != r->beta)))
+            return false;
+        om_push(&r->activations, a->kind);
+        if (a->parameters) {
+            has_parameters = true;
+            r->alpha = a->alpha;
+            r->beta = a->beta;
+        }
+    }
+    return r->weight && !r->peepholes && !r->input_forget && isinf(v->clip) &&
+           (r->kind != OM_LSTM_CELL || om_can_pause_lstm(r));
 }
 
 /* Fills `results` with Y as [steps, 1, batch, size], and the last hidden state and cell as [1, batch, size]. */
@@ -235,8 +245,6 @@ static void run_direction(om_graph *g, const om_node *n, const network *net, int
     r.project = r.weight ? NULL : project_hidden;
     if (om_attr_flag(g, n, "linear_before_reset"))
         r.kind = OM_GRU_RESET_AFTER;
-    if (r.kind == OM_RNN_TANH && v.act->name == om_find_activation("Relu")->name)
-        r.kind = OM_RNN_RELU;
 
     om_recurrent_state s = {.hidden = initial(g, n, net, IN_HIDDEN, direction)};
     s.cell = initial(g, n, net, IN_CELL, direction);
@@ -246,7 +254,7 @@ static void run_direction(om_graph *g, const om_node *n, const network *net, int
     if (om_assume_le(net->steps, 0)) /* ONNX Runtime gives zeros, not the initial state, for a sequence of no steps */
         o = (outcome){om_fill(g, dtype, OM_SIZES(0, net->batch, net->size), 0),
                       {om_times(g, s.hidden, 0), om_times(g, s.cell, 0)}};
-    else if (is_usual(net, &r, &v) && !om_same(net->steps, 1))
+    else if (fits_one_op(net, &v, &r) && !om_same(net->steps, 1))
         o = recur(g, net, r, &entry, backward, s);
     else
         o = unroll(g, net, &r, &entry, backward, s);
@@ -284,8 +292,7 @@ static void lower_recurrent(om_graph *g, const om_node *n)
     }
 }
 
-#define RECURRENT \
-    .dtypes = OM_FLOATS, .note = "with a clip, peepholes or unusual activations, unrolled up to 8192 steps"
+#define RECURRENT .dtypes = OM_FLOATS, .note = "with a clip, peepholes or rare activations, unrolled up to 8192 steps"
 
 const om_onnx_op om_recurrent_ops[] = {
     {"DynamicQuantizeLSTM", 1, lower_recurrent, QUANTISED_LSTM, OM_MICROSOFT, OM_FLOATS, OM_UNROLLED_NOTE, .inputs = 12,
