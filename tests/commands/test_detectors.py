@@ -159,8 +159,8 @@ def test_refusals(head, options, message, tmp_path):
 
 def test_padding_is_not_taken_for_boxes(tmp_path):
     text = f"""(float[1,3,{HEIGHT},{WIDTH}] x) => (float[] b, float[] s) {{
-        mean = ReduceMean<keepdims=0>(x)  all_b = Add(boxes, mean)  all_s = Add(scores, mean)  keep = Greater(best, mean)
-        b = Compress<axis=1>(all_b, keep)  s = Compress<axis=1>(all_s, keep) }}"""
+        mean = ReduceMean<keepdims=0>(x)  all_b = Add(boxes, mean)  all_s = Add(scores, mean)
+        keep = Greater(best, mean)  b = Compress<axis=1>(all_b, keep)  s = Compress<axis=1>(all_s, keep) }}"""
     model = parse(text, boxes=BOXES[None], scores=SCORES[None], best=SCORES.max(1))
     (tmp_path / "labels.txt").write_text("a\nb")
     line = "convert", save(model, tmp_path / "m.onnx"), "-o", "m.mlpackage", "--labels=labels.txt", "--image=x"

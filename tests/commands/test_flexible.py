@@ -483,7 +483,7 @@ def test_an_input_that_gives_only_its_size_is_checked_when_it_is_given(convert_f
     model = parse("(float[n] x, float[n] ruler) => (y) { s = Shape(ruler)  k = Cast<to = 1>(s)  y = Div(x, k) }")
     package, _ = convert_flexible(model, options=[sizes])
     assert_serves(package, model, {"x": random(4), "ruler": random(4)})
-    with pytest.raises(Exception, match="'ruler' is float32.2., but its axis 0 must be n, which is 4"):
+    with pytest.raises(Exception, match=r"'ruler' is float32\[2\], but its axis 0 must be n, which is 4"):
         onemil.Model(package).predict({"x": random(4), "ruler": random(2)})
 
 
