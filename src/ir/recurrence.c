@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-/* It shuts or opens a gate exactly, whatever else is added. */
-#define DECISIVE 1e9
+/* It shuts or opens a gate exactly, whatever else is added. After a Relu, that may be almost any number. */
+#define DECISIVE 1e38
 
 enum { F = OM_OF_GATES, G = OM_OF_CANDIDATE, H = OM_OF_CELL };
 

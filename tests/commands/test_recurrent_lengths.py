@@ -69,6 +69,14 @@ def test_a_long_recurrence_may_start_from_constants(convert_flexible, name, cons
     assert_serves(package, model, given)
 
 
+def test_a_cell_that_grows_without_bound_stops_at_its_length(convert_flexible):
+    layer = 'LSTM<hidden_size = 1, activations = ["Sigmoid", "Relu", "Relu"]>(x, W, R, , lengths)'
+    text = f"(float[t,1,1] x, int32[1] lengths) => (y, h, c) {{ y, h, c = {layer} }}"
+    model = parse(text, W=np.ones((1, 4, 1), np.float32), R=np.ones((1, 4, 1), np.float32))
+    package, _ = convert_flexible(model, "t=1:100")
+    assert_serves(package, model, {"x": np.ones((90, 1, 1), np.float32), "lengths": np.int32([80])})
+
+
 def test_the_width_of_a_recurrent_layers_input_follows_from_its_weight(convert_flexible):
     text = "(float[t,1,features] x) => (y) { y = GRU<hidden_size = 4>(x, W, R) }"
     _, result = convert_flexible(parse(text, W=random(1, 12, 5), R=random(1, 12, 4)), "t=1:9")
