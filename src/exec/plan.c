@@ -263,6 +263,11 @@ static void plan_group(planner *p, const om_group *group)
 
 static void plan_op(planner *p, om_value op)
 {
+    const om_op_def *def = &om_op_defs[op->kind];
+    if (op->n_in && !def->kernel) {
+        om_fail(p->g, OM_INTERNAL, "%s is only for writing, and cannot be run; please report this", def->name);
+        return;
+    }
     const om_group *group = p->fusion->usage[op->id].group;
     if (op->known || om_is_empty(op) || om_base_of(p->fusion, op) != op || (group && last_of(group) != op))
         return;
@@ -319,10 +324,6 @@ static void plan_graph(planner *p, const om_schedule *schedule)
     add_constant(p, NULL, OM_NO_DTYPE);
     for (int i = 0; i < n_outputs; i++)
         home_of(p, outputs[i].value)->output = i + 1;
-    for (int i = 0; i < schedule->count && !om_failed(p->g); i++)
-        if (schedule->at[i]->n_in && !om_op_defs[schedule->at[i]->kind].kernel)
-            om_fail(p->g, OM_INTERNAL, "%s is only for writing, and cannot be run; please report this",
-                    om_op_defs[schedule->at[i]->kind].name);
     for (int i = 0; i < schedule->count && !om_failed(p->g); i++)
         plan_op(p, schedule->at[i]);
     for (int i = 0; i < n_outputs; i++)

@@ -5,8 +5,6 @@
 /* It shuts or opens a gate exactly, whatever else is added. After a Relu, that may be almost any number. */
 #define DECISIVE 1e38
 
-enum { F = OM_OF_GATES, G = OM_OF_CANDIDATE, H = OM_OF_CELL };
-
 /* `count` neighbouring gates of a value that holds them all along `axis`. */
 static om_value gates_of(om_graph *g, const om_recurrence *r, om_value all, int axis, int first, int count)
 {
@@ -42,10 +40,10 @@ static om_value gru_step(om_graph *g, const om_recurrence *r, om_value fed, om_v
     bool after = r->kind == OM_GRU_RESET_AFTER;
     om_value recurred = project(g, r, hidden, 0, after ? 3 : 2);
     om_value first_two = gates_of(g, r, fed, -1, 0, 2);
-    om_value opened = activate(g, r, F, om_add(g, first_two, gates_of(g, r, recurred, -1, 0, 2)));
+    om_value opened = activate(g, r, OM_OF_GATES, om_add(g, first_two, gates_of(g, r, recurred, -1, 0, 2)));
     om_value update = gate(g, r, opened, 0), reset = gate(g, r, opened, 1);
     om_value memory = after ? om_mul(g, reset, gate(g, r, recurred, 2)) : project(g, r, om_mul(g, reset, hidden), 2, 1);
-    om_value candidate = activate(g, r, G, om_add(g, gate(g, r, fed, 2), memory));
+    om_value candidate = activate(g, r, OM_OF_CANDIDATE, om_add(g, gate(g, r, fed, 2), memory));
     return om_add(g, candidate, om_mul(g, update, om_sub(g, hidden, candidate)));
 }
 
@@ -53,9 +51,9 @@ static om_value gru_step(om_graph *g, const om_recurrence *r, om_value fed, om_v
 static om_value lstm_gate(om_graph *g, const om_recurrence *r, om_value sums, int index, om_value cell)
 {
     if (!r->peepholes)
-        return gate(g, r, activate(g, r, F, gates_of(g, r, sums, -1, 0, 3)), index);
+        return gate(g, r, activate(g, r, OM_OF_GATES, gates_of(g, r, sums, -1, 0, 3)), index);
     om_value peeped = om_mul(g, cell, gate(g, r, r->peepholes, index));
-    return activate(g, r, F, om_add(g, gate(g, r, sums, index), peeped));
+    return activate(g, r, OM_OF_GATES, om_add(g, gate(g, r, sums, index), peeped));
 }
 
 /* The gates are input, output, forget, candidate. */
@@ -64,10 +62,10 @@ static om_recurrent_state lstm_step(om_graph *g, const om_recurrence *r, om_valu
     om_value sums = om_add(g, fed, project(g, r, s.hidden, 0, 4));
     om_value admit = lstm_gate(g, r, sums, 0, s.cell);
     om_value keep = r->input_forget ? om_sub(g, om_like(g, admit, 1), admit) : lstm_gate(g, r, sums, 2, s.cell);
-    om_value news = om_mul(g, admit, activate(g, r, G, gate(g, r, sums, 3)));
+    om_value news = om_mul(g, admit, activate(g, r, OM_OF_CANDIDATE, gate(g, r, sums, 3)));
     s.cell = om_add(g, om_mul(g, keep, s.cell), news);
     om_value emit = lstm_gate(g, r, sums, 1, s.cell);
-    s.hidden = om_mul(g, emit, activate(g, r, H, s.cell));
+    s.hidden = om_mul(g, emit, activate(g, r, OM_OF_CELL, s.cell));
     return s;
 }
 
@@ -76,7 +74,8 @@ om_recurrent_state om_recurrent_step(om_graph *g, const om_recurrence *r, om_val
     if (r->kind == OM_LSTM_CELL)
         return lstm_step(g, r, fed, before);
     if (r->kind == OM_RNN_CELL)
-        return (om_recurrent_state){activate(g, r, F, om_add(g, fed, project(g, r, before.hidden, 0, 1))), before.cell};
+        return (om_recurrent_state){activate(g, r, OM_OF_GATES, om_add(g, fed, project(g, r, before.hidden, 0, 1))),
+                                    before.cell};
     return (om_recurrent_state){gru_step(g, r, fed, before.hidden), before.cell};
 }
 
@@ -125,7 +124,7 @@ om_value om_projected_input(om_graph *g, om_value fed, om_value *linear)
 
 bool om_can_pause_lstm(const om_recurrence *r)
 {
-    om_kind of_gates = (om_kind)r->activations.at[F];
+    om_kind of_gates = (om_kind)r->activations.at[OM_OF_GATES];
     return of_gates == OM_SIGMOID || (of_gates == OM_SIGMOID_HARD && r->alpha >= 0.01 && fabs(r->beta) <= 1);
 }
 

@@ -80,7 +80,7 @@ static om_status read_input(om_job *job, om_slots slots, int index, const char *
     return status;
 }
 
-/* The files of the folder are in the order of `numbered`. */
+/* `numbered` has the inputs that the folder's files count, and all of `slots` among them. */
 static om_status read_inputs(om_job *job, om_slots slots, om_slots numbered, om_sample *sample, om_error *error)
 {
     const om_assignments *files = &job->config->input_files;
@@ -94,13 +94,10 @@ static om_status read_inputs(om_job *job, om_slots slots, om_slots numbered, om_
     om_path path;
     if (sample->is_picture && slots.count && !sample->inputs->type.dtype)
         OM_TRY(read_input(job, slots, 0, sample->folder, sample->inputs, error));
-    for (int k = 0, i = 0; k < numbered.count && i < slots.count; k++) {
-        if (strcmp(numbered.at[k].name, slots.at[i].name) != 0)
-            continue;
-        if (!sample->inputs[i].type.dtype && find_numbered(sample->folder, "input", k, &path))
+    for (int i = 0; sample->folder && i < slots.count; i++)
+        if (!sample->inputs[i].type.dtype &&
+            find_numbered(sample->folder, "input", om_slot_index(numbered, slots.at[i].name), &path))
             OM_TRY(read_input(job, slots, i, path.text, &sample->inputs[i], error));
-        i++;
-    }
     return sample->folder ? om_require_inputs(slots, sample, error) : OM_OK;
 }
 
